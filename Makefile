@@ -1,7 +1,7 @@
 CARGO ?= cargo
 PYTHON ?= python3
-# End-to-end tests mostly wait for servers, so more of them run at once than there are cores.
-TEST_THREADS ?= 12
+# End-to-end tests often wait for servers. Three to a core keep it busy; more would only starve those servers.
+TEST_THREADS ?= $(shell cores=$$(nproc); echo $$((cores < 4 ? 3 * cores : 12)))
 BENCH ?= wake
 
 CRDS := deploy/crds/queuewake.yaml
@@ -41,7 +41,7 @@ soak-proof: servers build ## Show that the soak catches a queuewake built withou
 	$(BUILD) --features queuewake/without-hold
 	mv "$(BUILT)/queuewake" "$(BUILT)/queuewake-without-hold"
 	$(BUILD)
-	@"$(BUILT)/examples/soak" --queuewake "$(BUILT)/queuewake-without-hold" --expect blind-scale-down $(or $(SOAK),--seed 7663 --minutes 3)
+	@"$(BUILT)/examples/soak" --queuewake "$(BUILT)/queuewake-without-hold" --expect blind-scale-down,early-scale-down $(or $(SOAK),--seed 7663 --minutes 3)
 
 test: servers releases libraries build ## Run every test; TEST=word runs those with the word in their name
 	$(CARGO) test --workspace --locked --no-fail-fast -- --test-threads=$(TEST_THREADS) $(TEST)

@@ -1440,7 +1440,7 @@ spec:
                 nullable: true
                 type: integer
               state:
-                description: Fresh is served. Stale is withheld. Recovering is served unless it would lower replicas.
+                description: Fresh is served. Stale is withheld. Recovering is served unless it could lower replicas.
                 enum:
                 - Fresh
                 - Stale

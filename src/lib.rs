@@ -1,10 +1,10 @@
 //! A Kubernetes metrics adapter that lets the stock HPA take queue workers to zero and back.
 //!
 //! ```text
-//! brokers ──▶ adapters ──▶ collect ──▶ ┌─ store ─────────────┐ ──▶ apiserver ──▶ the HPA
-//!                                      │ signal: the rule    │ ──▶ wake, timeline, canary, jobs
-//! Kubernetes ──▶ cluster (watches) ──▶ │ workloads: the join │ ──▶ status, telemetry
-//!                                      └─────────────────────┘
+//! brokers ──▶ adapters ──▶ collect ──▶ ┌─ store ────────────────────┐ ──▶ apiserver ──▶ the HPA
+//!                                      │ signal: the rule           │ ──▶ wake, canary, resumer
+//! Kubernetes ──▶ cluster ──▶ follow ─▶ │ workloads, timeline, jobs  │ ──▶ status, telemetry
+//!                                      └────────────────────────────┘
 //! ```
 //!
 //! The only public item is the command line. Resources, flags, routes and metrics are the interface.
@@ -16,12 +16,15 @@ mod cli;
 mod clock;
 mod cluster;
 mod collect;
+mod follow;
 mod jobs;
 mod manifest;
+mod meters;
 mod metric;
 mod names;
 mod registration;
 mod resources;
+mod resumer;
 mod selector;
 mod signal;
 mod status;

@@ -23,6 +23,14 @@ impl Metric {
         let index = Self::NAMES.iter().position(|known| known.eq_ignore_ascii_case(name))?;
         Some(if index == 0 { Self::Depth } else { Self::Age })
     }
+
+    /// What an HPA makes of several signals: the sum of their depths, or their largest age.
+    pub fn combine(self, values: impl Iterator<Item = Milli>) -> Milli {
+        values.fold(Milli::ZERO, |all, value| match self {
+            Self::Depth => Milli(all.0.saturating_add(value.0)),
+            Self::Age => all.max(value),
+        })
+    }
 }
 
 /// A number in thousandths, which is how the HPA does its arithmetic.

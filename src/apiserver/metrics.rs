@@ -8,6 +8,7 @@ use super::route::{MetricRequest, Target};
 use super::status::Failure;
 use super::{Item, MetricSource, Refusal};
 use crate::names::close_to;
+use crate::resources::API_VERSION;
 use crate::selector::Selector;
 
 /// How many close names a 404 lists, and how many asked-for names they are compared with.
@@ -44,7 +45,7 @@ fn encode(request: &MetricRequest, item: &Item) -> Value {
     let timestamp = format!("{:.0}", item.read_at);
     let object = || {
         json!({
-            "apiVersion": "queuewake.dev/v1alpha1", "kind": "QueueSignal",
+            "apiVersion": API_VERSION, "kind": "QueueSignal",
             "namespace": request.namespace, "name": item.signal,
         })
     };

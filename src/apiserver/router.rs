@@ -15,7 +15,7 @@ use super::auth::{Guard, Peer};
 use super::route::Route;
 use super::status::Failure;
 use super::{MetricSource, discovery, metrics, openapi};
-use crate::telemetry::record_request;
+use crate::meters::record_request;
 
 /// Room for the longest selector with every byte escaped.
 const MAX_URL: usize = 16 * 1024;

@@ -7,7 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
 
-use crate::collect::{fetch_secrets, is_service};
+use crate::collect::{fetch_secrets, is_service, service_name};
 use crate::resources::{DependencySpec, LimitedQuery, secret_text};
 
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -16,8 +16,7 @@ const DEADLINE: Duration = Duration::from_secs(10);
 const MOST_BYTES: usize = 1 << 20;
 
 static CLIENT: LazyLock<Option<reqwest::Client>> = LazyLock::new(|| {
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    let roots = queuewake_core::system_roots();
     let tls = rustls::ClientConfig::builder_with_provider(queuewake_core::tls_provider());
     let tls = tls.with_safe_default_protocol_versions().ok()?.with_root_certificates(roots).with_no_client_auth();
     let builder = reqwest::Client::builder().tls_backend_preconfigured(tls).no_proxy().timeout(DEADLINE);
@@ -46,11 +45,10 @@ async fn prepare(
     let invalid = || "prometheusUrl is not a URL: write it as in http://prometheus.monitoring:9090".to_owned();
     let mut url = Url::parse(spec.prometheus_url.0.trim()).map_err(|_| invalid())?;
     url.path_segments_mut().map_err(|()| invalid())?.pop_if_empty().extend(["api", "v1", "query"]);
-    if let Some(short) = url.domain().filter(|host| !host.contains('.') && *host != "localhost") {
-        let full = format!("{short}.{namespace}.svc");
-        if is_service(full.clone()).await.ok_or_else(|| format!("the cluster's DNS gave no answer for {full}"))? {
-            url.set_host(Some(&full)).map_err(|_| invalid())?;
-        }
+    if let Some(full) = url.domain().and_then(|host| service_name(host, namespace))
+        && is_service(full.clone()).await.ok_or_else(|| format!("the cluster's DNS gave no answer for {full}"))?
+    {
+        url.set_host(Some(&full)).map_err(|_| invalid())?;
     }
     let Some(from) = &spec.bearer_token_from else { return Ok((url, None)) };
     let secrets = fetch_secrets(client, namespace, [from.secret_key_ref.name.as_str()].into())

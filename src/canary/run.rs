@@ -7,7 +7,7 @@ use super::baseline::Record;
 use super::evidence::Step;
 use super::observation::{Observation, Sight, seconds_between};
 use super::series::Series;
-use super::spread::{Bounds, Spread};
+use super::spread::{Bounds, Spread, UNBOUNDED};
 use crate::resources::{Phase, Trigger, WakeOutcome, WakeRecord};
 
 /// The wakes kept whole for the report: the latest few, and the slowest of the others. All are in the percentile.
@@ -165,7 +165,9 @@ impl Run {
             None => return,
         };
         self.open_wake = None;
-        self.cold_starts.add(cold_start);
+        // A wake that failed is given a time, but may never have come up.
+        let has_failed = wake.cold_start_seconds.is_none() && wake.outcome.is_failure();
+        self.cold_starts.add(Bounds { high: if has_failed { UNBOUNDED } else { cold_start.high }, ..cold_start });
         self.wake_wait =
             self.wake_wait.plus(cold_start).plus(Bounds::exactly(wake.wake_latency_seconds.unwrap_or(0.0)));
         let short = wake.slept_seconds.is_some_and(|slept| slept < cold_start.low);

@@ -282,6 +282,20 @@ fn only_wakes_that_work_caused_are_judged_and_one_that_failed_is_slow() {
 }
 
 #[test]
+fn a_wake_that_failed_passes_no_limit_however_long() {
+    let fail = |wake: &mut WakeRecord| {
+        (wake.outcome, wake.cold_start_seconds) = (crate::resources::WakeOutcome::Abandoned, None);
+    };
+    let trial = |slo| {
+        Trial::new(json!({"duration": "2h", "slo": slo}))
+            .live_with(HEALTHY, 3 * HOUR, |it| it.wakes.iter_mut().for_each(fail))
+    };
+    let slo_left = |slo| trial(slo).status().measures.unwrap().slo_left_seconds;
+    assert_eq!(trial("2h").result("ColdStart"), Unknown);
+    assert_eq!((slo_left("2h"), slo_left("10m")), (None, Some(-300.0)));
+}
+
+#[test]
 fn a_dependency_fails_at_once_and_is_unknown_without_results() {
     let dependency = json!({"prometheusUrl": "http://p", "errorRate": {"query": "q", "max": 0.01}});
     let with = |result: Result<f64, &str>, seconds| {

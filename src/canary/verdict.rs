@@ -6,6 +6,7 @@ use super::baseline::Record;
 use super::checks::{self, IRREVERSIBLE};
 use super::evidence::{Evidence, Unreadable};
 use super::run::Run;
+use super::spread::{Bounds, UNBOUNDED};
 use super::words::{number, significant};
 use crate::resources::{
     BaselineStatus, CanaryPolicySpec, CanaryPolicyStatus, Check, CheckResult, Measures, OnFailure, Phase,
@@ -149,9 +150,15 @@ fn measures(spec: &CanaryPolicySpec, run: &Run) -> Measures {
         wakes: count(run.cold_starts.count()),
         short_sleeps: count(run.short_sleeps),
         drained_per_second: (run.drain_seconds > 0.0).then(|| significant(run.drained as f64 / run.drain_seconds)),
-        slo_left_seconds: run.cold_starts.p95().map(|p95| significant(spec.slo.0.as_secs_f64() - p95.high)),
+        slo_left_seconds: run.cold_starts.p95().and_then(|p95| slo_left(spec.slo.0.as_secs_f64(), p95)),
         saving: checks::saved(spec, run).map(|(least, _)| significant(least)),
     }
+}
+
+/// After a wake that failed, only a shortfall is known.
+fn slo_left(slo: f64, p95: Bounds) -> Option<f64> {
+    let left = if p95.high < UNBOUNDED { Some(slo - p95.high) } else { (p95.low > slo).then_some(slo - p95.low) };
+    left.map(significant)
 }
 
 fn baseline(spec: &CanaryPolicySpec, record: &Record) -> BaselineStatus {

@@ -10,6 +10,7 @@ mod init;
 mod output;
 mod passwords;
 mod probe;
+mod runtime;
 mod serve;
 mod status;
 
@@ -18,9 +19,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-
-/// Two threads carry ten thousand signals, and each further one costs memory on a large node.
-const WORKER_THREADS: usize = 2;
 
 /// Lets the stock HPA take queue workers to zero replicas and back.
 #[derive(Debug, Parser)]
@@ -74,7 +72,7 @@ fn parse() -> Cli {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(WORKER_THREADS).enable_all().build()?;
+    let runtime = runtime::build()?;
     let result = runtime.block_on(async {
         match command {
             Command::Serve(args) => serve::run(*args).await,

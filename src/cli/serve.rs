@@ -14,13 +14,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::apiserver::{self, Server};
 use crate::cluster::Election;
+use crate::meters::RegistrationMeter;
 use crate::names::{parse_namespace, parse_object_name};
 use crate::registration::{self, Registrar};
 use crate::resources::Period;
-use crate::store::{self, Store};
-use crate::telemetry::{self, Health, LogFormat, RegistrationMeter};
+use crate::store::Store;
+use crate::telemetry::{self, Health, LogFormat};
 use crate::workloads::Scales;
-use crate::{canary, cluster, collect, jobs, status, timeline, wake};
+use crate::{canary, cluster, collect, follow, resumer, status, wake};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -83,12 +84,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (meter, world) = (RegistrationMeter::new(&store.lock().meters.registry), store.clone());
     parts.spawn(registrar.keep(server.certificate(), meter, move || world.lock().role.may_write(Instant::now())));
     let election = Election::new(urgent.clone(), &namespace, args.lease_name, args.lease_duration);
-    parts.spawn(store::lead(store.clone(), election.clone()));
-    parts.spawn(store::follow(store.clone(), scales.clone()));
+    parts.spawn(follow::lease(store.clone(), election.clone()));
+    parts.spawn(follow::resources(store.clone(), scales.clone()));
     parts.spawn(collect::collect(store.clone(), client.clone()));
     parts.spawn(wake::wake(store.clone(), scales.with_client(urgent)));
-    parts.spawn(jobs::run(store.clone(), scales.clone()));
-    parts.spawn(timeline::follow(store.clone(), scales));
+    parts.spawn(resumer::run(store.clone(), scales.clone()));
+    parts.spawn(follow::pods(store.clone(), scales));
     parts.spawn(canary::judge(store.clone(), client.clone()));
     parts.spawn(status::report(store.clone(), client, health.clone()));
     tokio::select! {

@@ -24,7 +24,7 @@ const URGENT_SLOTS: usize = 56;
 pub enum Error {
     #[error("{}", .0.message)]
     Refused(Box<kube::core::Status>),
-    #[error("the API server did not answer within {DEADLINE:?}")]
+    #[error("the API server did not answer in time")]
     Deadline,
     #[error("the cluster serves no kind {0}")]
     UnknownKind(String),
@@ -49,6 +49,11 @@ impl Error {
     /// The server is there, and asks to be tried later.
     pub fn is_overload(&self) -> bool {
         matches!(self.code(), Some(429 | 503 | 504))
+    }
+
+    /// Whether a start should wait and try again. Once the server has said so, a slow answer is more of the same.
+    pub fn is_worth_waiting(&self, was_overloaded: bool) -> bool {
+        self.is_overload() || was_overloaded && matches!(self, Self::Deadline)
     }
 }
 
@@ -129,8 +134,7 @@ pub async fn patiently<T, F: Future<Output = kube::Result<T>>>(call: impl Fn() -
     let (mut backoff, mut waiting) = (Backoff::up_to(DEADLINE), false);
     loop {
         match within_deadline(call()).await {
-            // Once it has said so, a slow answer is more of the same.
-            Err(error) if error.is_overload() || waiting && matches!(error, Error::Deadline) => {
+            Err(error) if error.is_worth_waiting(waiting) => {
                 if !std::mem::replace(&mut waiting, true) {
                     tracing::warn!(%error, "the API server is overloaded; waiting for it");
                 }

@@ -7,6 +7,7 @@ mod lease;
 mod pages;
 mod polite;
 mod queue;
+mod tasks;
 mod watch;
 
 pub use backoff::Backoff;
@@ -14,5 +15,6 @@ pub use client::{Error, Lanes, configure, connect, connect_lanes, json_patch, pa
 pub use events::{Events, Notice};
 pub use lease::{Election, Role};
 pub use pages::list_in_pages;
-pub use queue::{Retry, WorkQueue, backlogs, propagate_panics};
+pub use queue::{Retry, WorkQueue, backlogs};
+pub use tasks::{PerNamespace, propagate_panics};
 pub use watch::{Change, Decoded, Watched, watch, watch_labelled};

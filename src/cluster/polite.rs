@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use self::pauses::Pauses;
 use self::restart::Restart;
 use super::backoff::{Backoff, retry_after};
-use crate::telemetry::Attempt;
+use crate::meters::Attempt;
 
 /// No attempt starts later. It is inside a call's deadline, so the caller learns of the refusal itself.
 const RETRY_FOR: Duration = Duration::from_secs(8);

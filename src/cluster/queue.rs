@@ -11,8 +11,8 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::Backoff;
+use crate::meters::reconcile_time;
 use crate::resources::Key;
-use crate::telemetry::reconcile_time;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
@@ -149,15 +149,6 @@ impl WorkQueue {
         }
         if state.wanted.contains_key(&key) {
             state.order.push_back(key);
-        }
-    }
-}
-
-/// Reaps the tasks that have ended. A panic in one goes on to the caller, and so ends the process.
-pub fn propagate_panics(tasks: &mut tokio::task::JoinSet<()>) {
-    while let Some(ended) = tasks.try_join_next() {
-        if let Err(Ok(panic)) = ended.map_err(|error| error.try_into_panic()) {
-            std::panic::resume_unwind(panic);
         }
     }
 }

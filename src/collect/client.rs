@@ -2,26 +2,19 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use queuewake_core::{Answer, Broker, ErrorKind, Hint, Query, READ_DEADLINE, ReadError, Sample, SourceId};
+use queuewake_core::{Answer, Broker, ErrorKind, Hint, Query, READ_DEADLINE, ReadError, SourceId};
 use queuewake_rabbitmq::RabbitMq;
 use queuewake_redis::Redis;
 
 use crate::resources::{Connection, Source};
+use crate::store::Outcome;
 
 /// An adapter keeps its own deadline and has better words for it. This only catches one that does not.
 const BACKSTOP: Duration = READ_DEADLINE.saturating_add(Duration::from_secs(1));
-
-/// How one read of one source ended.
-#[derive(Debug)]
-pub struct Outcome {
-    pub id: SourceId,
-    pub asked: Instant,
-    pub result: Result<Sample, ReadError>,
-}
 
 pub enum Client {
     Redis(Box<Redis>),
@@ -57,6 +50,13 @@ impl Broker for Client {
         match self {
             Self::Redis(redis) => redis.hints(),
             Self::RabbitMq(rabbitmq) => rabbitmq.hints(),
+        }
+    }
+
+    fn reads_in_bulk(&self) -> bool {
+        match self {
+            Self::Redis(redis) => redis.reads_in_bulk(),
+            Self::RabbitMq(rabbitmq) => rabbitmq.reads_in_bulk(),
         }
     }
 

@@ -27,22 +27,25 @@ impl<'a> ShortHosts<'a> {
         connection: &mut Connection,
         exists: impl Fn(String) -> F,
     ) -> Result<(), ReadError> {
-        let full = |host: &str| format!("{host}.{}.svc", self.namespace);
         let mut short = BTreeSet::new();
         connection.rename_hosts(|host| {
-            short.extend((!host.contains(['.', ':']) && host != "localhost").then(|| host.to_owned()));
+            short.extend(service_name(host, self.namespace));
             None
         });
-        for host in short {
-            let unanswered =
-                || ReadError::new(ErrorKind::Dns, format!("the cluster's DNS gave no answer for {}", full(&host)));
-            if !self.found.contains(&host) && exists(full(&host)).await.ok_or_else(unanswered)? {
-                self.found.insert(host);
+        for name in short {
+            let unanswered = || ReadError::new(ErrorKind::Dns, format!("the cluster's DNS gave no answer for {name}"));
+            if !self.found.contains(&name) && exists(name.clone()).await.ok_or_else(unanswered)? {
+                self.found.insert(name);
             }
         }
-        connection.rename_hosts(|host| self.found.contains(host).then(|| full(host)));
+        connection.rename_hosts(|host| service_name(host, self.namespace).filter(|name| self.found.contains(name)));
         Ok(())
     }
+}
+
+/// The Service that `host` would mean in `namespace`, if it is a short name.
+pub fn service_name(host: &str, namespace: &str) -> Option<String> {
+    (!host.contains(['.', ':']) && host != "localhost").then(|| format!("{host}.{namespace}.svc"))
 }
 
 /// Always false outside a cluster.

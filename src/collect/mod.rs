@@ -11,8 +11,7 @@ mod pool;
 mod schedule;
 mod secrets;
 
-pub use client::Outcome;
-pub use hosts::is_service;
+pub use hosts::{is_service, service_name};
 pub use once::read_once;
 pub use pool::collect;
 pub use secrets::fetch_secrets;

@@ -8,8 +8,9 @@ use queuewake_core::{Broker, Hint, Query};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::client::{Outcome, read};
+use super::client::read;
 use super::schedule::Schedule;
+use crate::store::Outcome;
 
 /// Answers are stored this many at a time, so that a request never waits long for the lock.
 const BATCH: usize = 64;
@@ -67,7 +68,9 @@ pub async fn poll<B: Broker>(broker: B, mut plan: watch::Receiver<Plan<B::Source
                 let now = Instant::now();
                 if now >= next_poll {
                     next_poll = (next_poll + plan.borrow().interval).max(now);
-                    polled = schedule.start_all();
+                    if !(broker.reads_in_bulk() && schedule.is_crowded(now)) {
+                        polled = schedule.start_all(now);
+                    }
                 }
             }
         }

@@ -8,12 +8,12 @@ use queuewake_core::{ErrorKind, Hint, Query, ReadError};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::client::{Client, Outcome};
+use super::client::Client;
 use super::poller::{Plan, Sink, poll};
 use super::secrets::follow_secrets;
 use crate::clock::Now;
 use crate::resources::{Connection, Key, Source};
-use crate::store::{Store, World};
+use crate::store::{Outcome, Store, World};
 
 /// Planning looks at every signal, so a burst of changes is planned in a few steps, not one each.
 const REPLAN_GAP: Duration = Duration::from_millis(50);

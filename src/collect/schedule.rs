@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use queuewake_core::{Query, Sample, SourceId};
+use queuewake_core::{Query, READ_DEADLINE, Sample, SourceId};
 use tokio::time::Instant;
 
-use super::client::Outcome;
+use crate::store::Outcome;
 
 /// Lets all the failures of one broken connection be retried as one batch.
 const RETRY_AFTER: Duration = Duration::from_millis(50);
@@ -14,9 +14,12 @@ const RETRY_AFTER: Duration = Duration::from_millis(50);
 /// A read re-arms the broker's push, so without this gap a busy key would cost a read for each write.
 const HINT_GAP: Duration = Duration::from_millis(50);
 
+const CROWD: usize = 1000;
+
 pub struct Schedule<S> {
     sources: BTreeMap<SourceId, Polled<S>>,
     extras: BTreeSet<(Instant, SourceId)>,
+    polled_at: Option<Instant>,
 }
 
 struct Polled<S> {
@@ -40,7 +43,7 @@ enum Health {
 
 impl<S> Default for Schedule<S> {
     fn default() -> Self {
-        Self { sources: BTreeMap::new(), extras: BTreeSet::new() }
+        Self { sources: BTreeMap::new(), extras: BTreeSet::new(), polled_at: None }
     }
 }
 
@@ -76,7 +79,14 @@ impl<S> Schedule<S> {
         self.extras.first().map(|(at, _)| *at)
     }
 
-    pub fn start_all(&mut self) -> Vec<Query<S>> {
+    /// Whether a large poll overruns, so that another now would split the sources in two.
+    pub fn is_crowded(&self, now: Instant) -> bool {
+        self.polled_at.is_some_and(|at| now < at + READ_DEADLINE)
+            && self.sources.values().filter(|polled| polled.reading).count() > CROWD
+    }
+
+    pub fn start_all(&mut self, now: Instant) -> Vec<Query<S>> {
+        self.polled_at = Some(now);
         self.sources.values_mut().filter_map(Polled::start).collect()
     }
 

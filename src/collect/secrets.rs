@@ -12,7 +12,7 @@ use tokio::time::sleep;
 
 use super::hosts::{ShortHosts, is_service};
 use crate::cluster::{Backoff, within_deadline};
-use crate::resources::{Key, QueueBrokerSpec, SecretValues};
+use crate::resources::{Connection, Key, QueueBrokerSpec, SecretValues};
 use crate::store::Store;
 
 /// A rotation that overlaps by this long is followed with no refused login.
@@ -48,8 +48,7 @@ pub async fn follow_secrets(
             // While the API server or DNS is away, go on reading with the settings that we have.
             let keep = unreachable && matches!(broker.connection, Some(Ok(_)));
             if !keep && broker.connection.as_ref() != Some(&connection) {
-                // A new URL may be another server, of which the old readings say nothing.
-                let moved = usable && broker.connection.is_some() && spec.has_url_from();
+                let moved = broker.connection.as_ref().is_some_and(|before| may_have_moved(&spec, before, &connection));
                 (broker.connection, broker.stored.unsettled) = (Some(connection), true);
                 if moved {
                     world.start_broker_over(&key, Instant::now());
@@ -65,6 +64,16 @@ pub async fn follow_secrets(
             }
         }
     }
+}
+
+/// A new URL may be another server, of which the old readings say nothing. A new login is not.
+fn may_have_moved(
+    spec: &QueueBrokerSpec,
+    before: &Result<Connection, ReadError>,
+    now: &Result<Connection, ReadError>,
+) -> bool {
+    let is_elsewhere = |now| !before.as_ref().is_ok_and(|before| before.has_same_place(now));
+    spec.has_url_from() && now.as_ref().is_ok_and(is_elsewhere)
 }
 
 pub async fn fetch_secrets(
@@ -87,4 +96,33 @@ pub async fn fetch_secrets(
         }
     }
     Ok(secrets)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_new_login_in_a_url_is_no_move_but_any_other_place_is() {
+        let moved = |kind: &str, field: &str, urls: [&str; 2]| {
+            let spec = json!({kind: {field: {"secretKeyRef": {"name": "s", "key": "url"}}}});
+            let spec: QueueBrokerSpec = serde_json::from_value(spec).unwrap();
+            let [before, now] = urls.map(|url| {
+                spec.connection(&[("s".into(), [("url".into(), url.as_bytes().to_vec().into())].into())].into())
+            });
+            assert!(now.is_ok(), "{now:?}");
+            may_have_moved(&spec, &before, &now)
+        };
+        for (kind, field, scheme) in
+            [("redis", "urlFrom", "redis"), ("rabbitmq", "urlFrom", "amqp"), ("rabbitmq", "managementUrlFrom", "http")]
+        {
+            let before = format!("{scheme}://u:p@a:1/1");
+            let is_move = |rest| moved(kind, field, [&before, &format!("{scheme}://{rest}")]);
+            let found = ["u:q@a:1/1", "v:q@a:1/1", "u:p@b:1/1", "u:p@a:2/1", "u:p@a:1/2"].map(is_move);
+            assert_eq!(found, [false, false, true, true, true], "{scheme}");
+            assert!(moved(kind, field, ["://", &before]), "the place before an unusable URL is unknown");
+        }
+    }
 }

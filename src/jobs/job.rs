@@ -28,6 +28,12 @@ pub enum Standing {
     Failed,
 }
 
+impl Standing {
+    pub fn count(self, jobs: &[&Job]) -> u32 {
+        jobs.iter().filter(|job| job.standing == self).count() as u32
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Job {
     pub name: String,

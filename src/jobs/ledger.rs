@@ -9,6 +9,7 @@ use super::refusal::Refusals;
 use super::size;
 use crate::cluster::Notice;
 use crate::resources::{JobEntry, JobStep};
+use crate::timeline::Fate;
 
 /// A write with no answer may yet be made. kube-apiserver gives up on one after half as long.
 pub const CLAIM_LASTS: Duration = Duration::from_secs(120);
@@ -81,5 +82,16 @@ pub fn enter(entries: &mut Vec<JobEntry>, entry: JobEntry) {
     match entries.iter_mut().find(|known| known.uid == entry.uid) {
         Some(known) => *known = entry,
         None => entries.push(entry),
+    }
+}
+
+/// What has become of a Job that was to be resumed, by its uid.
+pub fn fate(uid: &str, ledger: &[JobEntry], jobs: &[&Job]) -> Fate {
+    match ledger.iter().find(|entry| entry.uid == uid) {
+        Some(entry) if is_at_rest(entry) => Fate::GivenUp,
+        Some(JobEntry { step: JobStep::Resuming | JobStep::Suspended, .. }) => Fate::Suspended,
+        Some(_) => Fate::Running,
+        None if jobs.iter().any(|job| job.uid == uid && job.standing == Standing::Succeeded) => Fate::Succeeded,
+        None => Fate::GivenUp,
     }
 }

@@ -17,7 +17,7 @@ const TRIES: u32 = 3;
 pub struct Memory {
     /// The server has said that we may patch its Jobs.
     pub allowed: bool,
-    pub(super) refusals: Refusals,
+    pub refusals: Refusals,
     /// The generation of the spec that `refusals` are about.
     generation: Option<i64>,
     /// After a failed turn: the backoff, and its end.
@@ -31,14 +31,14 @@ impl Memory {
         self.failing.as_ref().is_none_or(|(_, until)| *until <= now)
     }
 
-    pub(super) fn begin_turn(&mut self, generation: Option<i64>) {
+    pub fn begin_turn(&mut self, generation: Option<i64>) {
         if std::mem::replace(&mut self.generation, generation) != generation {
             self.refusals = Refusals::default();
         }
     }
 
     /// Counts a write that got no verdict. Once that has become the rule, as behind a webhook that hangs, it is reported.
-    pub(super) fn may_fail_again(&mut self, job: &Job, error: &cluster::Error) -> bool {
+    pub fn may_fail_again(&mut self, job: &Job, error: &cluster::Error) -> bool {
         if matches!(error.code(), Some(404 | 409)) {
             return true;
         }

@@ -1,27 +1,20 @@
-//! JobWaker: resumes suspended Jobs on backlog, sized to the backlog and the quota.
-//!
-//! ```text
-//! follow ──▶ controller: calls (read) ──▶ ledger ──▶ plan (size, fit) ──▶ report ──▶ calls (write)
-//! ```
-//!
-//! Watches only say when to look. Each decision is made on a fresh list, and is entered in the JobWaker's status,
-//! under a resourceVersion precondition, before the Job is written. So no cache, kill or rival can break the limit.
+//! What a JobWaker should do: which suspended Job to resume for a backlog, and at what size. `resumer` does it.
 
-mod calls;
-mod controller;
 mod demand;
 mod fit;
-mod follow;
 mod job;
-mod ledger;
+pub mod ledger;
 mod memory;
 mod plan;
 mod refusal;
-mod report;
 mod size;
 #[cfg(test)]
 mod tests;
 
 pub use demand::{Demand, Sight};
-pub use follow::run;
-pub use memory::{LOOK_AGAIN_AT_REST, Memory};
+pub use fit::Room;
+pub use job::{Job, Standing};
+pub use memory::{LOOK_AGAIN_AT_REST, LOOK_AGAIN_IN_TROUBLE, Memory};
+pub use plan::{Action, Namespace, Obstacle, Scene};
+pub use refusal::{Refusal, TRY_AGAIN_AFTER};
+pub use size::Resize;

@@ -77,7 +77,7 @@ pub struct Plan<'a> {
 
 impl<'a> Scene<'a> {
     pub fn count(&self, standing: Standing) -> u32 {
-        self.with(standing).count() as u32
+        standing.count(self.jobs)
     }
 
     pub fn needs_namespace(&self) -> bool {

@@ -1,7 +1,9 @@
 //! The API server's checks on one object: its metadata, its schema and its CEL rules.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Resource;
 use kube_cel::{CompiledSchema, ErrorKind, compile_schema, validate_compiled};
@@ -14,6 +16,9 @@ use super::{Object, schema};
 use crate::names::{is_label_key, is_label_value, is_namespace, is_object_name};
 use crate::resources;
 
+/// Deriving these takes longer than checking most files.
+pub(super) static DEFINITIONS: LazyLock<Vec<CustomResourceDefinition>> = LazyLock::new(resources::definitions);
+
 pub struct Checker {
     api_version: String,
     schema: Value,
@@ -23,9 +28,9 @@ pub struct Checker {
 impl Checker {
     /// Our kinds are checked against the very CRD that a cluster gets, and others against their type.
     pub fn of<K: Resource<DynamicType = ()> + JsonSchema>() -> Self {
-        let mut crds = resources::definitions().into_iter().map(|crd| crd.spec);
+        let mut crds = DEFINITIONS.iter().map(|crd| &crd.spec);
         let crd = crds.find(|crd| crd.group == K::group(&()) && crd.names.kind == K::kind(&()));
-        let ours = crd.and_then(|crd| crd.versions.into_iter().next()?.schema?.open_api_v3_schema);
+        let ours = crd.and_then(|crd| crd.versions.first()?.schema.as_ref()?.open_api_v3_schema.as_ref());
         let mut schema = ours.map_or_else(schema_of::<K>, |schema| json!(schema));
         let rules = compile_schema(&schema);
         schema["properties"]["apiVersion"] = json!({"type": "string"});

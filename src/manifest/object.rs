@@ -6,10 +6,11 @@ use std::sync::LazyLock;
 use kube::Resource;
 use serde_json::Value;
 
+use super::check::DEFINITIONS;
 use super::document::{self, SyntaxError};
 use super::problem::{closest, name_part};
 use super::{Problems, files};
-use crate::resources::{self, Key, QueueSignal};
+use crate::resources::{Key, QueueSignal};
 
 /// An item of a typed list can be written as `{}`, and takes a hundred times that.
 const MAX_OBJECTS: usize = 100_000;
@@ -18,7 +19,7 @@ const MAX_OBJECTS: usize = 100_000;
 pub(super) const MAX_IMPLIED: usize = 253 + 1 + 63;
 
 static OUR_KINDS: LazyLock<Vec<String>> =
-    LazyLock::new(|| resources::definitions().into_iter().map(|crd| crd.spec.names.kind).collect());
+    LazyLock::new(|| DEFINITIONS.iter().map(|crd| crd.spec.names.kind.clone()).collect());
 
 /// An object of any kind, as written. It has no `Debug`, because it may be a Secret.
 pub struct Object {

@@ -12,7 +12,7 @@ use super::bundle::{self, Root, Strangers};
 use super::plan::{Step, Wanted, name_of};
 use crate::apiserver::{Api, Trouble};
 use crate::cluster::{Events, Notice, within_deadline};
-use crate::telemetry::RegistrationMeter;
+use crate::meters::RegistrationMeter;
 
 const MANAGER: &str = "queuewake";
 

@@ -31,7 +31,7 @@ use self::bundle::Root;
 use self::ca_file::CaFile;
 use self::self_made::SelfMade;
 use crate::apiserver::{Certificate, CertificateFiles, ServingCertificate};
-use crate::telemetry::RegistrationMeter;
+use crate::meters::RegistrationMeter;
 
 /// The longest that a damaged or missing APIService goes unnoticed. A round is at most five reads by name.
 const ROUND: Duration = Duration::from_secs(10);

@@ -128,10 +128,13 @@ impl SelfMade {
 /// An overloaded API server is waited for, as a restart would only add to its load.
 async fn first_authorities(secret: &CaSecret) -> anyhow::Result<Vec<Authority>> {
     let waiting = Trouble::new("reading the CA");
-    let mut backoff = cluster::Backoff::up_to(ROUND);
+    let (mut backoff, mut was_overloaded) = (cluster::Backoff::up_to(ROUND), false);
     loop {
         match secret.sync().await {
-            Err(error) if error.downcast_ref().is_some_and(cluster::Error::is_overload) => {
+            Err(error)
+                if error.downcast_ref::<cluster::Error>().is_some_and(|it| it.is_worth_waiting(was_overloaded)) =>
+            {
+                was_overloaded = true;
                 waiting.failed(format_args!("{error:#}"));
                 tokio::time::sleep(backoff.fail()).await;
             }

@@ -28,6 +28,14 @@ impl Connection {
         }
     }
 
+    pub fn has_same_place(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Redis(ours), Self::Redis(theirs)) => ours.has_same_place(theirs),
+            (Self::RabbitMq(ours), Self::RabbitMq(theirs)) => ours.has_same_place(theirs),
+            _ => false,
+        }
+    }
+
     pub fn rename_hosts(&mut self, rename: impl FnMut(&str) -> Option<String>) {
         match self {
             Self::Redis(settings) => settings.rename_hosts(rename),

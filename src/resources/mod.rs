@@ -33,6 +33,9 @@ pub use signal::{Pin, QueueSignal, QueueSignalSpec, Source, WakeMode, WhenMissin
 pub use signal_status::{QueueSignalStatus, QueueStatus, State, WarningStatus};
 pub use wake_record::{Stuck, Timeline, Trigger, WakeOutcome, WakeRecord};
 
+pub const GROUP: &str = "queuewake.dev";
+pub const API_VERSION: &str = "queuewake.dev/v1alpha1";
+
 /// The definitions of all our resources.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
     vec![QueueBroker::crd(), QueueSignal::crd(), CanaryPolicy::crd(), JobWaker::crd()]

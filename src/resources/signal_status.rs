@@ -13,7 +13,7 @@ pub struct QueueSignalStatus {
     /// The generation of the spec that this status describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Fresh is served. Stale is withheld. Recovering is served unless it would lower replicas.
+    /// Fresh is served. Stale is withheld. Recovering is served unless it could lower replicas.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state: Option<State>,
     /// Why the metrics are held, or why the served depth differs from the depth.

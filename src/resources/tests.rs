@@ -36,3 +36,11 @@ fn stored_resources_are_still_valid_and_open_whole() {
     opens_whole::<CanaryPolicy>(&all);
     opens_whole::<JobWaker>(&all);
 }
+
+#[test]
+fn every_resource_is_served_at_the_version_that_we_write() {
+    for spec in super::definitions().into_iter().map(|definition| definition.spec) {
+        assert_eq!(spec.group, super::GROUP);
+        assert_eq!(format!("{}/{}", spec.group, spec.versions[0].name), super::API_VERSION);
+    }
+}

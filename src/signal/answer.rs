@@ -41,9 +41,12 @@ pub fn answer<'a>(
     if metric == Metric::Age {
         items = items.into_iter().max_by_key(|item| item.value).into_iter().collect();
     }
-    let total = Milli(items.iter().fold(0, |sum, item| item.value.0.saturating_add(sum)));
+    let total = metric.combine(items.iter().map(|item| item.value));
+    let raises = readers.iter().any(|reader| reader.is_raised_by(total));
 
-    let lowered = readers.iter().filter(|reader| reader.is_lowered_by(total));
+    // An HPA can scale up and fail to report it, so it may have the replicas that the hold's peak asked for.
+    let peak = metric.combine(signals.iter().map(|(_, rule)| rule.highest_in_hold(metric, now.mono)));
+    let lowered = readers.iter().filter(|reader| reader.is_lowered_by(total) || (!raises && reader.is_raised_by(peak)));
     let hold_on = |reader: &Reader| {
         signals.iter().filter_map(|(signal, rule)| Some((rule.holds(reader.hpa, now.mono)?, *signal))).max()
     };
@@ -59,7 +62,7 @@ pub fn answer<'a>(
     // would keep fresh work waiting, so both get the least value that lowers neither.
     let needed = protected.iter().map(|reader| reader.least_to_stay()).max();
     match (needed, items.first_mut()) {
-        (Some(needed), Some(item)) if evidence > Milli::ZERO && readers.iter().any(|r| r.is_raised_by(total)) => {
+        (Some(needed), Some(item)) if evidence > Milli::ZERO && raises => {
             item.value = Milli(item.value.0.saturating_add(Milli::count(needed.whole()).0.saturating_sub(total.0)));
             Ok(items)
         }

@@ -65,3 +65,30 @@ impl Refusal {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const INPUTS: queuewake_fuzz::Inputs = queuewake_fuzz::Inputs {
+        examples: &[
+            "unable to fetch metrics: QueueSignal a is stale, so replicas are held: no QueueSignal b",
+            "QueueSignal a.b is recovering from a blind period, so scale-down waits until 2026-03-02T10:00:00Z; 5",
+            "the server is currently unable to handle the request",
+        ],
+        words: "QueueSignal no Z : - . 9999 +01:00 [UTC]",
+    };
+
+    #[test]
+    fn fuzz_refusal() {
+        INPUTS.check_text(|text| {
+            // A broker's words are part of a cause, and must not change what is recognised.
+            let stale = Withheld::Stale { signal: "orders".into(), cause: text.into() };
+            assert_eq!(Refusal::recognise(&format!("cannot get the metric: {stale}")), Refusal::Withheld(stale));
+            let Refusal::Withheld(found) = Refusal::recognise(text) else { return false };
+            assert!(text.contains(&format!("{SIGNAL}{} is ", found.signal())), "{found:?}");
+            assert_eq!(Refusal::recognise(&found.to_string()), Refusal::Withheld(found));
+            true
+        });
+    }
+}

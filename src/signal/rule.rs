@@ -105,6 +105,8 @@ pub struct Rule {
     peaks: [Option<(Values, Instant)>; 2],
     /// The same, as another process served it.
     inherited_peak: Option<(Values, Instant)>,
+    /// The highest earlier reading that a blind HPA may have been served. It may be very old, so it is never served.
+    blind_hpa_peak: Values,
     work_at: Option<Instant>,
     traffic_at: Option<Instant>,
 }
@@ -120,6 +122,7 @@ impl Rule {
             hold: Hold::default(),
             peaks: [None; 2],
             inherited_peak: None,
+            blind_hpa_peak: Values::default(),
             work_at: None,
             traffic_at: None,
         }
@@ -185,6 +188,9 @@ impl Rule {
             let highest = self.peaks[0].map_or(values, |(peak, _)| peak.max(values));
             self.peaks = [Some((highest, until)), ended.or(self.peaks[1])];
         }
+        if let Some(earlier) = self.good.filter(|_| self.blind_hpa().is_some() && self.is_fresh(now)) {
+            self.blind_hpa_peak = self.blind_hpa_peak.max(earlier);
+        }
         (self.sighted_at, self.good, self.failure) = (asked, Some(values), None);
         if values.depth > Milli::ZERO {
             self.work_at = Some(now);
@@ -211,6 +217,10 @@ impl Rule {
         self.hold.retain_hpas(|known| hpas.iter().any(|(hpa, _)| *hpa == known));
         for (hpa, contact) in hpas {
             self.hold.observe_hpa(hpa, *contact, now, self.policy.recovery);
+        }
+        // The status that ends an HPA's blind period also reports its replicas.
+        if self.blind_hpa().is_none() {
+            self.blind_hpa_peak = Values::default();
         }
     }
 
@@ -285,6 +295,13 @@ impl Rule {
     /// When this HPA may lower its replicas on this signal's word, if that is later than now.
     pub(super) fn holds(&self, hpa: &str, now: Instant) -> Option<Instant> {
         self.hold.until_for(hpa, now, self.policy.recovery).filter(|_| HOLDS && self.policy.pin != Some(Pin::Asleep))
+    }
+
+    /// The highest reading of the hold or the HPA's blind period under way, and outside those the latest.
+    pub(super) fn highest_in_hold(&self, metric: Metric, now: Instant) -> Milli {
+        let peak = self.peaks[0].filter(|(_, end)| now < *end).map(|(peak, _)| peak);
+        let counts = self.is_fresh(now) && self.policy.pin != Some(Pin::Asleep);
+        peak.or(self.good).filter(|_| counts).map_or(Milli::ZERO, |values| values.max(self.blind_hpa_peak).of(metric))
     }
 
     pub(super) fn offer(&self, metric: Metric, readers: &[Reader], now: Instant) -> Offer {

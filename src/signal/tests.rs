@@ -92,6 +92,51 @@ fn a_hold_withholds_only_what_would_lower_replicas() {
 }
 
 #[test]
+fn a_hold_keeps_the_replicas_that_its_peak_may_have_added_unseen_but_never_delays_more() {
+    let after_a_peak_of_50 = |now| {
+        let mut rule = recovering(50);
+        read(&mut rule, now, 75);
+        rule
+    };
+    for (now, replicas, expected) in
+        [(10, 1, None), (0, 0, None), (20, 1, Some(20)), (1, 0, Some(1)), (45, 5, Some(45))]
+    {
+        assert_eq!(depth(&after_a_peak_of_50(now), replicas, 75), expected, "{now} for {replicas}");
+    }
+}
+
+#[test]
+fn the_peak_that_a_hold_keeps_is_the_sum_of_depths_or_the_largest_age() {
+    let mut fallen = recovering(8);
+    read(&mut fallen, 2, 75);
+    assert_eq!(served(&[&fallen], Metric::Depth, &[hpa(1)], 75), Ok(vec![2]));
+    assert!(served(&[&fallen, &fallen], Metric::Depth, &[hpa(1)], 75).is_err());
+    assert!(served(&[&fallen], Metric::Age, &[hpa(1)], 75).is_err());
+    let two_replicas = Reader { min_replicas: 2, ..hpa(2) };
+    assert_eq!(served(&[&fallen, &fallen], Metric::Age, &[two_replicas], 75), Ok(vec![4]));
+}
+
+#[test]
+fn the_peak_of_a_hold_delays_no_wake_of_another_hpa_that_makes_the_same_request() {
+    let mut fallen = recovering(50);
+    read(&mut fallen, 5, 75);
+    assert_eq!(served(&[&fallen], Metric::Depth, &[hpa(0), hpa(1)], 75), Ok(vec![5]));
+}
+
+#[test]
+fn a_blind_hpa_keeps_the_replicas_that_it_may_have_added_until_it_reports_and_holds_no_other() {
+    let mut rule = fresh(DEFAULTS, 50);
+    rule.observe_hpas(&[("worker", Contact::Failing { since: at(0).wall })], at(20));
+    read(&mut rule, 10, 21);
+    read(&mut rule, 10, 22);
+    assert_eq!([depth(&rule, 1, 22), depth(&rule, 0, 22)], [None, Some(10)]);
+    let other = Reader { hpa: "other", ..hpa(1) };
+    assert_eq!(served(&[&rule], Metric::Depth, &[other], 22), Ok(vec![10]));
+    rule.observe_hpas(&[("worker", Contact::Fine)], at(23));
+    assert_eq!([depth(&rule, 1, 23), depth(&rule, 5, 23)], [Some(10), None]);
+}
+
+#[test]
 fn a_hold_lasts_as_long_as_the_blind_period_and_at_most_recovery() {
     assert_eq!(recovering(0).recovering_until(at(40).mono), Some(at(80).mono));
     let mut rule = stale(DEFAULTS);

@@ -1,26 +1,16 @@
 //! What changes with this replica's role.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Signal, Store, World};
+use super::{Signal, World};
 use crate::clock::Now;
-use crate::cluster::{Election, Role};
+use crate::cluster::Role;
 use crate::resources::{Key, WakeRecord};
 use crate::timeline::{Wake, counterpart};
-use crate::wake::head_start;
-
-/// Keeps this replica's role in the store. It never returns.
-pub async fn lead(store: Arc<Store>, election: Election) {
-    // A leader goes on from the stored statuses, so it must have them all.
-    while !store.lock().listed {
-        tokio::time::sleep(Duration::from_millis(50)).await;
-    }
-    election.run(|role| store.lock().set_role(role, Now::read())).await;
-}
+use crate::workloads::head_start;
 
 impl World {
-    fn set_role(&mut self, role: Role, now: Now) {
+    pub fn set_role(&mut self, role: Role, now: Now) {
         let before = std::mem::replace(&mut self.role, role);
         if role.term() != before.term() {
             self.timelines.values_mut().for_each(|timeline| timeline.uncounted.clear());

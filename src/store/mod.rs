@@ -5,7 +5,6 @@
 
 mod broker;
 mod canary;
-mod follow;
 mod leadership;
 mod requests;
 mod signal;
@@ -23,11 +22,10 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 pub use broker::Broker;
-pub use follow::follow;
-pub use leadership::lead;
-pub use signal::Signal;
+pub use signal::{Outcome, Signal};
 pub use stored::Stored;
 pub use wakers::Waker;
+pub use wakes::ScaleRead;
 pub use world::World;
 
 use crate::cluster::WorkQueue;

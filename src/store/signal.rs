@@ -50,6 +50,14 @@ pub struct Signal {
     pub(super) seen: bool,
 }
 
+/// How one read of one source ended.
+#[derive(Debug)]
+pub struct Outcome {
+    pub id: SourceId,
+    pub asked: Instant,
+    pub result: Result<Sample, ReadError>,
+}
+
 /// What a signal reads.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Subject {

@@ -6,11 +6,9 @@ use kube::api::ObjectMeta;
 use queuewake_core::Sample;
 use serde_json::{Value, from_value, json};
 
-use super::World;
-use super::wakes::ScaleRead;
+use super::{Outcome, ScaleRead, World};
 use crate::clock::Now;
 use crate::cluster::Role;
-use crate::collect::Outcome;
 use crate::metric::Metric;
 use crate::resources::Key;
 use crate::signal::Values;

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 
 use super::World;
 use crate::clock::Now;
+use crate::meters::{Measure, WakeMeter};
 use crate::resources::{Key, Stuck, Trigger, WakeRecord};
 use crate::selector::Selector;
-use crate::telemetry::WakeMeter;
-use crate::timeline::{Backlog, Cause, Finding, Measure, Pod, Question, Sighting, Tracker, Wake};
+use crate::timeline::{Backlog, Cause, Finding, Pod, Question, Sighting, Tracker, Wake};
 use crate::workloads::ScaleTarget;
 
 const JOURNAL: usize = 4;

@@ -6,9 +6,9 @@ use std::time::Instant;
 use super::World;
 use crate::clock::Now;
 use crate::jobs::{Demand, Memory, Sight};
+use crate::meters::{ActionMeter, WakeMeter};
 use crate::resources::{JobEntry, JobWaker, JobWakerSpec, JobWakerStatus, Key, Pin, Stuck, WakeRecord};
 use crate::selector::Selector;
-use crate::telemetry::{ActionMeter, WakeMeter};
 use crate::timeline::{Backlog, Fate, JobWakes, Pod, Sighting, Work};
 
 pub struct Waker {

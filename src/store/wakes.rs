@@ -9,8 +9,7 @@ use crate::metric::Metric;
 use crate::resources::Key;
 use crate::signal::Target;
 use crate::timeline::{Backlog, Tracker};
-use crate::wake::{Obstacle, Situation};
-use crate::workloads::{Raise, Scale, ScaleTarget, Workload};
+use crate::workloads::{Obstacle, Raise, Scale, ScaleTarget, Situation, Workload};
 
 pub enum ScaleRead {
     Found(Scale),

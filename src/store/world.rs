@@ -10,13 +10,12 @@ use queuewake_core::{ErrorKind, Hint, SourceId};
 use super::canary::Canary;
 use super::signal::{Subject, inherit_floors, was_seen};
 use super::timelines::Timeline;
-use super::{Broker, Queues, Signal, Stored, Waker};
+use super::{Broker, Outcome, Queues, Signal, Stored, Waker};
 use crate::clock::Now;
 use crate::cluster::Role;
-use crate::collect::Outcome;
+use crate::meters::Meters;
 use crate::resources::{Key, QueueBrokerSpec, QueueBrokerStatus, QueueSignalSpec, QueueSignalStatus};
 use crate::signal::{Policy, Refusal};
-use crate::telemetry::Meters;
 use crate::timeline::Tracker;
 use crate::workloads::{Hpa, Route, Workloads};
 
@@ -113,7 +112,7 @@ impl World {
         }
         let (connection, meter) = match before {
             Some((_, connection, meter)) => (connection.filter(|_| same_server), meter),
-            None => (None, self.meters.broker(key)),
+            None => (None, self.meters.brokers.of(key)),
         };
         let mut stored = Stored::default();
         stored.update(metadata, status);

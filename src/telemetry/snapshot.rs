@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::gauges::Gauges;
 use crate::clock::Now;
+use crate::meters::gather_vitals;
 use crate::resources::{Phase, Pin};
 use crate::store::{Store, Waker, World};
 
@@ -18,7 +19,7 @@ pub fn render(store: &Store, now: Now) -> prometheus::Result<Vec<String>> {
     };
     let gauges = gauges.into_iter().flatten().chain(work_queues()).chain([tasks()]);
     let mut parts: Vec<_> = gauges.map(Gauges::into_text).collect();
-    for families in [registry.gather(), super::vitals::gather()] {
+    for families in [registry.gather(), gather_vitals()] {
         parts.push(prometheus::TextEncoder::new().encode_to_string(&families)?);
     }
     Ok(parts)

@@ -3,11 +3,11 @@
 use std::time::Instant;
 
 use super::inquire::{Finding, Question};
-use super::measures::Measure;
 use super::pod::Pod;
 use super::trace::{Sighting, Traces};
 use super::wake::{Backlog, Cause, Wake, Work};
 use crate::clock::Now;
+use crate::meters::Measure;
 use crate::resources::{JobEntry, Stuck, Trigger, WakeOutcome, WakeRecord};
 use crate::selector::Selector;
 

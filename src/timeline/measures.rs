@@ -2,20 +2,11 @@
 
 use std::time::Duration;
 
+use crate::meters::Measure;
 use crate::resources::{Trigger, WakeOutcome, WakeRecord};
 
 /// Long enough for a new node and a large image. A step that never came is counted as taking this long.
 pub const WAKE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
-
-/// One observation for Prometheus.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Measure {
-    WakeLatency(f64),
-    ColdStart(f64),
-    FirstWork(f64),
-    Phase(&'static str, f64),
-    Ended(Trigger, WakeOutcome),
-}
 
 impl WakeRecord {
     /// The cold start for a percentile, in which a wake that failed must not vanish.

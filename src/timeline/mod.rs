@@ -1,9 +1,8 @@
 //! Times every wake, whoever caused it, on our own monotonic clock.
 //!
 //! `tracker` follows one workload through sleeps and wakes, `wake` is one of those wakes, and `pod` says
-//! how far a pod has come: all three are pure. `follow` and `inquire` bring them what the cluster knows.
+//! how far a pod has come: all three are pure. `inquire` asks the cluster what they cannot see.
 
-mod follow;
 mod handover;
 mod inquire;
 mod job;
@@ -13,11 +12,9 @@ mod trace;
 mod tracker;
 mod wake;
 
-pub use follow::follow;
 pub use handover::counterpart;
 pub use inquire::{Finding, Question, Subject, has_running_pod, inquire};
 pub use job::{Fate, JobWakes};
-pub use measures::Measure;
 pub use pod::Pod;
 pub use trace::Sighting;
 pub use tracker::Tracker;

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::inquire::{explain, pull_time};
 use super::*;
 use crate::clock::Now;
+use crate::meters::Measure;
 use crate::resources::{Trigger, WakeOutcome};
 
 fn at(millis: u64) -> Now {

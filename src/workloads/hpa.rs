@@ -9,6 +9,7 @@ use k8s_openapi::api::autoscaling::v2::{
 };
 
 use crate::metric::{Metric, Milli};
+use crate::resources::GROUP;
 use crate::selector::Selector;
 use crate::signal::{Contact, Refusal, Target, Withheld};
 
@@ -188,7 +189,7 @@ impl HpaMetric {
             ("Object", _, Some(object)) => {
                 let described = &object.described_object;
                 let group = described.api_version.as_deref()?.split('/').next()?;
-                let ours = described.kind == "QueueSignal" && group == "queuewake.dev";
+                let ours = described.kind == "QueueSignal" && group == GROUP;
                 (&object.metric, &object.target, ours.then(|| Route::Object(described.name.clone()))?)
             }
             _ => return None,

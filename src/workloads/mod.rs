@@ -1,11 +1,15 @@
-//! The one index that joins signals to HPAs and replica counts.
+//! The one index that joins signals to HPAs and replica counts, and who will wake a workload that is at zero.
 
+mod head_start;
 mod hpa;
 mod index;
 mod scale;
+mod situation;
 mod workload;
 
+pub use head_start::head_start;
 pub use hpa::{Hpa, HpaMetric, Route, ScaleTarget, ScaleUp};
 pub use index::{Labels, Workloads};
 pub use scale::{Raise, Scale, Scales};
+pub use situation::{Obstacle, Situation};
 pub use workload::Workload;

@@ -58,54 +58,79 @@ impl Scales {
     }
 
     pub async fn read(&self, namespace: &str, target: &ScaleTarget) -> Result<Scale, cluster::Error> {
-        let api = self.api(namespace, target).await?;
-        Ok(within_deadline(api.get_scale(&target.name)).await?.into())
+        let read = |api: Api<_>| async move { within_deadline(api.get_scale(&target.name)).await };
+        Ok(self.call(namespace, target, read).await?.into())
     }
 
     pub async fn read_target(&self, namespace: &str, target: &ScaleTarget) -> Result<DynamicObject, cluster::Error> {
-        within_deadline(self.api(namespace, target).await?.get(&target.name)).await
+        self.call(namespace, target, |api| async move { within_deadline(api.get(&target.name)).await }).await
     }
 
     /// Writes 1 if the replicas are 0, and never otherwise. That is one request, with no read before it.
     pub async fn raise_from_zero(&self, namespace: &str, target: &ScaleTarget) -> Result<Raise, cluster::Error> {
-        let (api, name) = (self.api(namespace, target).await?, &target.name);
-        let params = PatchParams { field_manager: Some("queuewake".into()), ..PatchParams::default() };
-        // A Scale leaves out a count of 0.
-        let if_zero = json_patch(json!([
-            {"op": "test", "path": "/spec", "value": {}},
-            {"op": "add", "path": "/spec/replicas", "value": 1},
-        ]));
-        match within_deadline(api.patch_scale(name, &params, &if_zero)).await {
-            Err(error) if matches!(error.code(), Some(409 | 422)) => {}
-            written => return Ok(Raise::Raised(written?.into())),
-        }
-        let found = within_deadline(api.get_scale(name)).await?;
-        let (version, scale) = (found.metadata.resource_version.clone(), Scale::from(found));
-        if scale.replicas > 0 {
-            return Ok(Raise::AlreadyUp(scale));
-        }
-        // Another server may spell 0 out.
-        let if_unchanged = Patch::Merge(json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": 1}}));
-        Ok(Raise::Raised(within_deadline(api.patch_scale(name, &params, &if_unchanged)).await?.into()))
+        self.call(namespace, target, |api| raise(api, &target.name)).await
     }
 
-    async fn api(&self, namespace: &str, target: &ScaleTarget) -> Result<Api<DynamicObject>, cluster::Error> {
+    /// Looks the kind up anew if its path is gone, as when an upgrade of a CRD stops serving a version.
+    async fn call<T, F>(
+        &self,
+        namespace: &str,
+        target: &ScaleTarget,
+        call: impl Fn(Api<DynamicObject>) -> F,
+    ) -> Result<T, cluster::Error>
+    where
+        F: Future<Output = Result<T, cluster::Error>>,
+    {
         // Like the HPA controller, go by group and kind: the version in the reference may be long gone.
-        let group = target.group();
-        let kind = GroupVersionKind::gvk(group, "", &target.kind);
-        let known = self.kinds.lock().get(&kind).cloned();
+        let kind = GroupVersionKind::gvk(target.group(), "", &target.kind);
+        match call(self.api(namespace, &kind).await?).await {
+            Err(error) if is_unknown_path(&error) => self.kinds.lock().remove(&kind),
+            outcome => return outcome,
+        };
+        call(self.api(namespace, &kind).await?).await
+    }
+
+    async fn api(&self, namespace: &str, kind: &GroupVersionKind) -> Result<Api<DynamicObject>, cluster::Error> {
+        let known = self.kinds.lock().get(kind).cloned();
         let resource = match known {
             Some(resource) => resource,
             None => {
-                let served = within_deadline(kube::discovery::group(&self.client, group)).await?;
+                let served = within_deadline(kube::discovery::group(&self.client, &kind.group)).await?;
                 let mut resources = served.versions().flat_map(|version| served.versioned_resources(version));
                 let found =
                     served.recommended_kind(&kind.kind).or_else(|| resources.find(|(r, _)| r.kind == kind.kind));
-                let (resource, _) = found.ok_or_else(|| cluster::Error::UnknownKind(target.kind.clone()))?;
-                self.kinds.lock().insert(kind, resource.clone());
+                let (resource, _) = found.ok_or_else(|| cluster::Error::UnknownKind(kind.kind.clone()))?;
+                self.kinds.lock().insert(kind.clone(), resource.clone());
                 resource
             }
         };
         Ok(Api::namespaced_with(self.client.clone(), namespace, &resource))
     }
+}
+
+async fn raise(api: Api<DynamicObject>, name: &str) -> Result<Raise, cluster::Error> {
+    let params = PatchParams { field_manager: Some("queuewake".into()), ..PatchParams::default() };
+    // A Scale leaves out a count of 0.
+    let if_zero = json_patch(json!([
+        {"op": "test", "path": "/spec", "value": {}},
+        {"op": "add", "path": "/spec/replicas", "value": 1},
+    ]));
+    match within_deadline(api.patch_scale(name, &params, &if_zero)).await {
+        Err(error) if matches!(error.code(), Some(409 | 422)) => {}
+        written => return Ok(Raise::Raised(written?.into())),
+    }
+    let found = within_deadline(api.get_scale(name)).await?;
+    let (version, scale) = (found.metadata.resource_version.clone(), Scale::from(found));
+    if scale.replicas > 0 {
+        return Ok(Raise::AlreadyUp(scale));
+    }
+    // Another server may spell 0 out.
+    let if_unchanged = Patch::Merge(json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": 1}}));
+    Ok(Raise::Raised(within_deadline(api.patch_scale(name, &params, &if_unchanged)).await?.into()))
+}
+
+/// A 404 for an object names it.
+fn is_unknown_path(error: &cluster::Error) -> bool {
+    let cluster::Error::Refused(status) = error else { return false };
+    status.code == 404 && status.details.as_ref().is_none_or(|details| details.name.is_empty())
 }

@@ -63,13 +63,12 @@ async fn a_run_goes_from_its_baseline_to_passed_across_a_kill_in_the_middle_of_a
     let is_open = |status: &Value| status["evidence"]["run"]["wakes"][0]["outcome"] == "InProgress";
     await_policy(&stage, "the wake is saved at its start", is_open).await;
     stage.await_status("orders", "and by its signal", |status| status["wakes"][0].is_object()).await;
-    // With no linger, the HPA could stop the worker after its job and before its pod is reported Ready.
-    stage.patch("queuesignal/orders", json!({"spec": {"linger": "1h"}})).await;
-    stage.await_state("orders", "Fresh").await;
-    adapter.restart().await;
-    cluster.controller_manager().resume();
-    stage.await_wake("orders", 0).await;
-    stage.patch("queuesignal/orders", json!({"spec": {"linger": "0s"}})).await;
+    let kill = async {
+        adapter.restart().await;
+        cluster.controller_manager().resume();
+        stage.await_wake("orders", 0).await
+    };
+    stage.lingering("orders", kill).await;
 
     stage.kubectl(&["wait", "canarypolicy/orders", "--for=condition=Finished", "--timeout=170s"]).await.ok();
     let status = await_policy(&stage, "there is a verdict", |_| true).await;

@@ -1,6 +1,6 @@
 //! Every query in `dashboards/`, on a real Prometheus that scrapes two replicas and the control plane.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
@@ -112,12 +112,12 @@ async fn sleeper(stage: &Stage<'_>, name: &str, queue: &Queue, worker: Worker) {
 
 /// One wake that ends well, under a canary.
 async fn wake(stage: &Stage<'_>, queue: &Queue, prometheus: &Prometheus) {
-    sleeper(stage, "orders", queue, queue.worker("orders")).await;
+    // An item that is taken before the pod is seen on a node is no first work.
+    sleeper(stage, "orders", queue, queue.worker("orders").start_delay(Duration::from_secs(4))).await;
     let dependency = json!({"prometheusUrl": prometheus.url(), "errorRate": {"query": "vector(0.25)", "max": 1}});
     let policy = json!({"hpa": "orders", "slo": "10m", "duration": "1h", "dependency": dependency});
     stage.apply(resource("CanaryPolicy", "orders", policy)).await;
-    queue.push("job", 1).await;
-    stage.await_wake("orders", 0).await;
+    stage.wake_with_a_job("orders", queue, 0).await;
 }
 
 async fn stick(stage: &Stage<'_>, queue: &Queue) {
@@ -152,8 +152,8 @@ async fn trouble_job_wakers(batch: &Batch<'_>) {
     batch.apply(resource("JobWaker", "typo", json!({"signal": "renders", "tiers": [typo]}))).await;
 }
 
-/// One gated pod, one HPA that is denied, and one that is warned of.
-async fn trouble_the_control_plane(cluster: &Cluster) {
+/// One gated pod, one HPA that is denied, and one that is warned of. The pod goes when the stage is dropped.
+async fn trouble_the_control_plane(cluster: &Cluster) -> Stage<'_> {
     let stage = Stage::on(cluster, "enforced").await;
     let spec = json!({"schedulingGates": [{"name": "example.com/wait"}], "containers": [{"name": "a", "image": "a"}]});
     stage.apply(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "gated"}, "spec": spec})).await;
@@ -170,6 +170,7 @@ async fn trouble_the_control_plane(cluster: &Cluster) {
     })
     .await;
     warned.apply(hpa).await;
+    stage
 }
 
 async fn every_panel_draws(prometheus: &Prometheus, chosen: &[(&str, &str)]) {
@@ -201,13 +202,13 @@ async fn every_variable_offers_a_choice(prometheus: &Prometheus) {
 }
 
 /// promtool's cases make their series up, so they cannot notice a name that the product does not export.
-async fn every_alert_reads_real_series(prometheus: &Prometheus, stage: &Stage<'_>) {
+async fn every_alert_reads_real_series(prometheus: &Prometheus, stage: &Stage<'_>) -> Result<()> {
     let (metric, mut active) = (Regex::new(r"queuewake_\w+(\{[^}]*\})?").unwrap(), Vec::new());
     for alert in alerts() {
         let expression = alert["expr"].as_str().unwrap();
         for series in metric.find_iter(expression) {
             let found = prometheus.get("series", &[("match[]", series.as_str())]).await.unwrap();
-            assert_ne!(items(&found).count(), 0, "{} reads {}", alert["alert"], series.as_str());
+            ensure!(items(&found).count() > 0, "{} reads {}, which is absent", alert["alert"], series.as_str());
         }
         let found = prometheus.get("query", &[("query", expression)]).await.unwrap();
         for labels in items(&found["result"]).map(|series| &series["metric"]) {
@@ -220,12 +221,10 @@ async fn every_alert_reads_real_series(prometheus: &Prometheus, stage: &Stage<'_
     }
     let of_signals = ["SignalHeld cut", "QueueNeverSeen cut", "LastingPin pinned", "WakeStuck stuck"];
     for expected in of_signals.into_iter().chain(["JobsNotResumed render", "JobsNotResumed typo"]) {
-        assert_eq!(
-            active.iter().filter(|it| **it == format!("Queuewake{expected}")).count(),
-            1,
-            "{expected}: {active:?}"
-        );
+        let count = active.iter().filter(|it| **it == format!("Queuewake{expected}")).count();
+        ensure!(count == 1, "{expected}: {active:?}");
     }
+    Ok(())
 }
 
 #[tokio::test]
@@ -249,7 +248,7 @@ async fn every_query_has_a_result_and_two_replicas_count_nothing_twice() {
         strand(&stage, &pinned),
         blind(&stage, &cut)
     );
-    trouble_the_control_plane(&cluster).await;
+    let _gated = trouble_the_control_plane(&cluster).await;
     let batch = Batch::within(stage).await;
     trouble_job_wakers(&batch).await;
     let stage = &batch.stage;
@@ -281,7 +280,8 @@ async fn every_query_has_a_result_and_two_replicas_count_nothing_twice() {
         await_panel(&prometheus, title, &[("signal", signal)], expected).await;
     }
     await_panel(&prometheus, "Wakes in $window", &[("signal", "orders"), ("window", "10s")], &[0.0]).await;
-    every_alert_reads_real_series(&prometheus, stage).await;
+    // A scrape that timed out hides a replica's series until the next one.
+    eventually("the alerts see the trouble", async || every_alert_reads_real_series(&prometheus, stage).await).await;
 }
 
 #[test]

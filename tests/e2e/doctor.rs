@@ -95,7 +95,9 @@ fn miswritten() -> Vec<(&'static str, String, Vec<Value>)> {
         "name": "cpu", "target": {"type": "Utilization", "averageUtilization": 80},
     }});
     let percent = json!([{"type": "Percent", "value": 100, "periodSeconds": 15}]);
+    let both = json!({"matchExpressions": [{"key": "signal", "operator": "In", "values": ["orders", "rfunds"]}]});
     let changes = [
+        ("SelectorMatchesNothing", "/spec/metrics/0/external/metric/selector", both),
         ("SelectorMatchesNothing", "/spec/metrics/0/external/metric/selector/matchLabels/signal", json!("odrers")),
         ("TargetMissing", "/spec/scaleTargetRef/name", json!("absent")),
         ("TargetMissing", "/spec/scaleTargetRef/name", json!("No Name")),
@@ -244,6 +246,13 @@ async fn files_are_checked_with_no_cluster() {
         assert_eq!(doctor(&["-f", "-", "--ignore", finding], &input).await["ignored"], 1);
     }
 
+    let amqp = resource("QueueBroker", "redis", json!({"rabbitmq": {"url": "amqp://127.0.0.1:1"}}));
+    let by_pattern = with(signal, "/spec/source", json!({"rabbitmq": {"pattern": "^a"}}));
+    let report = doctor(&["-f", "-"], &file(&[amqp, by_pattern])).await;
+    assert_eq!(names(&report), ["InFlightUnseen", "PatternNeedsManagement"].into());
+    let policy = resource("CanaryPolicy", "w", json!({"hpa": "w", "sloo": {}}));
+    run(&["doctor", "-f", "-"], file(&[sound[1].clone(), policy])).await.assert_refused("sloo");
+
     let alone = doctor(&["-f", "-"], &file(&sound[1..])).await;
     assert!(names(&alone).is_empty() && alone["unchecked"].to_string().contains("holds no Deployment"), "{alone}");
     let escape = with(hpa("w", "orders", 1), "/spec/scaleTargetRef/name", json!("\u{1b}[2J"));
@@ -313,8 +322,8 @@ async fn a_stuck_wake_and_then_pending_replicas_at_the_maximum_are_found() {
     let homeless = with(worker("orders"), "/spec/template/spec/nodeSelector", json!({"pool": "none"}));
     stage.sleeper("orders", homeless, false).await;
     queue.push("job", 1).await;
-    let report = finds(&stage, &[("WakeStuck", "node affinity/selector")]).await;
-    assert_eq!(names(&report), ["WakeStuck", "ShortScaleDownWindow"].into());
+    finds(&stage, &[("WakeStuck", "node affinity/selector")]).await;
+    finds_only(&stage, &["WakeStuck", "ShortScaleDownWindow"]).await;
 
     queue.push("job", 600).await;
     finds(&stage, &[("ReplicasPending", "5 pods Pending"), ("AtMaxReplicas", "which is 5")]).await;

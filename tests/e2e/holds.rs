@@ -77,6 +77,45 @@ async fn a_silent_network_holds_replicas_and_after_a_long_one_only_scale_up_work
     assert_held_down_but_not_up(&stage, &queue).await;
 }
 
+/// Refuses the HPA's status and new pods, which are the two things that tell of a new count.
+async fn silence_the_controllers(stage: &Stage<'_>) {
+    let (name, version) = (stage.name(), "admissionregistration.k8s.io/v1");
+    let rule = |group, operation, resource| json!({"apiGroups": [group], "apiVersions": ["*"], "operations": [operation], "resources": [resource]});
+    let rules = [rule("autoscaling", "UPDATE", "horizontalpodautoscalers/status"), rule("", "CREATE", "pods")];
+    let here = json!({"matchLabels": {"kubernetes.io/metadata.name": name}});
+    let policy = json!({
+        "matchConstraints": {"resourceRules": rules, "namespaceSelector": here},
+        "validations": [{"expression": "false", "message": "silenced"}],
+    });
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    for (kind, spec) in [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)] {
+        stage.apply(json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec})).await;
+    }
+    let trial = ["run", "trial", "--image=idle", "--dry-run=server"];
+    eventually_eq("the policy is in force", true, async || stage.kubectl(&trial).await.stderr.contains("silenced"))
+        .await;
+}
+
+#[tokio::test]
+async fn a_hold_keeps_replicas_that_neither_the_hpas_status_nor_a_pod_tells_of() {
+    let stage = Stage::new("untold").await;
+    let queue = three_busy_workers(&stage, Kind::RedisList, MetricsApi::External).await;
+    queue.network(Mode::Refuse).await;
+    queue.purge().await;
+    stage.await_hpa_refused("orders", "QueueSignal orders is stale").await;
+    backdate_failure(&stage).await;
+    queue.network(Mode::Forward).await;
+    stage.await_hpa_refused("orders", "is recovering from a blind period").await;
+
+    silence_the_controllers(&stage).await;
+    queue.push("job", 5).await;
+    stage.await_replicas("orders", 5).await;
+    queue.purge().await;
+    queue.push("job", 3).await;
+    stage.await_status("orders", "the depth suits the old count", |status| status["depth"] == 3).await;
+    stage.assert_stays("orders", 5).await;
+}
+
 #[tokio::test]
 async fn an_outage_of_queuewake_is_made_up_for_even_across_a_restart() {
     let cluster = Cluster::start().await;

@@ -190,6 +190,8 @@ async fn no_form_of_password_is_printed_and_bad_flags_name_their_fix() {
     .await;
     init("--broker redis://u:hunter2/x@broker.invalid --discover").await.assert_refused("%2F");
     init("--broker amqp://u:hunter2@broker.invalid --discover").await.assert_refused("--management-url");
+    let pattern = init("--broker amqp://broker.invalid --pattern ^a --workload w").await;
+    assert!(pattern.code == Some(0) && pattern.stderr.contains("cannot list queues for a pattern"), "{pattern:?}");
     probe::run(&["init", "redis://:hunter2@broker.invalid"], "").await.assert_refused("--broker");
 }
 

@@ -6,13 +6,16 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
+use futures::future::try_join_all;
 use futures::{StreamExt, stream};
-use queuewake_lab::{Adapter, Cluster, Pki, Port, Redis, ensure, eventually, unique};
+use k8s_openapi::api::batch::v1::Job;
+use queuewake_lab::{Adapter, Cluster, Pki, Port, RabbitMq, Redis, ensure, eventually, unique, within};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::apiserver::{AS_MASTER, external};
 use crate::apiserver_caller::Caller;
+use crate::jobs::fixture::{Batch, job};
 use crate::probe::{Outcome, finish, resource};
 use crate::stage::BINARY;
 
@@ -64,6 +67,9 @@ async fn a_manifest_passes_at_each_limit_and_is_refused_past_it() {
         probe_within(512, &manifest(limit)).await.assert_refused(NO_SIGNAL);
         probe_within(512, &manifest(limit + 1)).await.assert_refused(refusal);
     }
+    // Small mappings cost the most for each value.
+    let mappings = format!("{},", nested("a", 49, "1")).repeat(20_000);
+    probe_within(1024, &pod(&format!("[{mappings}]"))).await.assert_refused(NO_SIGNAL);
 }
 
 #[tokio::test]
@@ -139,6 +145,65 @@ async fn a_scan_past_its_bounds_stops_and_never_reads_zero() {
 }
 
 #[tokio::test]
+async fn running_sidekiq_jobs_past_their_bounds_keep_a_worker() {
+    let redis = Redis::start().await;
+    let input = signal_on(json!({"redis": {"url": redis.url()}}), json!({"sidekiq": {"queues": ["mail"]}}));
+    let add = r#"local job = '{"queue":"other","payload":"' .. string.rep(string.rep('x', 1024), ARGV[2]) .. '"}'
+        for id = 1, ARGV[1] do
+            redis.call('SADD', 'processes', id)
+            if ARGV[2] ~= '0' or id == 1 then redis.call('HSET', id .. ':work', 't', job) end
+        end"#;
+    for (processes, kibibytes, depth) in [(2000, 0, 0), (2001, 0, 1), (200_000, 0, 1), (200, 1025, 1), (1, 204_800, 1)]
+    {
+        redis.run(&["FLUSHALL"]).await;
+        redis.run(&["SADD", "queues", "mail"]).await;
+        redis.run(&["EVAL", add, "0", &processes.to_string(), &kibibytes.to_string()]).await;
+        // On a busy machine a read may run out of time, which fails it or raises its depth.
+        let signal = eventually("a read has time for the records", async || {
+            let outcome = probe_within(128, &input).await;
+            ensure!(outcome.code != Some(1), "{outcome:?}");
+            let signal = outcome.signals(0)[0].take();
+            ensure!(depth == 1 || !signal["warnings"].to_string().contains("ProcessesUnread"), "{signal}");
+            Ok(signal)
+        });
+        assert_eq!(signal.await["depth"], depth, "{processes} processes with {kibibytes} KiB each");
+    }
+}
+
+#[tokio::test]
+async fn a_stream_past_the_bounds_of_its_scan_is_still_counted() {
+    let redis = Redis::start().await;
+    let add = "for id = 1, ARGV[1] do redis.call('XADD', 'events', id .. '-0', 'body', string.rep('x', ARGV[2])) end";
+    let source = json!({"redisStream": {"key": "events", "group": "workers"}});
+    let input = signal_on(json!({"redis": {"url": redis.url()}}), source);
+    for (count, bytes) in [(1001, 1), (1002, 1), (200_000, 1), (3200, 64 << 10)] {
+        redis.run(&["DEL", "events"]).await;
+        redis.run(&["XGROUP", "CREATE", "events", "workers", "0", "MKSTREAM"]).await;
+        redis.run(&["EVAL", add, "0", &count.to_string(), &bytes.to_string()]).await;
+        // This makes the group's lag null, so that the entries must be read.
+        redis.run(&["XDEL", "events", "500-0"]).await;
+        assert_eq!(read_in_full(&input, 96).await["depth"], count - 1, "{count} entries of {bytes} bytes");
+    }
+}
+
+#[tokio::test]
+async fn a_pattern_is_bounded_as_written_and_as_compiled() {
+    let broker = json!({"rabbitmq": {"managementUrl": RabbitMq::shared().await.management_url()}});
+    let read = async |pattern: String| {
+        probe_within(128, &signal_on(broker.clone(), json!({"rabbitmq": {"pattern": pattern}}))).await
+    };
+    let error = |outcome: Outcome| outcome.signals(1)[0]["error"].to_string();
+    eventually("the longest pattern is tried, and finds no queue", async || {
+        let error = error(read("x".repeat(1024)).await);
+        ensure!(error.contains("whenMissing"), "{error}");
+        Ok(())
+    })
+    .await;
+    read("x".repeat(1025)).await.assert_refused("at most 1024 characters");
+    assert!(error(read(r"((\w{1000}){1000}){1000}".into()).await).contains("too large once compiled"));
+}
+
+#[tokio::test]
 async fn the_age_of_a_large_item_takes_little_memory_whatever_its_shape() {
     let (redis, key) = (Redis::shared().await, unique("large"));
     let rows = vec![nested(r#""""#, 4, "0").replace(' ', ""); MIB / 23].join(",");
@@ -181,12 +246,35 @@ async fn a_management_reply_takes_bounded_memory_whatever_its_shape() {
     }
 }
 
+async fn capped_adapter(cluster: &Cluster) -> Adapter {
+    let adapter = Adapter::start_capped(cluster, BINARY, 256 * MIB).await;
+    let data = adapter.process().memory().unwrap().data;
+    assert!(data * 1024 < 256 * MIB as u64, "it reserved {data} KiB in spite of its cap");
+    adapter
+}
+
+#[tokio::test]
+async fn a_job_waker_decides_on_5000_jobs_and_on_no_more() {
+    let cluster = Cluster::start().await;
+    let (_adapter, batch) = (capped_adapter(&cluster).await, Batch::on(&cluster).await);
+    let jobs = batch.api::<Job>();
+    let create = async |index: usize| {
+        let mut job = job(&format!("job-{index}"));
+        // The Job controller then has nothing to write.
+        job["spec"]["managedBy"] = json!("example.com/queue");
+        jobs.create(&Default::default(), &serde_json::from_value(job).unwrap()).await.unwrap();
+    };
+    stream::iter(0..5000).for_each_concurrent(4, create).await;
+    batch.waker(json!({})).await;
+    batch.await_waker("it has seen them all", |status| status["foreign"] == 5000).await;
+    create(5000).await;
+    assert!(batch.await_reason("Ready", "TooManyJobs").await.contains("more than 5000 jobs"));
+}
+
 #[tokio::test]
 async fn requests_at_and_past_each_limit_leave_the_adapter_serving() {
     let cluster = Cluster::start().await;
-    let adapter = Adapter::start(&cluster, BINARY).await;
-    let cap = ["--pid".into(), adapter.process().id().to_string(), format!("--data={}", 256 * MIB)];
-    assert!(Command::new("prlimit").args(cap).status().await.unwrap().success());
+    let adapter = capped_adapter(&cluster).await;
     let namespace = cluster.namespace("limits").await;
     let aggregator = cluster.pki().request_header.client(Pki::FRONT_PROXY, None);
     let caller = Caller::connect(&cluster, &adapter, Some(&aggregator)).await;
@@ -202,5 +290,16 @@ async fn requests_at_and_past_each_limit_leave_the_adapter_serving() {
     let groups = |count| [AS_MASTER, &vec![("x-remote-group", group.as_str()); count]].concat();
     assert_eq!(caller.code("/apis", &groups(120)).await, 200);
     assert_eq!(caller.code("/apis", &groups(128)).await, 431);
+
+    // A silent connection is closed after 10 s, so on a busy machine the first may be gone before the last is open.
+    eventually("the 513th connection ends the oldest", async || {
+        let _open = try_join_all((0..512).map(|_| tokio::net::TcpStream::connect(adapter.secure_address()))).await?;
+        let gave_way = async || {
+            ensure!(adapter.logs().contains("512 are open"), "{}", adapter.logs());
+            Ok(())
+        };
+        within(Duration::from_secs(10), "the log says so", gave_way).await
+    })
+    .await;
     assert_eq!(caller.code("/apis", AS_MASTER).await, 200);
 }

@@ -19,6 +19,7 @@ mod import;
 mod init;
 mod install;
 mod jobs;
+mod layers;
 mod limits;
 mod plugin;
 mod polite;

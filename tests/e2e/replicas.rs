@@ -34,30 +34,40 @@ async fn a_wake_is_recorded_and_counted_once_whenever_the_leader_goes() {
     eventually_eq("the canary runs", "Running", async || canary().await["phase"].take()).await;
     let started_at = canary().await["startedAt"].take();
 
-    queue.push("job", 1).await;
-    assert_eq!(stage.await_wake("orders", 0).await["outcome"], "Completed");
+    let first_wake = stage.wake_with_a_job("orders", &queue, 0).await;
+    assert_eq!(first_wake["outcome"], "Completed");
     stage.await_asleep("orders").await;
     assert_eq!((wakes_counted(&first).await, wakes_counted(&second).await), (1.0, 0.0));
     assert_eq!((events(&stage, "Woke").await, second.leads().await), (1, false));
 
-    // With no controller there is no pod, so the leader dies in the middle of the wake.
+    // With no controller there is no pod, so the leader dies in the middle of the wake. That must be its own.
     cluster.controller_manager().pause();
+    second.process().pause();
     queue.push("job", 1).await;
     let open = stage.await_status("orders", "the wake is open", |status| status["wakes"][1].is_object()).await;
-    first.kill().await;
-    cluster.controller_manager().resume();
-    let finished = stage.await_wake("orders", 1).await;
+    second.process().resume();
+    let handover = async {
+        first.kill().await;
+        cluster.controller_manager().resume();
+        stage.await_wake("orders", 1).await
+    };
+    let finished = stage.lingering("orders", handover).await;
     assert_eq!((&finished["outcome"], &finished["raisedAt"]), (&json!("Completed"), &open["wakes"][1]["raisedAt"]));
     first.restart().await;
     stage.await_asleep("orders").await;
     assert_eq!((wakes_counted(&first).await, wakes_counted(&second).await), (0.0, 1.0));
 
     // The HPA's window keeps it from waking the worker, so this is the follower's doing.
-    second.kill().await;
-    queue.push("job", 1).await;
-    let woken = stage.await_wake("orders", 2).await;
+    let leaderless = async {
+        second.kill().await;
+        queue.push("job", 1).await;
+        stage.await_wake("orders", 2).await
+    };
+    let woken = stage.lingering("orders", leaderless).await;
     assert_eq!((&woken["outcome"], &woken["trigger"]), (&json!("Completed"), &json!("Direct")));
-    eventually_eq("the canary has all three", 3, async || {
+    // Behind a slow API server the follower may have made the first wake, which a canary then does not judge.
+    let judged = if first_wake["trigger"] == "Direct" { 3 } else { 2 };
+    eventually_eq("the canary has each wake", judged, async || {
         canary().await["evidence"]["run"]["wakes"].as_array().map_or(0, Vec::len)
     })
     .await;

@@ -66,7 +66,7 @@ async fn a_real_run_is_reported_in_every_format() {
     stage.signal("orders", &queue, json!({})).await;
     stage.sleeper("orders", queue.worker("orders"), false).await;
     for (name, wakes) in [("orders", 1), ("strict", 50)] {
-        let spec = json!({"hpa": "orders", "slo": "10m", "duration": "20s", "minWakes": wakes, "maxBlindPercent": 100});
+        let spec = json!({"hpa": "orders", "slo": "10m", "duration": "1m", "minWakes": wakes, "maxBlindPercent": 100});
         stage.apply(resource("CanaryPolicy", name, spec)).await;
     }
     let mut waiting = start("orders --wait");
@@ -77,7 +77,7 @@ async fn a_real_run_is_reported_in_every_format() {
         Ok(())
     })
     .await;
-    queue.push("job", 1).await;
+    stage.wake_with_a_job("orders", &queue, 0).await;
     waiting.end().await.assert(0, &["Passed: ", "ColdStart", "Idle time", "no cost is set", "Next step: Keep"]);
 
     start("orders -o markdown").end().await.assert(0, &["**Passed:**", "| Wakes | Pass | 1 | 1 or more |"]);

@@ -74,7 +74,7 @@ async fn kubectl_and_prometheus_show_the_reading_and_then_the_hold() {
 #[tokio::test]
 async fn a_late_or_rotated_secret_is_picked_up_and_shown_nowhere() {
     let (stage, redis) = (Stage::new("secret").await, Redis::start().await);
-    redis.run(&["ACL", "SETUSER", "reader", "on", ">first-p@:/#%", "~*", "+@all"]).await;
+    redis.run(&["ACL", "SETUSER", "reader", "on", ">OldSesame@:/#%", "~*", "+@all"]).await;
     redis.run(&["LPUSH", "orders", "job"]).await;
     let from = |key| json!({"secretKeyRef": {"name": "redis", "key": key}});
     let spec = json!({"redis": {"url": redis.url(), "usernameFrom": from("user"), "passwordFrom": from("password")}});
@@ -86,21 +86,23 @@ async fn a_late_or_rotated_secret_is_picked_up_and_shown_nowhere() {
         let data = json!({"user": "reader\n", "password": format!("{password}\n")});
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "redis"}, "stringData": data})
     };
-    stage.apply(secret("first-p@:/#%")).await;
+    stage.apply(secret("OldSesame@:/#%")).await;
     stage.await_depth("orders", 1).await;
 
-    redis.run(&["ACL", "SETUSER", "reader", "resetpass", ">second-password"]).await;
+    redis.run(&["ACL", "SETUSER", "reader", "resetpass", ">NewSesame"]).await;
     redis.run(&["CLIENT", "KILL", "USER", "reader"]).await;
     let refused =
         stage.await_status("orders", "login fails", |s| condition(s, "Ready")["reason"] == "LoginRefused").await;
     let refusal = stage.depth("orders").await.unwrap_err();
-    stage.apply(secret("second-password")).await;
+    stage.apply(secret("NewSesame")).await;
     stage.await_depth("orders", 1).await;
 
     let adapter = adapter().await;
     let shown =
         format!("{refused}{refusal}{:?}{}{}", stage.events("orders").await, adapter.logs(), adapter.metrics().await);
-    assert!(!shown.contains("first-p") && !shown.contains("second-password"));
+    // The log is that of all tests, and no object's name has a capital.
+    let leaks: Vec<_> = shown.lines().filter(|line| line.contains("Sesame")).collect();
+    assert_eq!(leaks, [""; 0]);
 }
 
 #[tokio::test]

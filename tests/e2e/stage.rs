@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 pub use queuewake_lab::resource;
-use queuewake_lab::{Adapter, Cluster, Hpa, MetricsApi, Namespace, Worker, ensure, eventually};
+use queuewake_lab::{Adapter, Cluster, Hpa, Kubectl, MetricsApi, Namespace, Worker, ensure, eventually};
 use serde_json::{Value, json};
 
 pub use crate::queue::{Kind, Queue};
@@ -91,6 +91,26 @@ impl<'a> Stage<'a> {
         self.hpa_syncs(name, 1).await;
     }
 
+    /// Gives the signal a long linger meanwhile. With none, the HPA could stop a worker after its job and before its pod
+    /// is reported Ready, and that wake would be an abandoned one.
+    pub async fn lingering<T>(&self, signal: &str, meanwhile: impl Future<Output = T>) -> T {
+        let object = format!("queuesignal/{signal}");
+        self.patch(&object, json!({"spec": {"linger": "1h"}})).await;
+        self.await_state(signal, "Fresh").await;
+        let value = meanwhile.await;
+        self.patch(&object, json!({"spec": {"linger": "0s"}})).await;
+        value
+    }
+
+    /// Wakes the signal's worker with one job, and returns the record of that wake, which is its nth.
+    pub async fn wake_with_a_job(&self, signal: &str, queue: &Queue, nth: usize) -> Value {
+        let wake = async {
+            queue.push("job", 1).await;
+            self.await_wake(signal, nth).await
+        };
+        self.lingering(signal, wake).await
+    }
+
     /// Waits for the end of the signal's nth wake, and returns its record.
     pub async fn await_wake(&self, signal: &str, nth: usize) -> Value {
         let ended = |status: &Value| status["wakes"][nth]["outcome"].as_str().is_some_and(|it| it != "InProgress");
@@ -107,11 +127,11 @@ impl<'a> Stage<'a> {
     /// Runs commands as a user would paste them, with `kubectl` set to this namespace.
     pub async fn shell(&self, script: &str) {
         let mut shell = tokio::process::Command::new("bash");
-        let kubectl = r#"kubectl() { "$KUBECTL" --cache-dir "$HOME" -n "$NAMESPACE" "$@"; }"#;
+        let kubectl = r#"kubectl() { "$KUBECTL" "$PATIENT" --cache-dir "$HOME" -n "$NAMESPACE" "$@"; }"#;
         let home = queuewake_lab::scratch("home");
         shell.args(["-ec", &format!("{kubectl}\n{script}")]).env("HOME", home.path());
         shell.env("KUBECTL", queuewake_lab::server("kubectl")).env("KUBECONFIG", self.cluster.kubeconfig());
-        let output = shell.env("NAMESPACE", self.name()).output().await.unwrap();
+        let output = shell.env("PATIENT", Kubectl::PATIENT).env("NAMESPACE", self.name()).output().await.unwrap();
         assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
     }
 

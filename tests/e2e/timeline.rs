@@ -3,9 +3,17 @@
 use std::time::{Duration, Instant};
 
 use queuewake_lab::{PULL_DELAY, Worker};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::stage::{Kind, Queue, Stage, adapter, cases};
+
+/// A pod's first steps have no time if a list shows it before the watch does, as may happen on a slow API server.
+pub fn assert_in_order(wake: &Value, steps: &[&str]) {
+    let time = |step: &&str| wake["timeline"][step].as_f64();
+    let mut untimed = steps.iter().filter(|step| time(step).is_none());
+    assert!(untimed.all(|step| ["podCreated", "scheduled"].contains(step)), "{wake}");
+    assert!(steps.iter().filter_map(time).is_sorted(), "{wake}");
+}
 
 cases!(a_known_start_delay_is_measured_as_that_delay: redis(Kind::RedisStream), rabbitmq(Kind::Classic));
 async fn a_known_start_delay_is_measured_as_that_delay(kind: Kind) {
@@ -33,8 +41,7 @@ async fn a_known_start_delay_is_measured_as_that_delay(kind: Kind) {
     assert!(pull >= 1.0 && since_message("initialized") >= 1.0 + 2.0, "{wake}");
     assert!(since_message("ready") >= pull + 2.0 + 4.0 && since_message("firstWork") >= pull + 2.0 + 4.0, "{wake}");
     assert!(figure("coldStartSeconds") == step("ready") && step("ready").max(step("firstWork")) <= elapsed, "{wake}");
-    let steps = ["workSeen", "podCreated", "scheduled", "initialized", "started", "ready"];
-    assert!(steps.map(|step| wake["timeline"][step].as_f64().unwrap()).is_sorted(), "{wake}");
+    assert_in_order(&wake, &["workSeen", "podCreated", "scheduled", "initialized", "started", "ready"]);
     assert!(wake["timeline"]["gatesRemoved"].is_null(), "{wake}");
     assert_eq!(wake["outcome"], "Completed");
     assert_eq!(stage.await_event("orders", "Woke").await, wake["summary"]);

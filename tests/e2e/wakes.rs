@@ -1,7 +1,7 @@
 //! The direct wake: when it happens, and when it must not.
 
 use futures::future::join_all;
-use queuewake_lab::{Adapter, Cluster, Hpa, MetricsApi, Redis, Worker, eventually_eq, unique};
+use queuewake_lab::{Adapter, Cluster, Hpa, MetricsApi, Redis, Worker, ensure, eventually, eventually_eq, unique};
 use serde_json::{Value, json};
 
 use crate::stage::{BINARY, Kind, Queue, Stage, adapter, cases, resource};
@@ -79,17 +79,34 @@ spec:
 
     stage.signal("orders", &queue, json!({"wake": "Always"})).await;
     queue.push("job", 1).await;
-    for target in [crew, set] {
+    let never_waking = |target: &Value| {
         let name = target["metadata"]["name"].as_str().unwrap();
         let mut hpa = Hpa::new(name).metric(MetricsApi::External, "orders", "queue_depth", 1).manifest();
         hpa["spec"]["scaleTargetRef"] =
             json!({"apiVersion": target["apiVersion"], "kind": target["kind"], "name": name});
-        // This HPA would never wake it.
         hpa["spec"]["minReplicas"] = json!(1);
-        stage.apply(hpa).await;
+        hpa
+    };
+    for target in [crew, set] {
+        stage.apply(never_waking(&target)).await;
     }
     stage.await_replicas("set", 1).await;
     stage.kubectl(&["wait", "crews.example.com/crew", "--for=jsonpath={.spec.size}=1", "--timeout=3m"]).await.ok();
+
+    // An upgrade of its CRD ends the version through which it was woken.
+    let rename = r#"[{"op": "copy", "from": "/spec/versions/0", "path": "/spec/versions/-"},
+        {"op": "replace", "path": "/spec/versions/1/name", "value": "v2"},
+        {"op": "replace", "path": "/spec/versions/0/served", "value": false},
+        {"op": "replace", "path": "/spec/versions/0/storage", "value": false}]"#;
+    stage.kubectl(&["patch", "crd/crews.example.com", "--type=json", "-p", rename]).await.ok();
+    let path = |version| format!("/apis/example.com/{version}/namespaces/{}/crews/next", stage.name());
+    let next =
+        json!({"apiVersion": "example.com/v2", "kind": "Crew", "metadata": {"name": "next"}, "spec": {"size": 0}});
+    queuewake_lab::eventually("v2 is served", async || stage.try_apply(&next).await).await;
+    eventually_eq("v1 is not", true, async || stage.cluster.get(&path("v1")).await.is_err()).await;
+    stage.apply(never_waking(&next)).await;
+    let size = async || stage.cluster.get(&path("v2")).await.unwrap()["spec"]["size"].take();
+    eventually_eq("it is woken through v2", json!(1), size).await;
 }
 
 /// Runs the command at the end of the condition's message, after checking the Event and the metric beside it.
@@ -191,8 +208,13 @@ async fn a_hundred_rounds_of_sleep_and_wake_write_the_replicas_twice_each() {
         stage.assert_stays("orders", 0).await;
         assert_eq!(writes().await - before, 2 * ROUNDS);
         let labels = [("namespace", stage.name()), ("hpa", "orders")];
-        eventually_eq("each wake is counted once", Some(ROUNDS as f64), async || {
-            adapter().await.metric("queuewake_wake_latency_seconds_count", &labels).await
+        // A sleep that the HPA both begins and ends may pass unseen.
+        let least = if only_direct { ROUNDS } else { 1 };
+        let expected = least as f64..=ROUNDS as f64;
+        eventually("each wake is counted once", async || {
+            let counted = adapter().await.metric("queuewake_wake_latency_seconds_count", &labels).await;
+            ensure!(counted.is_some_and(|counted| expected.contains(&counted)), "{counted:?}");
+            Ok(())
         })
         .await;
     }))

@@ -90,6 +90,11 @@ pub trait Broker: Send + Sync + 'static {
         Box::pin(futures::stream::pending())
     }
 
+    /// Whether a part of a large batch costs the broker as much as all of it.
+    fn reads_in_bulk(&self) -> bool {
+        false
+    }
+
     /// Drops whatever is kept for a source that will not be read again.
     fn forget(&self, id: SourceId);
 }

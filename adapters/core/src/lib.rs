@@ -12,6 +12,7 @@ mod reading;
 mod sample;
 mod settings;
 mod tls;
+mod typed;
 
 pub use backoff::Backoff;
 pub use broker::{Answer, Broker, Hint, Query, READ_DEADLINE, SourceId, Urgency};
@@ -20,7 +21,8 @@ pub use history::History;
 pub use reading::{Age, AgeKind, QueueReading, Reading};
 pub use sample::{Counter, Presence, QueueSample, Sample, Warning};
 pub use settings::{Login, SettingsError};
-pub use tls::{Tls, tls_failure, tls_provider, trusting_nobody};
+pub use tls::{Tls, system_roots, tls_failure, tls_provider, trusting_nobody};
+pub use typed::{percent_decoded, unquoted};
 
 /// The most queues or keys that one signal may name.
 pub const MAX_QUEUES: usize = 256;

@@ -51,6 +51,11 @@ impl QueueSample {
     pub fn waiting(&self) -> u64 {
         if self.paused { 0 } else { self.ready.saturating_add(self.overdue) }
     }
+
+    /// Whether it makes a reading's depth more than 0.
+    pub fn has_work(&self) -> bool {
+        self.in_flight > Some(0) || (!self.paused && (self.ready > 0 || self.due > 0 || self.lower_bound))
+    }
 }
 
 /// Whether a broker has a queue.

@@ -28,6 +28,11 @@ pub fn tls_provider() -> Arc<CryptoProvider> {
     PROVIDER.clone()
 }
 
+/// The system's root certificates, loaded once. There may be none.
+pub fn system_roots() -> Arc<RootCertStore> {
+    SYSTEM_ROOTS.clone()
+}
+
 /// A client that accepts no server, and so needs none of the system's roots.
 pub fn trusting_nobody() -> Result<ClientConfig, rustls::Error> {
     let builder = ClientConfig::builder_with_provider(tls_provider()).with_safe_default_protocol_versions()?;

@@ -85,12 +85,8 @@ async fn measure(node: &lab::RabbitMq, vhost: &Vhost<'_>, broker: &RabbitMq, urg
 }
 
 async fn cpu_percent(node: &lab::RabbitMq) -> f64 {
-    // User and system time, in hundredths of a second.
-    let ticks = || -> f64 {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", node.process().id())).unwrap();
-        stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2).map(|it| it.parse::<f64>().unwrap()).sum()
-    };
-    let (before, began) = (ticks(), Instant::now());
+    let used = || node.process().cpu_time().unwrap();
+    let (before, began) = (used(), Instant::now());
     sleep(WINDOW).await;
-    (ticks() - before) / began.elapsed().as_secs_f64()
+    100.0 * (used() - before).div_duration_f64(began.elapsed())
 }

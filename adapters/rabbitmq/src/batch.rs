@@ -44,6 +44,13 @@ impl<'a> Batch<'a> {
         totals.as_ref().map_err(ReadError::clone)?.declared(self.deadline).await
     }
 
+    /// Waits for what the reads of many queues have in common.
+    pub async fn prepare(self: Arc<Self>) {
+        if let Some(Ok(totals)) = &self.totals {
+            totals.await_list(self.deadline).await;
+        }
+    }
+
     pub async fn read(self: Arc<Self>, queue: Arc<Queue>) -> Result<Observation, ReadError> {
         let observation = match (&self.totals, &self.declares) {
             // AMQP never stands in for a management API that fails: it would miss the work in flight.
@@ -90,7 +97,7 @@ fn amqp_failed(error: &ReadError) -> Warning {
 
 /// While AMQP fails, late totals can show that there is work, but not that there is none.
 pub(crate) fn unless_zero_is_in_doubt(sample: Sample) -> Result<Sample, ReadError> {
-    let empty = sample.queues.iter().all(|queue| queue.ready == 0 && queue.in_flight.unwrap_or(0) == 0);
+    let empty = sample.queues.iter().all(|queue| !queue.has_work());
     match sample.warnings.iter().find(|warning| empty && warning.reason == AMQP_FAILED) {
         Some(Warning { message, .. }) => {
             Err(ReadError::new(ErrorKind::Unavailable, format!("a count of 0 cannot be confirmed, since {message}")))

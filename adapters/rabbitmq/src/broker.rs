@@ -10,6 +10,7 @@ use futures::stream::{self, BoxStream, FuturesUnordered};
 use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use queuewake_core::{Answer, Broker, Hint, Query, ReadError, Sample, SourceId};
+use tokio::task::unconstrained;
 use tokio::time::Instant as Deadline;
 
 use crate::amqp::Amqp;
@@ -68,7 +69,8 @@ impl RabbitMq {
                 reads.entry(queue.name.as_str()).or_insert_with(start).clone()
             }));
             let (query, queues) = (query.clone(), Arc::clone(queues));
-            answers.push(parts.map(move |parts| match &query.source.pattern {
+            // Out of budget, tokio would have thousands of ready reads polled in vain for each few that it lets finish.
+            answers.push(unconstrained(parts).map(move |parts| match &query.source.pattern {
                 None => self.answer(&query, &queues, combine(parts)),
                 Some(text) => {
                     let (parts, stream) = pattern::set_streams_aside(&queues, parts);
@@ -77,7 +79,7 @@ impl RabbitMq {
                 }
             }));
         }
-        answers.boxed()
+        batch.prepare().map(|()| answers).flatten_stream().boxed()
     }
 
     /// Lists the vhost's names once, and then reads what each pattern matches.
@@ -148,6 +150,10 @@ impl Broker for RabbitMq {
 
     fn hints(&self) -> BoxStream<'_, Hint> {
         Glancer::hints(self.wake_poll, self.management.as_ref(), self.amqp.as_ref(), &self.registry)
+    }
+
+    fn reads_in_bulk(&self) -> bool {
+        self.management.is_some()
     }
 
     fn forget(&self, id: SourceId) {

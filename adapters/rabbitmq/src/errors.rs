@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use queuewake_core::{ErrorKind, READ_DEADLINE, ReadError, SettingsError, tls_failure};
+use queuewake_core::{ErrorKind, READ_DEADLINE, ReadError, tls_failure};
 
 use crate::settings::{Address, Credentials};
 
@@ -57,10 +57,6 @@ impl Peer {
         let fix = format!("check usernameFrom and passwordFrom, or the login in {}", self.field);
         ReadError::new(ErrorKind::Login, format!("{self} refused {cause}; {fix}"))
     }
-}
-
-pub(crate) fn unusable(error: SettingsError) -> ReadError {
-    ReadError::new(ErrorKind::Settings, error.to_string())
 }
 
 pub(crate) fn no_vhost_access(vhost: &str) -> ReadError {

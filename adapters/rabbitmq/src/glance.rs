@@ -18,7 +18,7 @@ use queuewake_core::{Backoff, Hint, READ_DEADLINE, ReadError, SourceId};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 pub(crate) use self::plan::stretch_warning;
-use self::plan::{Plan, Read, Ways};
+use self::plan::{Plan, Read, USELESS, Ways};
 pub(crate) use self::sight::{Glimpse, Sight};
 use crate::amqp::Amqp;
 use crate::management::Management;
@@ -188,6 +188,8 @@ impl<'a> Glancer<'a> {
         // A long round queues for its channels.
         let deadline = now + READ_DEADLINE.max(plan.interval);
         let start = |outcome: BoxFuture<'a, Outcome>| self.running.push(outcome.map(move |it| (now, it)).boxed());
+        // A list this costly is not worth making while the polls make one more often.
+        let polls_list = plan.interval > USELESS && self.management.is_some_and(|api| api.listed_within(plan.interval));
         for (watch, read) in self.watches.values_mut().zip(&plan.reads) {
             let queue = Arc::clone(&watch.queue);
             match (read, self.amqp, self.management) {
@@ -199,7 +201,7 @@ impl<'a> Glancer<'a> {
                     let counts = timeout_at(deadline, api.glance(&queue.name)).await.ok().flatten();
                     Outcome::Single(queue, counts)
                 })),
-                (Some(Read::List), _, Some(api)) if self.list.begin() => start(Box::pin(async move {
+                (Some(Read::List), _, Some(api)) if !polls_list && self.list.begin() => start(Box::pin(async move {
                     Outcome::Listed(timeout_at(deadline, api.glance_at_all()).await.ok().flatten())
                 })),
                 _ => {}

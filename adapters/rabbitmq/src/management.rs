@@ -8,6 +8,7 @@ mod statistics;
 mod totals;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use queuewake_core::ReadError;
 
@@ -40,9 +41,14 @@ impl Management {
     /// Starts a read of distinct queues, unless the last one failed too recently.
     pub fn begin<'q>(&self, queues: impl ExactSizeIterator<Item = &'q Arc<Queue>>) -> Result<Totals<'_>, ReadError> {
         let visit = self.client.visit()?;
-        let many = queues.len() > MOST_SINGLE_READS;
+        let count = queues.len();
         self.refresher.refresh(&visit, queues);
-        Ok(Totals::new(visit, &self.cluster_size, many))
+        Ok(Totals::new(visit, &self.cluster_size, count))
+    }
+
+    /// Whether a read has listed the whole vhost this recently.
+    pub fn listed_within(&self, time: Duration) -> bool {
+        self.client.last_list().is_some_and(|list| list.at.elapsed() < time)
     }
 }
 

@@ -86,6 +86,10 @@ pub(crate) struct Memory {
     stillness: Option<Stillness>,
     statistics: Option<Statistics>,
     without_statistics_since: Option<Instant>,
+    /// When a read last showed messages, if that was within [`STATISTICS_LIFE`] of the latest read.
+    had_messages_at: Option<Instant>,
+    /// What the last statistics said, which outlives them.
+    had_consumers: bool,
     pub statistics_due: Due,
 }
 
@@ -94,7 +98,8 @@ pub(crate) struct Memory {
 pub(crate) enum Due {
     #[default]
     Now,
-    Fetching,
+    /// A fetch that began then is under way.
+    Fetching(Instant),
     At(Instant),
 }
 
@@ -148,12 +153,18 @@ impl Memory {
                 queue.count_lag = if live.is_some() { Duration::ZERO } else { QUORUM_LAG };
             }
         }
+        let recent = self.had_messages_at.filter(|&at| now.saturating_duration_since(at) <= STATISTICS_LIFE);
+        self.had_messages_at = queue.has_work().then_some(now).or(recent);
         let warnings = (self.lacks_statistics(now) && live.is_none()).then(no_statistics).into_iter().collect();
         Observation { queue, warnings }
     }
 
     fn lacks_statistics(&mut self, now: Instant) -> bool {
-        self.without_statistics_since = self.statistics.is_none().then(|| self.without_statistics_since.unwrap_or(now));
+        let lacking = self.statistics.is_none_or(|statistics| match self.statistics_due {
+            Due::Fetching(began) => statistics.asked < began && now.saturating_duration_since(began) > STATISTICS_LIFE,
+            Due::Now | Due::At(_) => false,
+        });
+        self.without_statistics_since = lacking.then(|| self.without_statistics_since.unwrap_or(now));
         self.without_statistics_since.is_some_and(|since| now.saturating_duration_since(since) > STATISTICS_GRACE)
     }
 
@@ -200,12 +211,24 @@ impl Memory {
         if self.statistics.is_some_and(|before| before.taken != statistics.taken) || statistics.consumers > 0 {
             self.stillness = None;
         }
+        self.had_consumers = statistics.consumers > 0;
         self.statistics = Some(statistics);
     }
 
-    /// A fetch has ended, with or without statistics for this queue.
+    /// Whether statistics would say anything: of the age of its messages, or of traffic that no count shows.
+    pub fn is_in_use(&self) -> bool {
+        self.had_messages_at.is_some() || self.had_consumers
+    }
+
+    /// None are asked for, so none are missed.
+    pub fn go_without_statistics(&mut self) {
+        (self.statistics, self.without_statistics_since) = (None, None);
+    }
+
+    /// A fetch has ended, with or without statistics for this queue. However long it took, what it brought is kept.
     pub fn end_fetch(&mut self, now: Instant, next: Instant) {
-        self.statistics.take_if(|statistics| now.saturating_duration_since(statistics.asked) > STATISTICS_LIFE);
+        let brought = |it: &Statistics| matches!(self.statistics_due, Due::Fetching(began) if it.asked >= began);
+        self.statistics.take_if(|it| !brought(it) && now.saturating_duration_since(it.asked) > STATISTICS_LIFE);
         self.statistics_due = Due::At(next);
     }
 
@@ -231,8 +254,9 @@ fn empty_unconfirmed() -> Warning {
 }
 
 fn no_statistics() -> Warning {
-    let message = "the management API gives counts but no statistics, so the age of waiting messages reads 0; scale on \
-                   queue_depth, or set management_agent.disable_metrics_collector and management.disable_stats to false";
+    let message = "the management API gives counts but no statistics in time, so the age of waiting messages reads 0 or \
+                   is unreliable; scale on queue_depth, set management_agent.disable_metrics_collector and \
+                   management.disable_stats to false, or split a vhost with thousands of busy queues";
     Warning::new("NoStatistics", message)
 }
 

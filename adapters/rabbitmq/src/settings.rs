@@ -111,6 +111,15 @@ impl Settings {
         amqp.chain(self.management.iter().map(|api| &api.address)).map(|address| address.host.clone()).collect()
     }
 
+    /// Whether both lead to the same vhost in the same ways, whatever their logins and TLS.
+    pub fn has_same_place(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|settings| {
+            let amqp = settings.amqp.as_ref().map(|amqp| (&amqp.address, &amqp.vhost));
+            (amqp, settings.management.as_ref().map(|api| (&api.address, &api.prefix, &api.vhost)))
+        });
+        ours == theirs
+    }
+
     /// Whether the management URL has a path before `/api`.
     pub fn has_management_prefix(&self) -> bool {
         self.management.as_ref().is_some_and(|api| !api.prefix.is_empty())
@@ -145,6 +154,10 @@ impl Settings {
         let http = management_url.map(|url| Parts::split(MANAGEMENT_URL, url.expose_secret())).transpose()?;
         amqp.as_ref().map(check_amqp).transpose()?;
         http.as_ref().map(check_http).transpose()?;
+        if vhost.is_none() && amqp.is_none() && http.as_ref().is_some_and(shows_another_vhost) {
+            let problem = "is the address of a page of a vhost other than \"/\"; name the vhost to read in vhost";
+            return Err(SettingsError::new(MANAGEMENT_URL, problem));
+        }
         let vhost = choose_vhost(vhost, amqp.as_ref())?;
 
         let amqp_settings = |own: &Parts| {
@@ -229,6 +242,12 @@ fn check_http(url: &Parts) -> Result<(), SettingsError> {
         _ => return Ok(()),
     };
     Err(SettingsError::new(MANAGEMENT_URL, problem))
+}
+
+/// The address of a queue's page is `#/queues/VHOST/QUEUE`. The default vhost could hold an empty queue of that name.
+fn shows_another_vhost(url: &Parts) -> bool {
+    let page = url.fragment.and_then(|page| page.strip_prefix("/queues/")?.split_once('/'));
+    page.is_some_and(|(vhost, _)| !vhost.is_empty() && !vhost.eq_ignore_ascii_case("%2F"))
 }
 
 fn choose_vhost(given: Option<&str>, url: Option<&Parts>) -> Result<String, SettingsError> {

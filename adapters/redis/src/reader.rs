@@ -16,7 +16,10 @@ use crate::payloads::{Cost, Missed, PATIENCE};
 use crate::scan::{Found, Need, Shape, Structure};
 use crate::topology::Route;
 use crate::watches::SourceState;
-use crate::{errors, reply};
+use crate::{errors, reply, time};
+
+/// If our forecast of the server's clock was off by more seconds than this, we count again.
+const CLOCK_TOLERANCE: f64 = 0.5;
 
 /// Fetches end this long before the read must, so that counts in hand are never lost to the deadline.
 const FETCH_MARGIN: Duration = Duration::from_millis(250);
@@ -91,6 +94,13 @@ impl Reader {
     /// The server's time in seconds since 1970. Before the first round it is a forecast.
     pub fn now(&self) -> f64 {
         self.batch.routing.servers.now()
+    }
+
+    /// The result says whether a round has since shown that [`now`](Self::now) was wrong at this call.
+    pub fn check_clock(&self) -> impl Fn() -> bool {
+        let offset = || self.now() - time::local();
+        let forecast = offset();
+        move || (offset() - forecast).abs() > CLOCK_TOLERANCE
     }
 
     /// Work is due if its time is no later than this.

@@ -85,6 +85,17 @@ impl Settings {
         addresses.iter().map(|address| address.host.to_string()).collect()
     }
 
+    /// Whether both lead to the same database, whatever their logins and TLS.
+    pub fn has_same_place(&self, other: &Self) -> bool {
+        let is_same_server = match (&self.topology, &other.topology) {
+            (Topology::Sentinel { master, addresses, .. }, Topology::Sentinel { master: m, addresses: a, .. }) => {
+                (master, addresses) == (m, a)
+            }
+            (ours, theirs) => ours == theirs,
+        };
+        is_same_server && self.server.database == other.server.database
+    }
+
     /// Replaces each host name for which `rename` gives another. Certificates are still checked for the old name.
     pub fn rename_hosts(&mut self, mut rename: impl FnMut(&str) -> Option<String>) {
         let (addresses, mut sentinels) = match &mut self.topology {

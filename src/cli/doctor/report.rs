@@ -21,6 +21,7 @@ pub enum Name {
     BrokerMissing,
     SecretUnreadable,
     BrokerUnreadable,
+    PatternNeedsManagement,
     SignalHeld,
     QueueNeverSeen,
     Pinned,

@@ -7,10 +7,10 @@ use super::environment::Environment;
 use super::fields::{Fields, Notes, shown};
 use super::settings::Settings;
 use super::{rabbitmq, redis};
+use crate::resources::API_VERSION;
 
 pub const ANY_WORK_WAKES: &str = "there is no activation threshold, so one message wakes the workload";
 
-const API_VERSION: &str = "queuewake.dev/v1alpha1";
 const REDIS: [&str; 6] =
     ["redis", "redis-cluster", "redis-sentinel", "redis-streams", "redis-cluster-streams", "redis-sentinel-streams"];
 

@@ -91,15 +91,19 @@ impl Broker {
         }
         let spec: QueueBrokerSpec = serde_json::from_value(json!({kind: fields}))
             .map_err(|_| anyhow!("the broker's flags do not fit together"))?;
+        // KEDA's URLs end in the vhost, as do the UI's. Another vhost could hold an empty queue of the same name.
+        let check_path = |may_be_vhost: bool| {
+            ensure!(
+                !(is_http && may_be_vhost) || args.vhost.is_some(),
+                "the path of an http --broker may be a vhost or a prefix of the API: name the vhost with --vhost \
+                 (RabbitMQ's default is /), and leave only a prefix in the URL"
+            );
+            Ok(())
+        };
+        check_path(url.contains("#/queues/"))?;
         let connection = spec.connection(&SecretValues::from([(secret.clone(), values)]));
         let connection = connection.context("--broker or a flag beside it cannot be used")?;
-        // KEDA's URLs end in the vhost, as do the UI's. Another vhost could hold an empty queue of the same name.
-        let has_path = matches!(&connection, Connection::RabbitMq(settings) if settings.has_management_prefix());
-        ensure!(
-            !(is_http && (has_path || url.contains("#/queues/"))) || args.vhost.is_some(),
-            "the path of an http --broker may be a vhost or a prefix of the API: name the vhost with --vhost \
-             (RabbitMQ's default is /), and leave only a prefix in the URL"
-        );
+        check_path(matches!(&connection, Connection::RabbitMq(settings) if settings.has_management_prefix()))?;
         Ok(Self { kind, fields, connection, secret, secret_keys })
     }
 

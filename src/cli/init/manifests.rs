@@ -6,8 +6,7 @@ use super::Scaling;
 use super::broker::Broker;
 use super::source::Source;
 use crate::cli::output::yaml_string as text;
-
-const OURS: &str = "queuewake.dev/v1alpha1";
+use crate::resources::API_VERSION;
 
 pub struct Plan<'a> {
     pub name: &'a str,
@@ -32,8 +31,8 @@ impl Plan<'_> {
 
     fn queue_broker(&self) -> String {
         let Broker { kind, fields, .. } = self.broker;
-        let mut yaml =
-            self.head(OURS, "QueueBroker") + &format!("  {kind}: # queuewake's pods must be able to reach it.\n");
+        let mut yaml = self.head(API_VERSION, "QueueBroker")
+            + &format!("  {kind}: # queuewake's pods must be able to reach it.\n");
         yaml += &block(fields, "    ");
         if self.broker.is_rabbitmq() && !self.broker.has_management() {
             yaml += "    # Add managementUrl: without it, a job that is being worked on does not count.\n";
@@ -43,7 +42,7 @@ impl Plan<'_> {
 
     fn queue_signal(&self) -> String {
         let Source { kind, fields } = self.source;
-        let mut yaml = self.head(OURS, "QueueSignal") + &format!("  broker: {}\n  source:\n", text(self.name));
+        let mut yaml = self.head(API_VERSION, "QueueSignal") + &format!("  broker: {}\n  source:\n", text(self.name));
         yaml += &format!("    {kind}: # Must cover every queue that the worker reads.\n{}", block(fields, "      "));
         yaml.extend(self.source.warning().map(|warning| format!("      # {warning}\n")));
         if self.broker.is_rabbitmq() {
@@ -81,7 +80,7 @@ impl Plan<'_> {
         let lines = if self.scaling.beside_keda {
             [
                 "    - type: Object\n      object:".into(),
-                format!("        describedObject: {{apiVersion: {OURS}, kind: QueueSignal, name: {name}}}"),
+                format!("        describedObject: {{apiVersion: {API_VERSION}, kind: QueueSignal, name: {name}}}"),
                 format!("        metric: {{name: {metric}}}"),
             ]
         } else {
@@ -100,7 +99,7 @@ impl Plan<'_> {
             format!("  slo: {} # The longest that a message may wait.", text(&self.scaling.slo)),
             "  onFailure: Report # KeepAwake would keep one worker up after a failed run.\n".into(),
         ];
-        self.head(OURS, "CanaryPolicy") + &lines.join("\n")
+        self.head(API_VERSION, "CanaryPolicy") + &lines.join("\n")
     }
 }
 

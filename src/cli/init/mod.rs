@@ -131,6 +131,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         yaml
     })?;
     broker.notes(namespace).iter().map(String::as_str).chain(source.warning()).for_each(output::note);
+    if source.fields.contains_key("pattern") && !broker.has_management() {
+        output::note(
+            "warning: AMQP cannot list queues for a pattern; give --management-url, or name each with --queue",
+        );
+    }
     Ok(ExitCode::SUCCESS)
 }
 

@@ -16,7 +16,9 @@ enum Script {
     Timer,
 }
 
-struct Scripted;
+struct Scripted {
+    in_bulk: bool,
+}
 
 impl Broker for Scripted {
     type Source = Script;
@@ -44,6 +46,10 @@ impl Broker for Scripted {
         stream::repeat(hint).then(|hint| tokio::time::sleep(Duration::from_millis(1)).map(move |()| hint)).boxed()
     }
 
+    fn reads_in_bulk(&self) -> bool {
+        self.in_bulk
+    }
+
     fn forget(&self, _: SourceId) {}
 }
 
@@ -57,8 +63,12 @@ impl Sink for &Mutex<Vec<Outcome>> {
     }
 }
 
-/// For each script, the errors among ten seconds of outcomes, and how many reads succeeded.
 async fn ten_seconds_of<const N: usize>(scripts: [Script; N]) -> [(Vec<ErrorKind>, usize); N] {
+    ten_seconds_on(Scripted { in_bulk: false }, scripts).await
+}
+
+/// For each script, the errors among ten seconds of outcomes, and how many reads succeeded.
+async fn ten_seconds_on<const N: usize>(broker: Scripted, scripts: [Script; N]) -> [(Vec<ErrorKind>, usize); N] {
     let urgency = Urgency::default();
     urgency.set(true);
     let query = |(id, script)| Query {
@@ -69,7 +79,7 @@ async fn ten_seconds_of<const N: usize>(scripts: [Script; N]) -> [(Vec<ErrorKind
     };
     let plan = Plan { interval: Duration::from_secs(1), queries: (0..).zip(scripts).map(query).collect() };
     let ((_sender, plan), outcomes) = (watch::channel(plan), Mutex::new(Vec::new()));
-    let _ = tokio::time::timeout(Duration::from_secs(10), poll(Scripted, plan, &outcomes)).await;
+    let _ = tokio::time::timeout(Duration::from_secs(10), poll(broker, plan, &outcomes)).await;
     let outcomes = outcomes.into_inner();
     std::array::from_fn(|index| {
         let results = outcomes.iter().filter(|outcome| outcome.id.0 == index as u64).map(|outcome| &outcome.result);
@@ -89,6 +99,16 @@ async fn a_source_that_hangs_times_out_and_delays_no_other() {
     let [hanging, other] = ten_seconds_of([Script::Hangs, Script::Answers]).await;
     assert_eq!(hanging, (vec![ErrorKind::Timeout], 0));
     assert!(other.0.is_empty() && other.1 >= 10, "{other:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crowd_of_slow_reads_puts_off_only_a_poll_in_bulk_and_not_for_longer_than_a_read() {
+    let script = |index| if index == 0 { Script::Answers } else { Script::Hangs };
+    let [(_, beside_1000), ..] = ten_seconds_on::<1001>(Scripted { in_bulk: true }, std::array::from_fn(script)).await;
+    let [(_, beside_1001), ..] = ten_seconds_on::<1002>(Scripted { in_bulk: true }, std::array::from_fn(script)).await;
+    assert!(beside_1000 >= 10 && (4..=6).contains(&beside_1001), "{beside_1000} and {beside_1001} reads");
+    let [(_, one_by_one), ..] = ten_seconds_of::<1002>(std::array::from_fn(script)).await;
+    assert!(one_by_one >= 10, "{one_by_one} reads");
 }
 
 #[tokio::test(start_paused = true)]

@@ -54,7 +54,10 @@ async fn installs_and_works(site: &Site, stage: &Stage<'_>, queue: &Queue) {
     busy.await_replicas("orders", 2).await;
 
     let life = async {
-        tokio::join!(scales_from_zero_and_back(site), explains_stuck_wakes(site), passes_a_canary(stage, queue));
+        let wakes = async {
+            tokio::join!(explains_stuck_wakes(site), passes_a_canary(stage, queue));
+        };
+        tokio::join!(scales_from_zero_and_back(site), site.with_no_follower(wakes));
         resumes_a_job(site).await;
         survives_its_leader(site, stage, queue).await;
         rotates_its_authority(site, stage, &first_bundle).await;
@@ -95,6 +98,8 @@ async fn explains_stuck_wakes(site: &Site) {
         let mut worker = Worker::idle(name).replicas(0).manifest();
         let mut hpa = Hpa::new(name).metric(MetricsApi::External, name, "queue_depth", 100).manifest();
         (worker["kind"], hpa["spec"]["scaleTargetRef"]["kind"]) = (json!(kind), json!(kind));
+        // The HPA might otherwise raise it before queuewake has seen it asleep, and that is no wake.
+        hpa["spec"]["behavior"]["scaleUp"]["stabilizationWindowSeconds"] = json!(3600);
         stage.apply(worker).await;
         stage.apply(hpa).await;
     }
@@ -132,10 +137,18 @@ async fn passes_a_canary(stage: &Stage<'_>, queue: &Queue) {
     stage.sleeper("orders", queue.worker("orders"), true).await;
     let policy = json!({"hpa": "orders", "slo": "10m", "duration": "45s", "minWakes": 1, "maxBlindPercent": 90});
     stage.apply(resource("CanaryPolicy", "orders", policy)).await;
-    let phase = async || stage.object("canarypolicies/orders").await["status"]["phase"].take();
-    wakes_directly(stage, queue, eventually_eq("the canary runs", "Running", phase)).await;
-    assert_eq!(stage.await_wake("orders", 0).await["trigger"], "Direct");
-    eventually_eq("the canary has passed", "Passed", phase).await;
+    await_canary(stage, "Running").await;
+    assert_eq!(stage.wake_with_a_job("orders", queue, 0).await["trigger"], "Direct");
+    await_canary(stage, "Passed").await;
+}
+
+async fn await_canary(stage: &Stage<'_>, phase: &str) {
+    eventually(&format!("the canary is {phase}"), async || {
+        let status = stage.object("canarypolicies/orders").await["status"].take();
+        ensure!(status["phase"] == phase, "{}: {}", status["phase"], status["message"]);
+        Ok(())
+    })
+    .await;
 }
 
 /// The work arrives while the dead leader still holds the Lease.

@@ -47,13 +47,17 @@ impl Site {
 
     /// Waits until there are two ready pods of the current version, and no others.
     pub async fn await_rollout(&self) {
+        self.await_pods(2).await;
+    }
+
+    async fn await_pods(&self, count: usize) {
         eventually("queuewake has rolled out", async || {
             let path = format!("/apis/apps/v1/namespaces/{}/deployments/queuewake", self.namespace);
             let (deployment, pods) = (self.cluster.get(&path).await?, self.pods().await);
             let status = &deployment["status"];
             let current = status["observedGeneration"] == deployment["metadata"]["generation"];
             let states = json!(Vec::from_iter(pods.iter().map(|pod| &pod.status)));
-            let ready = status["updatedReplicas"] == 2 && status["readyReplicas"] == 2 && pods.len() == 2;
+            let ready = status["updatedReplicas"] == count && status["readyReplicas"] == count && pods.len() == count;
             ensure!(current && ready, "{status} {states}");
             Ok(())
         })
@@ -94,6 +98,16 @@ impl Site {
             self.pods().await.into_iter().find(|pod| holder.starts_with(&pod.name_any())).context(holder)
         })
         .await
+    }
+
+    /// Behind a slow API server a follower may win a wake, which the leader then takes for someone else's.
+    pub async fn with_no_follower(&self, meanwhile: impl Future<Output = ()>) {
+        self.kubectl(&["scale", "deployment/queuewake", "--replicas=1"]).await;
+        self.await_pods(1).await;
+        self.leader().await;
+        meanwhile.await;
+        self.kubectl(&["scale", "deployment/queuewake", "--replicas=2"]).await;
+        self.await_rollout().await;
     }
 
     pub async fn api_service(&self, name: &str) -> Option<APIService> {

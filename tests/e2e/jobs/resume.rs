@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::fixture::{Batch, entry, job, tier};
 use crate::stage::{adapter, condition};
+use crate::timeline::assert_in_order;
 
 #[tokio::test]
 async fn a_backlog_resumes_jobs_by_priority_and_then_age_up_to_the_limit() {
@@ -21,6 +22,8 @@ async fn a_backlog_resumes_jobs_by_priority_and_then_age_up_to_the_limit() {
     let (mut urgent, done) = (job("urgent"), folder.path().join("done"));
     let pod = &mut urgent["spec"]["template"]["spec"];
     pod["priorityClassName"] = json!(batch.name());
+    // Pods are watched only from the JobWaker's first turn, and one that is Ready by then is not timed.
+    pod["schedulingGates"] = json!([{"name": "example.com/wait"}]);
     pod["containers"][0]["command"] = json!(["sh", "-c", r#"until [ -e "$0" ]; do sleep 0.2; done"#, done]);
     batch.apply(job("new")).await;
     batch.apply(urgent).await;
@@ -63,12 +66,14 @@ async fn a_backlog_resumes_jobs_by_priority_and_then_age_up_to_the_limit() {
 }
 
 async fn has_a_timeline(batch: &Batch<'_>, job: &str) {
+    batch.await_reason("WakeStuck", "SchedulingGated").await;
+    let pod = format!("pod/{}", batch.pods(job).await[0].metadata.name.as_ref().unwrap());
+    batch.patch(&pod, json!({"spec": {"schedulingGates": []}})).await;
     batch.await_waker("the pod is ready", |status| status["wakes"][0]["timeline"]["ready"].is_number()).await;
     let _in_flight = batch.queue.take().await;
     let status = batch.await_waker("the wake is complete", |status| status["wakes"][0]["outcome"] == "Completed").await;
     let wake = &status["wakes"][0];
-    let steps = ["workSeen", "podCreated", "scheduled", "started", "ready", "firstWork"];
-    assert!(steps.map(|step| wake["timeline"][step].as_f64().expect(step)).is_sorted(), "{wake}");
+    assert_in_order(wake, &["workSeen", "podCreated", "gatesRemoved", "scheduled", "started", "ready", "firstWork"]);
     assert_eq!(wake["job"], job);
     batch.await_told("render", "Woke", 1).await;
     let labels = [("namespace", batch.name()), ("hpa", "jobwaker/render")];

@@ -28,6 +28,7 @@ mod redis_tls;
 mod resource;
 mod runtime;
 mod scratch;
+mod usage;
 mod wait;
 mod worker;
 
@@ -54,6 +55,7 @@ pub use self::{
     resource::resource,
     runtime::Shared,
     scratch::scratch,
+    usage::Memory,
     wait::{PATIENCE, eventually, eventually_eq, steady, within},
     worker::Worker,
 };

@@ -119,3 +119,13 @@ fn only_a_shorter_queue_or_a_new_head_at_the_same_length_proves_a_departure() {
     let departed = [list(2, 1), list(5, 2), list(5, 1), list(6, 2)].map(|now| last_of([list(5, 1), now]).departed);
     assert_eq!(departed, [3, 1, 0, 0]);
 }
+
+#[test]
+fn a_sample_has_work_exactly_when_its_depth_is_above_zero() {
+    for bits in 0..32_u64 {
+        let [ready, due, in_flight, paused, lower_bound] = [0, 1, 2, 3, 4].map(|place| bits >> place & 1);
+        let (in_flight, paused, lower_bound) = (Some(in_flight), paused == 1, lower_bound == 1);
+        let sample = QueueSample { due, in_flight, paused, lower_bound, ..waiting(ready) };
+        assert_eq!(sample.has_work(), only(vec![sample.clone()]).depth() > 0, "{sample:?}");
+    }
+}

@@ -17,7 +17,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::refusal;
-use crate::errors::{self, Peer};
+use crate::errors::Peer;
 use crate::queue::Live;
 use crate::registry::Queue;
 use crate::settings::AmqpSettings;
@@ -80,11 +80,11 @@ impl Session {
 
     async fn handshake(settings: &AmqpSettings, peer: &Peer) -> Result<Self, ReadError> {
         let refused = |error: lapin::Error| refusal::of_connection(&error, settings, peer);
-        let tls = settings.tls.as_ref().map(Tls::client_config).transpose().map_err(errors::unusable)?;
+        let tls = settings.tls.as_ref().map(Tls::client_config).transpose()?;
         let runtime = lapin::runtime::default_runtime().map_err(refused)?;
         let addresses = tokio::net::lookup_host(settings.address.to_string()).await.map_err(|_| peer.dns())?;
-        let addresses: Vec<SocketAddr> = addresses.collect();
-        let stream = AsyncTcpStream::connect(&runtime, addresses).await.map_err(|_| peer.connection())?;
+        let connect = |address| AsyncTcpStream::connect(&runtime, vec![address]);
+        let stream = first_to_answer(addresses.collect(), connect, peer).await?;
         let AsyncTcpStream::Plain(plain) = &stream else { unreachable!("TLS has not begun") };
         let socket = Socket(plain.get_ref().as_fd().try_clone_to_owned().map_err(|_| peer.connection())?.into());
         let _ = socket.0.set_nodelay(true);
@@ -199,5 +199,46 @@ fn uri(settings: &AmqpSettings) -> AMQPUri {
         authority: AMQPAuthority { userinfo, host: address.host.clone(), port: address.port },
         vhost: vhost.clone(),
         query: AMQPQueryString { heartbeat: Some(HEARTBEAT_SECONDS), ..AMQPQueryString::default() },
+    }
+}
+
+/// Each address gets a share of the time, so that a silent one does not hide the others.
+async fn first_to_answer<T, E, F: Future<Output = Result<T, E>>>(
+    addresses: Vec<SocketAddr>,
+    connect: impl Fn(SocketAddr) -> F,
+    peer: &Peer,
+) -> Result<T, ReadError> {
+    let (began, mut error) = (Instant::now(), peer.connection());
+    for (tried, &address) in addresses.iter().enumerate() {
+        let share = CONNECT_DEADLINE.saturating_sub(began.elapsed()).div_f64((addresses.len() - tried) as f64);
+        match timeout(share, connect(address)).await {
+            Ok(Ok(stream)) => return Ok(stream),
+            Ok(Err(_)) => {}
+            Err(_) => error = peer.silent(),
+        }
+    }
+    Err(error)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::Address;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_address_does_not_hide_the_next() {
+        let peer = Peer::amqp(&Address { host: "rabbit".into(), port: 5672 });
+        let connect = async |address: SocketAddr| match address.port() {
+            1 => std::future::pending().await,
+            2 => Err("refused"),
+            port => Ok(port),
+        };
+        let first_of = async |ports: &[u16]| {
+            let addresses = ports.iter().map(|&port| ([127, 0, 0, 1], port).into()).collect();
+            first_to_answer(addresses, connect, &peer).await
+        };
+        assert_eq!(timeout(CONNECT_DEADLINE, first_of(&[1, 2, 1, 3, 4])).await, Ok(Ok(3)));
+        assert_eq!(first_of(&[1, 2]).await, Err(peer.silent()));
+        assert_eq!(first_of(&[2]).await, Err(peer.connection()));
     }
 }

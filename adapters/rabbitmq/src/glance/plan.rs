@@ -17,7 +17,7 @@ const LIST_ROW: Duration = Duration::from_micros(70);
 const SEVERAL: u32 = 4;
 
 /// ...and so is one that is stretched past the default `pollInterval`, where glances gain nothing.
-const USELESS: Duration = Duration::from_secs(1);
+pub(super) const USELESS: Duration = Duration::from_secs(1);
 
 /// The reads that would now give one queue's live count and do it no harm.
 #[derive(Clone, Copy, Debug)]

@@ -49,7 +49,7 @@ impl Sight {
             seen.ready = (queue.presence == Presence::Present).then_some(glanced.unwrap_or(queue.ready));
             seen.glimpse.take_if(|glimpse| glimpse.ready > 0 || seen.ready != Some(0));
         }
-        let is_idle = |sample: &&Sample| sample.queues.iter().all(|it| it.ready == 0 && it.in_flight.unwrap_or(0) == 0);
+        let is_idle = |sample: &&Sample| sample.queues.iter().all(|queue| !queue.has_work());
         self.idle = sample.filter(is_idle).map(|sample| (now, sample.clone()));
     }
 

@@ -51,6 +51,14 @@ pub(super) struct Client {
     lanes: [Semaphore; 5],
     large_replies: [Semaphore; 5],
     state: Mutex<State>,
+    last_list: Mutex<Option<Listing>>,
+}
+
+/// A read's list of the vhost's totals.
+#[derive(Clone, Copy)]
+pub(super) struct Listing {
+    pub at: Instant,
+    pub queues: usize,
 }
 
 struct State {
@@ -90,7 +98,11 @@ impl Client {
         let state = Mutex::new(State { gate: Gate::new(), pool: None });
         let (base, peer) = (settings.base(), Peer::management(&settings.address));
         let (lanes, large_replies) = (LANE_WIDTHS.map(Semaphore::new), [1; 5].map(Semaphore::new));
-        Self { base, peer, settings, lanes, large_replies, state }
+        Self { base, peer, settings, lanes, large_replies, state, last_list: Mutex::default() }
+    }
+
+    pub fn last_list(&self) -> Option<Listing> {
+        *self.last_list.lock()
     }
 
     pub fn visit(self: &Arc<Self>) -> Result<Visit, ReadError> {
@@ -114,6 +126,15 @@ impl Visit {
 
     pub fn vhost(&self) -> &str {
         &self.client.settings.vhost
+    }
+
+    /// How many queues the vhost had when a read last listed it.
+    pub fn vhost_size(&self) -> Option<usize> {
+        self.client.last_list().map(|list| list.queues)
+    }
+
+    pub fn note_list(&self, queues: usize) {
+        *self.client.last_list.lock() = Some(Listing { at: Instant::now(), queues });
     }
 
     /// Gets `/api/SEGMENTS?QUERY`. The caller sets the deadline.

@@ -6,15 +6,14 @@ use std::time::Duration;
 use queuewake_core::{ErrorKind, ReadError, trusting_nobody};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
-use crate::errors;
 use crate::settings::ManagementSettings;
 
-/// Under the 60 s after which RabbitMQ closes an idle connection, so that no request meets that close.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+/// Under the 5 s after which RabbitMQ closes an idle connection, so that no request meets that close.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(super) fn new_pool(settings: &ManagementSettings, connections: usize) -> Result<reqwest::Client, ReadError> {
     let tls = match &settings.tls {
-        Some(tls) => tls.client_config().map_err(errors::unusable)?,
+        Some(tls) => tls.client_config()?,
         // Left to itself, reqwest needs a process-wide provider and the system's roots, even for plain HTTP.
         None => trusting_nobody().map_err(not_set_up)?,
     };

@@ -11,17 +11,20 @@ use parking_lot::Mutex;
 use queuewake_core::{ErrorKind, ReadError};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::client::{Lane, Reply, Visit, needs_no_escape};
-use super::has_own_url;
 use super::rows::{Named, TOTALS_QUERY, TotalsRow};
+use super::{MOST_SINGLE_READS, has_own_url};
 use crate::errors;
 use crate::queue::{Counts, Kind};
 use crate::registry::Queue;
 
 /// After this long with no answer, ask in another way: a queue may be stuck while the broker is well.
 const SLOW: Duration = Duration::from_secs(1);
+
+/// The list gets this much longer for each queue that is read: to ask for thousands one by one would swamp the broker.
+const SLOWER_BY_QUEUE: Duration = Duration::from_micros(200);
 
 /// A node that joins hosts no queue at first, so the size of the cluster may be this old.
 const CLUSTER_SIZE_LIFE: Duration = Duration::from_secs(5);
@@ -34,6 +37,9 @@ type Rows = HashMap<String, Result<Counts, ReadError>>;
 pub(crate) struct Totals<'a> {
     visit: Visit,
     many: bool,
+    /// Until then only the list is waited for.
+    list_due: Instant,
+    slow_at: Instant,
     /// `None` if the broker failed to make the list.
     list: Once<'a, Option<Arc<Rows>>>,
     names: Once<'a, Arc<HashSet<String>>>,
@@ -49,7 +55,9 @@ enum Single {
 }
 
 impl<'a> Totals<'a> {
-    pub(super) fn new(visit: Visit, cluster_size: &'a ClusterSize, many: bool) -> Self {
+    pub(super) fn new(visit: Visit, cluster_size: &'a ClusterSize, queues: usize) -> Self {
+        let rows = u32::try_from(queues).unwrap_or(u32::MAX);
+        let slow_at = Instant::now() + SLOW;
         let vhost = check_vhost(visit.clone()).boxed().shared();
         Self {
             list: list(visit.clone(), vhost.clone()).boxed().shared(),
@@ -57,13 +65,25 @@ impl<'a> Totals<'a> {
             only_node: cluster_size.only_node(visit.clone()).boxed().shared(),
             vhost,
             visit,
-            many,
+            many: queues > MOST_SINGLE_READS,
+            list_due: slow_at + SLOWER_BY_QUEUE * rows,
+            slow_at,
         }
     }
 
     /// `None` is a queue that does not exist.
     pub async fn counts(&self, queue: &Queue, deadline: Instant) -> Result<Option<Counts>, ReadError> {
         self.within(deadline, self.find(queue), || errors::queue_hangs(&queue.name)).await
+    }
+
+    /// Waits for the list on behalf of all the queues. Each piece of its reply would wake every one that waited itself.
+    pub async fn await_list(&self, deadline: Instant) {
+        if self.many {
+            tokio::select! {
+                _ = timeout_at(self.list_due.min(deadline), self.list.clone()) => {}
+                never = self.check_when_slow() => never,
+            }
+        }
     }
 
     /// The name of every queue of the vhost, whether or not it runs.
@@ -86,14 +106,9 @@ impl<'a> Totals<'a> {
         request: impl Future<Output = Result<T, ReadError>>,
         hangs: impl FnOnce() -> ReadError,
     ) -> Result<T, ReadError> {
-        let check_when_slow = async {
-            sleep(SLOW).await;
-            let _ = self.vhost.clone().await;
-            pending().await
-        };
         let found = tokio::select! {
             found = timeout_at(deadline, request) => found,
-            never = check_when_slow => never,
+            never = self.check_when_slow() => never,
         };
         found.unwrap_or_else(|_| match self.vhost.peek() {
             Some(Ok(())) => Err(hangs()),
@@ -102,9 +117,16 @@ impl<'a> Totals<'a> {
         })
     }
 
+    async fn check_when_slow<T>(&self) -> T {
+        sleep_until(self.slow_at).await;
+        let _ = self.vhost.clone().await;
+        pending().await
+    }
+
     async fn find(&self, queue: &Queue) -> Result<Option<Counts>, ReadError> {
         // One stuck queue holds up the whole list, and one broken queue can fail it. Then each is asked alone.
-        let use_list = self.many && matches!(timeout(SLOW, self.list.clone()).await, Ok(Ok(Some(_)) | Err(_)));
+        let use_list =
+            self.many && matches!(timeout_at(self.list_due, self.list.clone()).await, Ok(Ok(Some(_)) | Err(_)));
         let single = if use_list {
             Single::AskTheList
         } else {
@@ -166,6 +188,7 @@ impl<'a> Totals<'a> {
 async fn list(visit: Visit, vhost: Once<'_, ()>) -> Result<Option<Arc<Rows>>, ReadError> {
     match visit.get::<Vec<TotalsRow>>(Lane::List, &["queues", visit.vhost()], TOTALS_QUERY).await? {
         Reply::Found { body, .. } => {
+            visit.note_list(body.len());
             Ok(Some(Arc::new(body.into_iter().map(|row| (row.name.clone(), row.counts())).collect())))
         }
         Reply::NotFound => vhost.await.and_then(|()| Err(visit.not_rabbitmq())),

@@ -176,3 +176,54 @@ fn a_classic_queue_may_be_declared_only_on_recent_word_that_it_never_expires() {
     story.classic(1, (0, 0));
     assert!(!may(&story, 1));
 }
+
+#[test]
+fn a_queue_is_in_use_for_a_minute_after_its_last_message_and_misses_no_statistics_that_are_not_asked_for() {
+    let mut story = Story::new();
+    let in_use = [(0, (0, 0)), (1, (0, 1)), (61, (0, 0)), (62, (0, 0))].map(|(at, totals)| {
+        story.classic(at, totals);
+        story.memory.is_in_use()
+    });
+    assert_eq!(in_use, [false, true, true, false]);
+    assert_eq!(story.read(63, Kind::Classic, (0, 0), None).warnings, [no_statistics()]);
+    story.memory.go_without_statistics();
+    assert_eq!(story.read(64, Kind::Classic, (0, 0), None).warnings, []);
+}
+
+#[test]
+fn a_queue_with_a_consumer_stays_in_use_until_statistics_show_none() {
+    let mut story = Story::new();
+    story.statistics(0, 4, 0, 0);
+    story.memory.note_statistics(Statistics { consumers: 1, ..story.memory.statistics.unwrap() });
+    story.memory.end_fetch(story.start + seconds(61), story.start + seconds(66));
+    assert_eq!((story.classic(62, (0, 0)).taken, story.memory.is_in_use()), (None, true));
+    story.statistics(66, 4, 0, 0);
+    assert!(!story.memory.is_in_use());
+}
+
+#[test]
+fn statistics_are_kept_while_a_long_fetch_is_under_way_but_a_long_wait_is_a_warning() {
+    let mut story = Story::new();
+    story.statistics(0, 4, 0, 0);
+    story.memory.statistics_due = Due::Fetching(story.start + seconds(30));
+    let seen = [90, 91, 121, 122].map(|at| {
+        let seen = story.read(at, Kind::Classic, (1, 0), None);
+        (seen.queue.taken.is_some(), seen.warnings.len())
+    });
+    assert_eq!(seen, [(true, 0), (true, 0), (true, 0), (true, 1)]);
+    story.statistics(123, 4, 0, 0);
+    assert_eq!(story.read(300, Kind::Classic, (1, 0), None).warnings, []);
+}
+
+#[test]
+fn a_long_fetch_keeps_the_statistics_that_it_brought_and_drops_those_that_it_did_not_renew() {
+    for (asked, kept) in [(0, false), (5, true)] {
+        let mut story = Story::new();
+        story.memory.statistics_due = Due::Fetching(story.start + seconds(5));
+        story.statistics(asked, 4, 0, 0);
+        story.classic(66, (1, 0));
+        story.memory.end_fetch(story.start + seconds(400), story.start + seconds(430));
+        let seen = story.read(401, Kind::Classic, (1, 0), None);
+        assert_eq!((seen.queue.taken.is_some(), seen.warnings.is_empty()), (kept, kept), "asked at {asked}");
+    }
+}

@@ -2,8 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use percent_encoding::percent_decode_str;
-use queuewake_core::SettingsError;
+use queuewake_core::{SettingsError, percent_decoded, unquoted};
 use url::{Host, Url};
 
 use super::Address;
@@ -26,9 +25,7 @@ pub(super) struct Parts<'a> {
 impl<'a> Parts<'a> {
     pub fn split(field: &'static str, url: &'a str) -> Result<Self, SettingsError> {
         let refuse = |problem: &str| Err(SettingsError::new(field, problem));
-        let url = url.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
-        // `kubectl create secret --from-env-file` keeps the quotes of a value.
-        let url = ['"', '\''].iter().find_map(|&quote| url.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(url);
+        let url = unquoted(url.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}'));
         if url.is_empty() {
             return refuse("is empty; give a URL, or leave the field out");
         }
@@ -87,12 +84,7 @@ fn split_off(text: &str, mark: char) -> (&str, Option<&str>) {
     text.split_once(mark).map_or((text, None), |(before, after)| (before, Some(after)))
 }
 
-/// Undoes percent-encoding. Text with no escape at all, such as `100%`, means itself.
 pub(super) fn decode(field: &'static str, text: &str) -> Result<String, SettingsError> {
-    let is_escape = |after: &str| after.as_bytes().get(..2).is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit));
-    let signs = || text.split('%').skip(1);
-    let mixed = signs().any(is_escape) && !signs().all(is_escape);
-    let decoded = percent_decode_str(text).decode_utf8().ok().filter(|_| !mixed);
     let problem = "holds a '%' that is no valid escape; write it as %25, or use usernameFrom, passwordFrom or vhost";
-    decoded.map(String::from).ok_or_else(|| SettingsError::new(field, problem))
+    percent_decoded(text).ok_or_else(|| SettingsError::new(field, problem))
 }

@@ -1,11 +1,13 @@
 //! Replies that one healthy node cannot be made to give, from a stand-in for the management API under a path prefix.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
+use parking_lot::Mutex;
 use queuewake_core::{Broker, ErrorKind};
 use queuewake_lab::{ensure, eventually};
 use queuewake_rabbitmq::RabbitMq;
@@ -178,6 +180,122 @@ async fn many_queues_cost_one_request() {
         Ok(())
     })
     .await;
+}
+
+#[tokio::test]
+async fn in_a_large_vhost_statistics_are_not_listed_and_of_many_queues_only_those_in_use_are_asked() {
+    let alone = |index| format!("queues/v/q{index}?statistics");
+    let cases: [(u32, u32, BTreeSet<_>); 3] = [
+        (2000, 501, ["queues/v?statistics".to_owned()].into()),
+        (2001, 500, (0..500).map(alone).collect()),
+        (2001, 501, [alone(7)].into()),
+    ];
+    for (size, read, expected) in cases {
+        let asked = Arc::new(Mutex::new(BTreeSet::new()));
+        let rows = move || (0..size).map(|index| row(&format!("q{index}"), "classic", u64::from(index == 7))).collect();
+        let log = Arc::clone(&asked);
+        let broker = stand_in(move |path| {
+            log.lock().extend(path.ends_with("?statistics").then(|| path.to_owned()));
+            if path == "queues/v?totals" { ok(rows()) } else { status(503, "") }
+        });
+        let (broker, queries): (_, Vec<_>) = (broker.await, (0..read).map(|it| query(&[&format!("q{it}")])).collect());
+        eventually("statistics are asked for", async || {
+            read_all(&broker, &queries).await;
+            ensure!(asked.lock().len() >= expected.len());
+            Ok(())
+        })
+        .await;
+        assert_eq!(*asked.lock(), expected);
+    }
+}
+
+#[tokio::test]
+async fn statistics_that_hang_for_one_queue_leave_no_other_out() {
+    let asked = Arc::new(Mutex::new(Vec::new()));
+    let log = Arc::clone(&asked);
+    let broker = stand_in(move |path| {
+        let (name, kind) = path.strip_prefix("queues/v/")?.split_once('?')?;
+        if kind == "totals" {
+            return ok(row(name, "classic", 1));
+        }
+        let mut log = log.lock();
+        log.push(name.to_owned());
+        if log[0] == name { None } else { ok(json!({"name": name, "consumers": 0})) }
+    });
+    let (broker, queries) = (broker.await, Vec::from_iter((0..40).map(|index| query(&[&format!("q{index}")]))));
+    eventually("there are as many requests for statistics as queues", async || {
+        read_all(&broker, &queries).await;
+        ensure!(asked.lock().len() >= queries.len());
+        Ok(())
+    })
+    .await;
+    let asked = asked.lock().clone();
+    assert_eq!(BTreeSet::from_iter(&asked[..queries.len()]).len(), queries.len(), "{asked:?}");
+}
+
+#[tokio::test]
+async fn statistics_that_hang_for_every_queue_expire_before_each_has_had_its_turn() {
+    let hanging = Arc::new(AtomicBool::new(false));
+    let hangs = Arc::clone(&hanging);
+    let broker = stand_in(move |path| match path.strip_prefix("queues/v/")?.split_once('?')? {
+        (name, "totals") => ok(row(name, "classic", 1)),
+        (name, _) => ok(json!({"name": name, "consumers": 3})).filter(|_| !hangs.load(Ordering::SeqCst)),
+    });
+    // A round that waited out all 40 would outlast the test's patience.
+    let (broker, queries) = (broker.await, Vec::from_iter((0..40).map(|index| query(&[&format!("q{index}")]))));
+    for consumers in [Some(3), None] {
+        eventually("each queue shows the consumers, and then none does", async || {
+            for answer in read_all(&broker, &queries).await {
+                ensure!(answer?.queues[0].consumers == consumers);
+            }
+            Ok(())
+        })
+        .await;
+        hanging.store(true, Ordering::SeqCst);
+    }
+}
+
+#[tokio::test]
+async fn a_few_queues_of_a_large_vhost_are_still_read_when_its_list_gets_stuck() {
+    let lists = Arc::new(AtomicUsize::new(0));
+    let broker = stand_in(move |path| {
+        if path == "queues/v?totals" {
+            let rows = (0..10_000).map(|index| row(&format!("q{index}"), "classic", 0));
+            return if lists.fetch_add(1, Ordering::SeqCst) == 0 { ok(rows.collect()) } else { None };
+        }
+        ok(row(path.strip_prefix("queues/v/")?.strip_suffix("?totals")?, "classic", 0))
+    });
+    let (broker, queries): (_, Vec<_>) = (broker.await, (0..41).map(|it| query(&[&format!("q{it}")])).collect());
+    read_all(&broker, &queries).await;
+    eventually("each is read alone", async || {
+        let answers: Vec<_> = broker.read(queries.clone()).collect().await;
+        ensure!(answers.iter().all(|(_, answer)| answer.is_ok()), "{answers:?}");
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_slow_list_of_ten_thousand_costs_no_request_and_no_wait_for_each() {
+    let singles = Arc::new(AtomicUsize::new(0));
+    let counter = Arc::clone(&singles);
+    let broker = stand_in(move |path| {
+        let name = path.strip_prefix("queues/v/")?.strip_suffix("?totals")?;
+        counter.fetch_add(1, Ordering::SeqCst);
+        ok(row(name, "classic", 0))
+    });
+    let queries = (0..10_000).map(|index| query(&[&format!("q{index}")])).collect();
+    let (broker, mut polls) = (broker.await, 0);
+    let mut reads = broker.read(queries);
+    let counted = futures::stream::poll_fn(|context| {
+        polls += 1;
+        reads.poll_next_unpin(context)
+    });
+    let answers: Vec<_> = counted.collect().await;
+    // A poll that gives no answer may have gone through all ten thousand.
+    assert!(polls - answers.len() < 60, "{polls} polls");
+    assert!(answers.iter().all(|(_, answer)| answer.as_ref().is_err_and(|error| error.kind == ErrorKind::Timeout)));
+    assert_eq!((answers.len(), singles.load(Ordering::SeqCst)), (10_000, 0));
 }
 
 #[tokio::test]

@@ -154,7 +154,8 @@ impl Framework for Sidekiq {
         let oldest = oldest.as_ref().and_then(reply::bytes);
         let sample = QueueSample {
             ready,
-            in_flight: Some(in_flight),
+            // A paused queue's lower bound is not counted, though the jobs that were not read may be its own.
+            in_flight: Some(in_flight.max(u64::from(lower_bound && paused > 0 && queue.is_first))),
             paused: paused > 0,
             lower_bound,
             exact_age: oldest.and_then(|job| time::age(time::in_json(job, "/enqueued_at")?, now)),

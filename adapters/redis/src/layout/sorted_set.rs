@@ -12,9 +12,6 @@ use crate::{Score, SortedSetSource, errors, reply, time};
 const NO_IN_FLIGHT: &str = "a sorted set does not show work in flight, so a busy worker can be stopped; \
     remove a member only when its job is done, or keep one worker with a long linger";
 
-/// If our forecast of the server's clock was off by more seconds than this, we count again.
-const CLOCK_TOLERANCE: f64 = 0.5;
-
 /// Scores from here on are markers for "never", such as the largest 64-bit integer, and no time in any unit.
 const NEVER: f64 = 5e18;
 
@@ -129,11 +126,9 @@ async fn count_by_time(key: &str, unit: &Unit, expect_members: bool, reader: &Re
     if !expect_members && count(key, reader).await? == 0 {
         return Ok(Tally::default());
     }
-    let started = time::local();
-    let forecast = reader.now();
-    let tally = count_at(key, unit, forecast, reader).await?;
-    let clock_error = (reader.now() - forecast) - (time::local() - started);
-    if clock_error.abs() > CLOCK_TOLERANCE { count_at(key, unit, reader.now(), reader).await } else { Ok(tally) }
+    let clock_was_off = reader.check_clock();
+    let tally = count_at(key, unit, reader.now(), reader).await?;
+    if clock_was_off() { count_at(key, unit, reader.now(), reader).await } else { Ok(tally) }
 }
 
 async fn count_at(key: &str, unit: &Unit, now: f64, reader: &Reader) -> Result<Tally, ReadError> {

@@ -2,8 +2,8 @@
 //!
 //! A general URL parser will not do: it reads `redis://user:12/34@host` as port 12 of the host `user`.
 
-use percent_encoding::percent_decode_str;
 use queuewake_core::{Login, Tls};
+use queuewake_core::{percent_decoded, unquoted};
 use secrecy::SecretString;
 use url::Host;
 
@@ -57,8 +57,7 @@ pub fn read(text: &str) -> Result<Vec<Pasted<'_>>, Problem> {
 
 /// Without the whitespace, byte order mark and quotes that files and shells leave around a value.
 pub fn unwrapped(text: &str) -> &str {
-    let text = text.trim_start_matches('\u{feff}').trim();
-    ['"', '\''].iter().find_map(|&quote| text.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(text).trim()
+    unquoted(text.trim_start_matches('\u{feff}').trim()).trim()
 }
 
 /// The URL of a line such as `export REDIS_URL="redis://host"`.
@@ -184,12 +183,7 @@ impl<'a> Pasted<'a> {
         if self.form == Form::ConnectionString {
             return Ok(text.to_owned());
         }
-        let is_escape = |after: &&str| after.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
-        let escapes = text.split('%').skip(1).filter(is_escape).count();
-        if escapes != 0 && escapes != text.matches('%').count() {
-            return Err(UNCLEAR);
-        }
-        percent_decode_str(text).decode_utf8().map(Into::into).or(Err(UNCLEAR))
+        percent_decoded(text).ok_or(UNCLEAR)
     }
 }
 

@@ -4,6 +4,8 @@
 //! with a survey, which asks other servers.
 
 mod cluster;
+#[cfg(test)]
+mod fuzz;
 mod node;
 mod redirect;
 mod sentinel;

@@ -125,6 +125,25 @@ mod tests {
     use super::*;
 
     #[test]
+    fn fuzz_sentinel() {
+        let examples = &[
+            r#"[{"ip":"a","port":"1","flags":"master","config-epoch":"3"},["a","1"],"OK"]"#,
+            r#"[{"ip":"::1","port":"1","flags":"master,o_down","config-epoch":"0"},["::1","1"],"OK"]"#,
+        ];
+        queuewake_fuzz::Inputs { examples, words: r#"" , - 0 9 65536 null ,o_down : ."# }.check_text(|text| {
+            let Ok(json) = serde_json::from_str::<Vec<serde_json::Value>>(text) else { return false };
+            let replies: Vec<_> = json.iter().map(super::super::fuzz::reply).collect();
+            let Ok(opinion) = Opinion::parse(&replies, "main") else { return false };
+            let Ok(primary) = decide(&[opinion]) else { return true };
+            let (state, named) = (&json[0], &json[1]);
+            assert_eq!(Some(primary.port), named[1].as_str().and_then(|port| port.parse().ok()));
+            let is_down = state["flags"].as_str().is_some_and(|flags| flags.split(',').any(|flag| flag == "o_down"));
+            assert!(!(is_down && (&state["ip"], &state["port"]) == (&named[0], &named[1])), "a primary that is down");
+            true
+        });
+    }
+
+    #[test]
     fn the_latest_epoch_wins_unless_there_is_doubt() {
         let says = |host, epoch| Opinion {
             primary: announced(host, 1).unwrap(),

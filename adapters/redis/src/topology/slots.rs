@@ -117,7 +117,7 @@ impl SlotMap<Address> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::announced;
+    use super::super::{announced, fuzz};
     use super::*;
 
     fn parse(rows: &[(i64, i64, &str)]) -> Option<SlotMap<Address>> {
@@ -144,6 +144,26 @@ mod tests {
         assert_eq!(SlotMap::agreed(&[stale.clone(), moving.clone(), fresh.clone()], 2), fresh);
         let split = SlotMap::agreed(&[stale, moving], 2);
         assert_eq!([0, 100, 101, 16383].map(|slot| split.owner(slot).is_some()), [false, false, true, true]);
+    }
+
+    #[test]
+    fn fuzz_cluster_slots() {
+        let examples = &[r#"[[0,99,["a",1,"id"],["b",2]],[100,16383,["::1",7000]]]"#, r#"[[5,5,[null,1]]]"#];
+        queuewake_fuzz::Inputs { examples, words: r#"[ ] , - 0 9 16384 null "" [7,8,["c",3]],"# }.check_text(|text| {
+            let Ok(rows) = serde_json::from_str::<serde_json::Value>(text) else { return false };
+            let Some(map) = SlotMap::parse(&fuzz::reply(&rows), &announced("here", 9).unwrap()) else { return false };
+            let agreed = SlotMap::agreed(&[map.clone(), map.clone()], 2);
+            let (rows, number) = (rows.as_array().unwrap(), |json: &serde_json::Value| json.as_i64());
+            let edges = rows.iter().flat_map(|row| [number(&row[0]), number(&row[1])]).flatten();
+            for slot in edges.flat_map(|edge| [edge - 1, edge, edge + 1]).filter(|slot| *slot >= 0) {
+                let holds = |row: &&serde_json::Value| (number(&row[0])..=number(&row[1])).contains(&Some(slot));
+                let ports: Vec<_> = rows.iter().filter(holds).map(|row| number(&row[2][1])).collect();
+                let owner = map.owner(slot.try_into().unwrap());
+                assert_eq!(ports, Vec::from_iter(owner.map(|owner| Some(owner.port.into()))), "slot {slot}");
+                assert_eq!(agreed.owner(slot.try_into().unwrap()), owner);
+            }
+            true
+        });
     }
 
     #[test]

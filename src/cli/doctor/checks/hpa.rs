@@ -35,6 +35,11 @@ fn metrics(snapshot: &Snapshot, scaler: &Scaler, report: &mut Report) {
             let cause = format!("{asked} matches no QueueSignal in namespace {}", scaler.key.namespace);
             let fix = "name a QueueSignal of the HPA's own namespace, or create it there";
             report.find(Name::SelectorMatchesNothing, &object, cause, fix);
+        } else if let (Ok(signals), Some(names)) = (&snapshot.signals, metric.route.names()) {
+            for absent in names.iter().map(|name| scaler.key.sibling(name)).filter(|key| !signals.contains_key(key)) {
+                let cause = format!("a selector names QueueSignal {absent}, which does not exist and so counts as 0");
+                report.find(Name::SelectorMatchesNothing, &object, cause, "create it, or correct the selector");
+            }
         }
         if matches!(metric.target, Target::Value(_)) {
             let cause =

@@ -43,6 +43,12 @@ pub fn check(snapshot: &Snapshot, report: &mut Report) {
             let cause = format!("there is no QueueBroker {}", key.sibling(&signal.spec.broker));
             report.find(Name::BrokerMissing, &object, cause, "create it, or correct spec.broker");
         }
+        let has_pattern = signal.spec.source.rabbitmq.as_ref().is_some_and(|source| source.pattern.is_some());
+        if has_pattern && broker.flatten().is_some_and(has_only_amqp) {
+            let cause = "it has a pattern, and AMQP cannot list queues, so it is never read";
+            let fix = "set managementUrl in its QueueBroker, or name the queues";
+            report.find(Name::PatternNeedsManagement, &object, cause, fix);
+        }
         if snapshot.cluster.is_none() && snapshot.hpas.is_empty() {
             report.skip("the HPAs and their workloads", "the input holds no HorizontalPodAutoscaler");
         } else if !read.contains(key) {
@@ -100,6 +106,10 @@ fn signal_status(object: &str, status: &QueueSignalStatus, report: &mut Report) 
     }
 }
 
+fn has_only_amqp(broker: &QueueBroker) -> bool {
+    broker.spec.rabbitmq.as_ref().is_some_and(|it| it.management_url.is_none() && it.management_url_from.is_none())
+}
+
 fn in_flight(
     object: &str,
     signal: &QueueSignal,
@@ -112,9 +122,8 @@ fn in_flight(
         let why = "a sorted set does not show it: workers must remove an item only when it is done";
         return report.skip(format!("work in flight of {object}"), why);
     }
-    let rabbitmq = broker.and_then(|broker| broker.spec.rabbitmq.as_ref());
     let has_no_processing_keys = |list| json!(list)["processingKeys"].as_array().is_none_or(Vec::is_empty);
-    let why = if rabbitmq.is_some_and(|it| it.management_url.is_none() && it.management_url_from.is_none()) {
+    let why = if broker.is_some_and(has_only_amqp) {
         "its broker has no managementUrl"
     } else if source.redis_list.as_ref().is_some_and(has_no_processing_keys) {
         "its list has no processingKeys"

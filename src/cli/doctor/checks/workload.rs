@@ -8,7 +8,7 @@ use crate::cli::doctor::snapshot::{Scaler, Snapshot, Workload};
 use crate::metric::Metric;
 use crate::resources::{Key, WakeMode};
 use crate::signal::Target;
-use crate::wake::{Obstacle, Situation};
+use crate::workloads::{Obstacle, Situation};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use crate::cli::doctor::report::Unchecked;
 use crate::cli::doctor::snapshot::{Scaler, Seen, Snapshot, Workload};
 use crate::manifest::{Manifests, Object, Problems};
-use crate::resources::{JobWaker, Key, QueueBroker, QueueSignal};
+use crate::resources::{CanaryPolicy, JobWaker, Key, QueueBroker, QueueSignal};
 use crate::workloads::{Hpa, ScaleTarget};
 
 pub fn from_files(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Snapshot> {
@@ -28,6 +28,7 @@ pub fn from_files(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<
         }
     }
     let wakers = Ok(manifests.decode::<JobWaker>(&mut problems).into_iter().map(|(_, waker)| waker).collect());
+    manifests.decode::<CanaryPolicy>(&mut problems);
     let hpas: Vec<HorizontalPodAutoscaler> = built_in(&manifests, &mut problems);
     let services: Vec<Service> = built_in(&manifests, &mut problems);
     problems.into_result()?;

@@ -15,7 +15,7 @@ pub fn load() -> String {
     first_word("/proc/loadavg")
 }
 
-pub fn field(file: &str, name: &str) -> Option<String> {
+fn field(file: &str, name: &str) -> Option<String> {
     let text = read_to_string(file).ok()?;
     let (_, value) = text.lines().filter_map(|line| line.split_once(':')).find(|(key, _)| key.trim() == name)?;
     Some(value.trim().to_owned())

@@ -35,8 +35,8 @@ pub async fn run(queuewake: &Path) -> Result<Vec<Target>> {
             depths.filter(|line| line.ends_with(" 0") != with_work).count()
         })
         .await;
-        let [ours, theirs] = millicores([&[adapter.process().id()], &[redis.process().id()]]).await?;
-        let resident = mebibytes(adapter.process().id(), "VmRSS")?;
+        let [ours, theirs] = millicores([&[adapter.process()], &[redis.process()]]).await?;
+        let resident = mebibytes(&[adapter.process()], |memory| memory.resident)?;
         println!("| {case} | {ours:.0} millicores | {resident:.0} MiB | {theirs:.0} millicores |");
         anyhow::Ok(())
     };

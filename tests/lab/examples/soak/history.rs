@@ -83,7 +83,7 @@ pub struct Sample {
 pub struct Life {
     pub replica: usize,
     pub end: Time,
-    /// How it ended, if it was ready and then ended unasked, or failed when asked to stop.
+    /// How it ended, if it was ready and then ended unasked or hung, or failed when asked to stop.
     pub crash: Option<String>,
     pub log: String,
 }

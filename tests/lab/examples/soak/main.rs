@@ -50,9 +50,9 @@ struct Arguments {
     /// Write all that was recorded to this file, as JSON
     #[arg(long, value_name = "FILE")]
     history: Option<PathBuf>,
-    /// Succeed only if this rule is broken, to prove the checker on a faulty build
-    #[arg(long, value_name = "RULE")]
-    expect: Option<Rule>,
+    /// Succeed only if each of these rules is broken, to prove the checker on a faulty build
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    expect: Vec<Rule>,
 }
 
 #[tokio::main]
@@ -70,14 +70,12 @@ async fn main() -> Result<ExitCode> {
         let written = std::fs::write(&path, serde_json::to_vec(&history)?);
         written.with_context(|| format!("cannot write --history {}", path.display()))?;
     }
-    let passed = match arguments.expect {
-        None => verdict.violations.is_empty(),
-        Some(rule) => {
-            let caught = verdict.violations.iter().any(|(broken, _)| *broken == rule);
-            println!("{rule:?} was expected, and was {}.", if caught { "caught" } else { "NOT caught" });
-            caught
-        }
-    };
+    let mut passed = verdict.violations.is_empty() == arguments.expect.is_empty();
+    for rule in arguments.expect {
+        let caught = verdict.violations.iter().any(|(broken, _)| *broken == rule);
+        println!("{rule:?} was expected, and was {}.", if caught { "caught" } else { "NOT caught" });
+        passed &= caught;
+    }
     Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

@@ -59,6 +59,11 @@ impl Queue {
         }
     }
 
+    /// Its HPA scales up by a percentage alone and so cannot leave zero, which would hide a direct wake that fails.
+    pub fn needs_direct_wake(self) -> bool {
+        matches!(self, Self::List | Self::Classic)
+    }
+
     /// One linger and one window outlast the blind bound, so that a scale-down can fall due deep in an outage.
     pub fn linger_seconds(self) -> u64 {
         if self == Self::Stream { 12 } else { 3 }

@@ -1,6 +1,6 @@
 //! Looks after a replica as a kubelet would, and samples what it holds.
 
-use std::{collections::HashSet, convert::Infallible, fs, process::ExitStatus, time::Duration};
+use std::{collections::HashSet, convert::Infallible, process::ExitStatus, time::Duration};
 
 use anyhow::{Context, Result};
 use queuewake_lab::{Adapter, ensure, eventually};
@@ -12,11 +12,14 @@ use crate::{
 };
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(2);
+/// Failed samples in a row that make a hang. A replica that a fault has frozen is not sampled.
+const HUNG_AFTER: u32 = 10;
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
 
 pub async fn attend(stack: &Stack, recorder: &Recorder, replica: usize) -> Infallible {
     let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(SAMPLE_EVERY).build();
     let http = http.expect("build an HTTP client");
+    let mut missed = 0;
     loop {
         sleep(SAMPLE_EVERY).await;
         let mut adapter = stack.replicas[replica].lock().await;
@@ -26,9 +29,17 @@ pub async fn attend(stack: &Stack, recorder: &Recorder, replica: usize) -> Infal
         }
         match measure(&adapter, &http).await {
             Ok(values) => {
+                missed = 0;
                 recorder.history().samples.push(Sample { at: recorder.now(), process: adapter.process().id(), values });
             }
-            Err(error) => recorder.say(format!("no sample of replica {replica}: {error:#}")),
+            Err(error) => {
+                missed += 1;
+                recorder.say(format!("no sample of replica {replica}: {error:#}"));
+            }
+        }
+        if missed == HUNG_AFTER {
+            let crash = Some(format!("/livez or /metrics failed {HUNG_AFTER} times in a row"));
+            recorder.history().lives.push(Life { replica, end: recorder.now(), crash, log: adapter.logs() });
         }
     }
 }
@@ -54,13 +65,12 @@ pub async fn revive(recorder: &Recorder, replica: usize, adapter: &mut Adapter) 
 }
 
 async fn measure(adapter: &Adapter, http: &reqwest::Client) -> Result<[u64; 5]> {
-    let process = format!("/proc/{}", adapter.process().id());
-    let memory = number_after("RssAnon:", &fs::read_to_string(format!("{process}/status"))?)?;
-    let files = fs::read_dir(format!("{process}/fd"))?.filter_map(|file| fs::read_link(file.ok()?.path()).ok());
-    let sockets = files.filter(|file| file.to_string_lossy().starts_with("socket:")).count();
+    let (memory, sockets) = (adapter.process().memory()?.anonymous, adapter.process().sockets()?.len());
 
-    let metrics = http.get(format!("http://{}/metrics", adapter.metrics_address())).send().await?;
-    let metrics = metrics.error_for_status()?.text().await?;
+    let get =
+        async |path| http.get(format!("http://{}/{path}", adapter.metrics_address())).send().await?.error_for_status();
+    get("livez").await?;
+    let metrics = get("metrics").await?.text().await?;
     let series = metrics.lines().filter(|line| {
         let name = line.split(['{', ' ']).next().unwrap_or_default();
         !(name == "#" || name.ends_with("_bucket") || name.ends_with("_sum"))

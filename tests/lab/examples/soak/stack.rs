@@ -96,10 +96,15 @@ impl Stack {
                 Queue::Stream => Worker::redis_stream(name, &self.redis_url, name, STREAM_GROUP),
                 Queue::Classic | Queue::Quorum => Worker::rabbitmq(name, &self.amqp_url, name),
             };
-            let hpa = Hpa::new(name)
+            let mut hpa = Hpa::new(name)
                 .metric(queue.api(), name, "queue_depth", MESSAGES_PER_WORKER)
                 .max_replicas(MAX_REPLICAS)
-                .scale_down_window(Duration::from_secs(queue.scale_down_window_seconds()));
+                .scale_down_window(Duration::from_secs(queue.scale_down_window_seconds()))
+                .manifest();
+            if queue.needs_direct_wake() {
+                hpa["spec"]["behavior"]["scaleUp"]["policies"] =
+                    json!([{"type": "Percent", "value": 200, "periodSeconds": 1}]);
+            }
             self.namespace.apply(resource("QueueSignal", name, signal_spec(queue, queue.broker().name()))).await;
             self.namespace.apply(worker.journal(&self.journal())).await;
             self.namespace.apply(hpa).await;

@@ -33,6 +33,8 @@ struct Installation {
     binary: PathBuf,
     pod: String,
     arguments: Vec<OsString>,
+    /// The most bytes in its data segment.
+    memory_cap: Option<usize>,
     tls_files: (PathBuf, PathBuf),
     secure: Port,
     metrics: Port,
@@ -54,7 +56,18 @@ impl Adapter {
     /// Like [`start`](Self::start), with more arguments for `serve`.
     pub async fn start_with(cluster: &Cluster, binary: impl AsRef<Path>, more: &[&str]) -> Self {
         let namespace = prepare(cluster, binary.as_ref()).await;
-        let installation = Installation::new(cluster, namespace, binary.as_ref(), more).await;
+        Self::launch(cluster, Installation::new(cluster, namespace, binary.as_ref(), more).await).await
+    }
+
+    /// Like [`start`](Self::start), with a cap on its data segment. A cap set later would miss the gigabyte that the
+    /// allocator reserves as it starts.
+    pub async fn start_capped(cluster: &Cluster, binary: impl AsRef<Path>, bytes: usize) -> Self {
+        let namespace = prepare(cluster, binary.as_ref()).await;
+        let installation = Installation::new(cluster, namespace, binary.as_ref(), &[]).await;
+        Self::launch(cluster, Installation { memory_cap: Some(bytes), ..installation }).await
+    }
+
+    async fn launch(cluster: &Cluster, installation: Installation) -> Self {
         let adapter = Self { process: installation.launch().await, installation, _balancer: None };
         registration::register(cluster, adapter.installation.secure.number()).await;
         adapter.available().await;
@@ -212,6 +225,7 @@ impl Installation {
             binary: binary.to_owned(),
             pod: unique(NAME),
             arguments: flags.chain(more.iter().map(OsString::from)).collect(),
+            memory_cap: None,
             tls_files,
             secure,
             metrics,
@@ -229,6 +243,10 @@ impl Installation {
 
     fn spawn(&self) -> Process {
         let mut command = Command::new(&self.binary);
+        if let Some(bytes) = self.memory_cap {
+            command = Command::new("prlimit");
+            command.args([&format!("--data={bytes}"), "--core=0"]).arg(&self.binary);
+        }
         command.arg("serve").args(&self.arguments).env_clear().env("POD_NAME", &self.pod);
         command.envs(std::env::vars_os().filter(|(name, _)| name == "RUST_LOG" || name == "RUST_BACKTRACE"));
         Process::spawn(NAME, &mut command)

@@ -11,11 +11,7 @@ pub use self::delayed::{Delayed, Unit};
 pub use self::queue::Queue;
 use crate::layout::{Layout, Queues};
 use crate::reader::Reader;
-use crate::time;
 pub use crate::watches::WatchedKey;
-
-/// If our forecast of the server's clock was off by more seconds than this, we count again.
-const CLOCK_TOLERANCE: f64 = 0.5;
 
 /// How one framework keeps a queue in Redis.
 pub trait Framework: Sync {
@@ -52,12 +48,11 @@ impl<F: Framework> Layout for F {
                 let queues = names(self).enumerate().map(|(index, name)| Queue::new(name, index, waking, reader));
                 try_join_all(queues.map(|queue| async move { Framework::read(self, &queue).await }))
             };
-            let clock_offset = || reader.now() - time::local();
-            let forecast = clock_offset();
+            let clock_was_off = reader.check_clock();
             let mut queues = read().await?;
             // Jobs move between keys in a circle, so no order of reads is sure to see one. A fall to zero takes two.
             let fell = !has_work(&queues) && before != Some(HadWork(false));
-            if fell || (clock_offset() - forecast).abs() > CLOCK_TOLERANCE {
+            if fell || clock_was_off() {
                 reader.look_again();
                 queues = read().await?;
             }
@@ -74,6 +69,5 @@ fn names(framework: &impl Framework) -> impl Iterator<Item = &str> {
 }
 
 fn has_work(queues: &[QueueSample]) -> bool {
-    let waits = |queue: &QueueSample| queue.ready > 0 || queue.due > 0 || queue.lower_bound;
-    queues.iter().any(|queue| queue.in_flight > Some(0) || (waits(queue) && !queue.paused))
+    queues.iter().any(QueueSample::has_work)
 }

@@ -141,6 +141,10 @@ async fn malformed_jobs_count_once_and_unread_processes_keep_one() {
     redis.run(&format!("DEL queue:mail retry a:work; SADD processes {}", dead.join(" "))).await;
     let sample = redis.sample(&query).await;
     assert_eq!((reasons(&sample), sample.queues[0].lower_bound), (vec!["ProcessesUnread"], true));
+    redis.run("SADD paused mail other").await;
+    let paused = redis.sample(&query).await.queues;
+    assert!(paused.iter().all(|queue| queue.paused), "{paused:?}");
+    assert_eq!(paused.iter().filter(|queue| queue.has_work()).count(), 1);
 
     redis.run("DEL processes; SET schedule text").await;
     assert!(read(&redis.client, &query).await.unwrap_err().message.contains("schedule"));

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 use futures::future::try_join_all;
-use queuewake_lab::{Cluster, ClusterOptions, QueueType, RabbitMq, Redis, eventually_eq};
+use queuewake_lab::{Cluster, ClusterOptions, Process, QueueType, RabbitMq, Redis, eventually_eq};
 use reqwest::StatusCode;
 use tokio::time::sleep;
 
@@ -15,7 +15,7 @@ use super::{
     Broker,
     contender::{Contender, USER, count},
     reads::{self, Reads},
-    report::{Burst, Row, Use},
+    report::{Burst, Outage, Row, Use},
 };
 use crate::{
     fleet::Fleet,
@@ -23,7 +23,7 @@ use crate::{
     latencies::Latencies,
     queues::Queues,
     scenario::{HPA_PERIOD, SETTLE, Scenario},
-    usage::{WINDOW, connections, mebibytes, millicores},
+    usage::{WINDOW, mebibytes, millicores},
 };
 
 /// The row at which the targets for bursts and for a broker that is down are measured.
@@ -31,6 +31,8 @@ pub const FULL: usize = 1000;
 pub const BURST: usize = 200;
 const BURSTS: usize = 3;
 const WAKES: usize = 30;
+const QUIET: Duration = Duration::from_secs(5);
+const LONGEST_START_UP: Duration = Duration::from_secs(180);
 
 pub struct Case<'a> {
     pub queuewake: &'a Path,
@@ -75,7 +77,8 @@ impl Case<'_> {
             // An HPA's first sync writes its status, which is no part of sleeping. Ten thousand sync as they are made.
             sleep(HPA_PERIOD + Duration::from_secs(self.signals.min(FULL) as u64) / self.hpa_qps).await;
         }
-        let used = measure_use(&cluster, &contender, server.id(), &ports).await?;
+        await_last_write(&cluster).await;
+        let used = measure_use(&cluster, &contender, server, &ports).await?;
         if asleep.is_empty() {
             asleep = fleet.add_watched(1).await?;
         }
@@ -88,15 +91,19 @@ impl Case<'_> {
             Some(_) => wake_side_by_side(&fleet, &asleep).await?,
             None => wake_in_turn(&fleet, &mut asleep).await?,
         };
-        let (mut burst, mut reads_when_down) = (None, None);
+        let (mut burst, mut outage) = (None, None);
         if self.keda.is_none() && self.signals == FULL {
             burst = Some(wake_at_once(&fleet, &mut asleep).await?);
+            await_rest(&contender, "queuewake_scaled_to_zero", FULL).await?;
+            let alone_before = without_hpas(&cluster, read(&asleep, StatusCode::OK)).await?;
             server.kill().await;
             await_rest(&contender, "queuewake_signal_held", FULL).await?;
-            reads_when_down = Some(read(&asleep, StatusCode::SERVICE_UNAVAILABLE).await?);
+            let reads = read(&asleep, StatusCode::SERVICE_UNAVAILABLE).await?;
+            let alone = without_hpas(&cluster, read(&asleep, StatusCode::SERVICE_UNAVAILABLE)).await?;
+            outage = Some(Outage { reads, alone, alone_before });
         }
         let (is_keda, broker, signals) = (self.keda.is_some(), self.broker, self.signals);
-        Ok(Row { is_keda, broker, signals, ready, used, reads, wakes, burst, reads_when_down })
+        Ok(Row { is_keda, broker, signals, ready, used, reads, wakes, burst, outage })
     }
 
     /// The time from a start until it is ready and serves. The process that is measured is then one that found all its
@@ -113,6 +120,14 @@ impl Case<'_> {
     }
 }
 
+/// The HPA controller keeps the API server and etcd busy, on the same cores. This shows how much of a time is theirs.
+async fn without_hpas<T>(cluster: &Cluster, work: impl Future<Output = T>) -> T {
+    cluster.controller_manager().pause();
+    let result = work.await;
+    cluster.controller_manager().resume();
+    result
+}
+
 /// Waits until this many series of the gauge are 1, and nothing is left to write.
 async fn await_rest(contender: &Contender, gauge: &str, expected: usize) -> Result<()> {
     let look = async || {
@@ -126,30 +141,55 @@ async fn await_rest(contender: &Contender, gauge: &str, expected: usize) -> Resu
     Ok(())
 }
 
-async fn measure_use(cluster: &Cluster, contender: &Contender, broker: u32, ports: &[u16]) -> Result<Use> {
+async fn measure_use(cluster: &Cluster, contender: &Contender, broker: &Process, ports: &[u16]) -> Result<Use> {
     let processes = contender.processes();
     let groups = [&processes[..], &[broker]];
     let scrapes = async {
         sleep(WINDOW / 2).await;
         contender.scrape().await
     };
-    let requests = || cluster.audited_requests("ResponseComplete");
-    let before = requests().len();
+    let before = writes(cluster);
     let ([cpu, broker_cpu], metrics) = tokio::try_join!(millicores(groups), scrapes)?;
-    let resident = processes.iter().map(|&process| mebibytes(process, "VmRSS")).sum::<Result<_>>()?;
-    let peak = processes.iter().map(|&process| mebibytes(process, "VmHWM")).sum::<Result<_>>()?;
-    let connections = processes.iter().map(|&process| connections(process, ports)).sum::<Result<_>>()?;
+    let resident = mebibytes(&processes, |memory| memory.resident)?;
+    let peak = mebibytes(&processes, |memory| memory.peak)?;
+    let connections = processes.iter().map(|process| process.connections(ports)).sum::<Result<_>>()?;
 
-    let (mut lease_writes, mut other_writes) = (0.0, 0.0);
-    for request in &requests()[before..] {
+    let after = writes(cluster);
+    let a_minute = |before: usize, after: usize| (after - before) as f64 * 60.0 / WINDOW.as_secs_f64();
+    let (lease_writes, other_writes) = (a_minute(before.lease, after.lease), a_minute(before.other, after.other));
+    let fresh = count(&metrics, "queuewake_queue_depth", "0");
+    Ok(Use { resident, peak, cpu, broker_cpu, connections, lease_writes, other_writes, fresh })
+}
+
+struct Writes {
+    lease: usize,
+    other: usize,
+}
+
+/// The contender's so far.
+fn writes(cluster: &Cluster) -> Writes {
+    let mut writes = Writes { lease: 0, other: 0 };
+    for request in cluster.audited_requests("ResponseComplete") {
         let resource = request["objectRef"]["resource"].as_str().unwrap_or_default();
         // A review is a question, and nothing is stored.
         if !["get", "list", "watch"].iter().any(|verb| request["verb"] == *verb) && !resource.ends_with("reviews") {
-            *(if resource == "leases" { &mut lease_writes } else { &mut other_writes }) += 60.0 / WINDOW.as_secs_f64();
+            *(if resource == "leases" { &mut writes.lease } else { &mut writes.other }) += 1;
         }
     }
-    let fresh = count(&metrics, "queuewake_queue_depth", "0");
-    Ok(Use { resident, peak, cpu, broker_cpu, connections, lease_writes, other_writes, fresh })
+    writes
+}
+
+/// A warning that concerns every signal reaches only a few statuses a second. Writes that outlast the wait are counted.
+async fn await_last_write(cluster: &Cluster) {
+    let start = Instant::now();
+    let mut before = writes(cluster).other;
+    while start.elapsed() < LONGEST_START_UP {
+        sleep(QUIET).await;
+        let now = writes(cluster).other;
+        if std::mem::replace(&mut before, now) == now {
+            return;
+        }
+    }
 }
 
 /// Each woken workload is replaced, so that as many sleep as before.

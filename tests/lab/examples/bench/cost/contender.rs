@@ -30,10 +30,10 @@ impl Contender {
         Ok(Self::Keda { operator, server, _namespace: namespace })
     }
 
-    pub fn processes(&self) -> Vec<u32> {
+    pub fn processes(&self) -> Vec<&Process> {
         match self {
-            Self::Queuewake(adapter) => vec![adapter.process().id()],
-            Self::Keda { operator, server, .. } => vec![operator.process.id(), server.0.id()],
+            Self::Queuewake(adapter) => vec![adapter.process()],
+            Self::Keda { operator, server, .. } => vec![&operator.process, &server.0],
         }
     }
 

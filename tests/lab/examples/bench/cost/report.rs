@@ -21,7 +21,7 @@ pub struct Row {
     pub reads: Reads,
     pub wakes: Latencies,
     pub burst: Option<Burst>,
-    pub reads_when_down: Option<Reads>,
+    pub outage: Option<Outage>,
 }
 
 /// In MiB, millicores, and writes a minute.
@@ -39,6 +39,13 @@ pub struct Use {
 pub struct Burst {
     pub took: Duration,
     pub floor: Duration,
+}
+
+/// Reads with the broker down. "Alone" is with the HPA controller frozen.
+pub struct Outage {
+    pub reads: Reads,
+    pub alone: Reads,
+    pub alone_before: Reads,
 }
 
 pub fn print_head() {
@@ -73,9 +80,10 @@ pub fn targets(rows: &[Row]) -> Vec<Target> {
             claim: format!("{} {measured:.1}, limit {limit:.1}", what(part)),
             met: measured <= limit,
         };
-        let fast = |part: &str, reads: &Reads| {
+        let fast = |part: &str, reads: &Reads, alone: &Reads| {
             let target = Target::at_most(&what(part), reads.p99, Duration::from_millis(2));
-            Target { met: target.met && keeps_up(reads), ..target }
+            let claim = format!("{} ({} with the HPA controller frozen)", target.claim, show(alone.p99));
+            Target { claim, met: target.met && keeps_up(reads) }
         };
         let used = &row.used;
         targets.push(at_most(
@@ -94,8 +102,9 @@ pub fn targets(rows: &[Row]) -> Vec<Target> {
             let limit = beside(0).map(|one| one.wakes.percentile(95).saturating_mul(2));
             targets.extend(limit.map(|limit| Target::at_most(&what("wake p95"), row.wakes.percentile(95), limit)));
         }
-        if let Some(down) = &row.reads_when_down {
-            targets.extend([fast("read p99", &row.reads), fast("read p99 with the broker down", down)]);
+        if let Some(outage) = &row.outage {
+            targets.push(fast("read p99", &row.reads, &outage.alone_before));
+            targets.push(fast("read p99 with the broker down", &outage.reads, &outage.alone));
         }
         if let Some(Burst { took, floor }) = row.burst {
             let limit = floor.saturating_add(floor / 2);

@@ -1,7 +1,7 @@
 //! Replicas fall only on a recent reading.
 
 use super::{
-    Rule, Verdict, broker_lag, counts,
+    Rule, Verdict, WHOLE_DECK, broker_lag, counts,
     spans::{Span, Spans, length},
     times_with,
 };
@@ -20,7 +20,8 @@ const DELIVERY: Time = 2.0;
 pub fn check(history: &History, verdict: &mut Verdict) {
     let (mut falls, mut held) = (0, 0.0);
     for queue in Queue::ALL {
-        let unfit = unfit(history, queue, 0).and(&unfit(history, queue, 1));
+        let [blind, unfit] = [0.0, RECOVERY_SECONDS.into()]
+            .map(|recovery| unfit(history, queue, 0, recovery).and(&unfit(history, queue, 1, recovery)));
         held += unfit
             .and(&times_with(history, queue, |replicas| replicas > 0))
             .iter()
@@ -31,9 +32,13 @@ pub fn check(history: &History, verdict: &mut Verdict) {
             let decided = decided(history, count);
             let fall =
                 format!("{} fell from {} to {} at {:.1}s", queue.name(), before.replicas, count.replicas, count.by);
-            if unfit.cover(&decided) {
-                let why = format!("each replica had been blind for over {BLIND}s, or had yet to make up for that");
+            if blind.cover(&decided) {
+                let why = format!("each replica was dead, or had been blind for over {BLIND}s");
                 verdict.violations.push((Rule::BlindScaleDown, format!("{fall}, when {why}")));
+            } else if unfit.cover(&decided) {
+                verdict
+                    .violations
+                    .push((Rule::EarlyScaleDown, format!("{fall}, before a blind period was made up for")));
             }
             // Whichever replica answered, any reading within the bound had these in it.
             let since = decided.start - BLIND - broker_lag(queue);
@@ -48,6 +53,8 @@ pub fn check(history: &History, verdict: &mut Verdict) {
     verdict.figures.push(format!("{falls} scale-downs; workloads spent {held:.0}s above zero while none was allowed"));
     if falls == 0 {
         verdict.violations.push((Rule::NoEvidence, "no workload was scaled down".into()));
+    } else if held == 0.0 && history.end >= WHOLE_DECK {
+        verdict.violations.push((Rule::NoEvidence, "no workload was above zero while it had to be held".into()));
     }
 }
 
@@ -66,7 +73,7 @@ fn decided(history: &History, count: Count) -> Span {
 }
 
 /// When this replica for certain could not let the workload's replicas fall.
-fn unfit(history: &History, queue: Queue, replica: usize) -> Spans {
+fn unfit(history: &History, queue: Queue, replica: usize, recovery: Time) -> Spans {
     let of = |target| history.outages.iter().filter(move |outage| outage.fault.target == target);
     let own = |actions: &'static [Action]| of(Target::Replica(replica)).filter(|it| actions.contains(&it.fault.action));
     let certain = |outage: &Outage| outage.in_force..outage.lifted;
@@ -74,7 +81,7 @@ fn unfit(history: &History, queue: Queue, replica: usize) -> Spans {
 
     let blind: Spans = of(Target::Broker(queue.broker())).chain(own(&[Action::Freeze])).map(certain).collect();
     let held = blind.iter().filter(|blind| length(blind) > BLIND).map(|blind| {
-        let paid = blind.end + (length(&blind) - BLIND).min(RECOVERY_SECONDS.into());
+        let paid = blind.end + (length(&blind) - BLIND).min(recovery);
         // A new process knows of the debt only if the API server could be told, so it is held to none.
         let forgotten = ends.clone().filter(|end| end.over > blind.start).map(|end| end.lifted.max(blind.end));
         blind.start + BLIND..forgotten.fold(paid, Time::min)

@@ -41,7 +41,10 @@ impl History {
     fn forbidden(&self, times: &[Time]) -> Vec<Time> {
         let is_forbidden = |at: &Time| {
             let broken = self.clone().scaled(Queue::List, &[(0.0, 2), (*at, 0)]).broken();
-            assert!(broken.iter().all(|rule| *rule == Rule::BlindScaleDown), "{broken:?}");
+            assert!(
+                broken.iter().all(|rule| matches!(rule, Rule::BlindScaleDown | Rule::EarlyScaleDown)),
+                "{broken:?}"
+            );
             !broken.is_empty()
         };
         times.iter().copied().filter(is_forbidden).collect()
@@ -52,6 +55,21 @@ impl History {
 fn a_sound_run_passes_and_an_empty_one_does_not() {
     assert_eq!(sound().broken(), []);
     assert_eq!(History::default().broken(), [Rule::NoEvidence; 3]);
+}
+
+#[test]
+fn a_long_run_must_have_a_hold_and_an_unhindered_wake_to_judge() {
+    let long = History { end: 600.0, ..sound() }.scaled(Queue::List, &[(0.0, 1), (200.0, 0)]);
+    assert_eq!(long.broken(), [Rule::NoEvidence]);
+    let held = long.with(REDIS, SILENCE, 100.0, 120.0);
+    assert_eq!(held.broken(), []);
+    assert_eq!(held.with(Target::ApiServer, Action::Throttle, 0.5, 3.0).broken(), [Rule::NoEvidence]);
+}
+
+#[test]
+fn a_fall_while_blind_is_told_from_one_that_comes_too_soon_after() {
+    let fall = |at| sound().with(REDIS, SILENCE, 100.0, 114.0).scaled(Queue::List, &[(0.0, 2), (at, 0)]).broken();
+    assert_eq!([fall(113.9), fall(114.1)].concat(), [Rule::BlindScaleDown, Rule::EarlyScaleDown]);
 }
 
 #[test]

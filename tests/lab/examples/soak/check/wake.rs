@@ -1,7 +1,7 @@
 //! Work that a replica can see does not wait at zero.
 
 use super::{
-    Rule, Verdict, broker_lag,
+    Rule, Verdict, WHOLE_DECK, broker_lag,
     spans::{Spans, length},
     times_with,
 };
@@ -54,6 +54,8 @@ pub fn check(history: &History, verdict: &mut Verdict) {
     ));
     if !Queue::ALL.iter().any(|queue| super::counts(history, *queue).iter().rev().skip(1).any(|it| it.replicas == 0)) {
         verdict.violations.push((Rule::NoEvidence, "no workload was woken".into()));
+    } else if judged == 0 && history.end >= WHOLE_DECK {
+        verdict.violations.push((Rule::NoEvidence, "a fault was in the way of every wake".into()));
     }
 }
 

@@ -4,12 +4,21 @@ use std::collections::BTreeSet;
 
 use prometheus::{HistogramVec, IntCounterVec, Registry};
 
-use super::meters::{counter, histogram};
-use crate::resources::Key;
-use crate::timeline::Measure;
+use super::{counter, histogram};
+use crate::resources::{Key, Trigger, WakeOutcome};
 
 const BUCKETS: [f64; 16] =
     [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0, 300.0, 900.0];
+
+/// One observation for Prometheus.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Measure {
+    WakeLatency(f64),
+    ColdStart(f64),
+    FirstWork(f64),
+    Phase(&'static str, f64),
+    Ended(Trigger, WakeOutcome),
+}
 
 #[derive(Clone)]
 pub struct WakeSeries {

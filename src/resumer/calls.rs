@@ -12,10 +12,8 @@ use kube::core::NamespaceResourceScope;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::fit::Room;
-use super::job::Job;
-use super::plan::Namespace;
 use crate::cluster::{self, json_patch, within_deadline};
+use crate::jobs::{Job, Namespace, Room};
 use crate::resources::{JobEntry, JobWaker, JobWakerStatus, WAKER_LABEL};
 use crate::timeline::Pod;
 

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
+use super::{Hpa, ScaleUp};
 use crate::resources::{Key, Pin, WakeMode};
-use crate::workloads::{Hpa, ScaleUp};
 
 /// One signal and one HPA that reads it.
 #[derive(Clone, Copy, Debug)]

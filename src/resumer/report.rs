@@ -1,9 +1,7 @@
 //! A JobWaker's status, and the Events for a change in it.
 
-use super::demand::Sight;
-use super::job::Standing;
-use super::plan::{Obstacle, Scene};
 use crate::cluster::Notice;
+use crate::jobs::{Obstacle, Scene, Sight, Standing};
 use crate::resources::{JobWakerStatus, Stuck, WAKER_LABEL, WakeRecord};
 use crate::status::{Conditions, ended_wakes, holding};
 

@@ -1,4 +1,7 @@
-//! The write, on a client of its own so that it never waits behind a watch or a status.
+//! The direct wake: `/scale` from 0 to 1 as soon as there is work, without waiting for the HPA's next sync.
+//!
+//! `workloads` says who will wake a workload. This makes the one write, on a client of its own so that it never waits
+//! behind a watch or a status.
 
 use std::sync::Arc;
 use std::time::Duration;

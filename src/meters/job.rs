@@ -2,7 +2,7 @@
 
 use prometheus::{IntCounterVec, Registry};
 
-use super::meters::counter;
+use super::counter;
 use crate::resources::Key;
 
 const ACTIONS: [&str; 5] = ["Resumed", "Resized", "Suspended", "ResizeUnsupported", "Refused"];

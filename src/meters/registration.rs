@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use prometheus::{IntGaugeVec, Opts, Registry};
 
-use super::meters::registered;
+use super::registered;
 
 pub struct RegistrationMeter {
     registered: IntGaugeVec,

@@ -6,20 +6,16 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Resource;
 
 use super::calls::{Calls, Error, Write};
-use super::demand::Sight;
-use super::job::{Job, Standing};
-use super::ledger;
-use super::memory::{LOOK_AGAIN_AT_REST, LOOK_AGAIN_IN_TROUBLE, Memory};
-use super::plan::{Action, Namespace, Scene};
-use super::refusal::{Refusal, TRY_AGAIN_AFTER};
 use super::report::{self, Findings, NOT_ALLOWED};
-use super::size::Resize;
 use crate::clock::Now;
 use crate::cluster::{self, Events, Notice};
+use crate::jobs::{
+    Action, Job, LOOK_AGAIN_AT_REST, LOOK_AGAIN_IN_TROUBLE, Memory, Namespace, Refusal, Resize, Scene, Sight, Standing,
+    TRY_AGAIN_AFTER, ledger,
+};
 use crate::resources::{JobEntry, JobStep, JobWaker, JobWakerStatus, Key};
 use crate::status::Conditions;
 use crate::store::Store;
-use crate::timeline::Fate;
 
 /// A policy that refuses every Job must not cost a list of them all, for each, as fast as the server answers.
 const REST_AFTER_REFUSAL: Duration = Duration::from_secs(1);
@@ -29,6 +25,16 @@ const PASSING: [u16; 5] = [404, 409, 429, 503, 504];
 
 fn is_passing(error: &cluster::Error) -> bool {
     error.code().is_none_or(|code| code >= 500 || PASSING.contains(&code))
+}
+
+/// How long to wait for the next turn, unless the plan says sooner.
+fn usual_rest(status: &JobWakerStatus, is_blocked: bool) -> Duration {
+    let in_trouble = status.unserved_depth > Some(0) || status.jobs.iter().any(|entry| entry.step == JobStep::Resuming);
+    match (is_blocked, in_trouble) {
+        (true, _) => TRY_AGAIN_AFTER,
+        (false, true) => LOOK_AGAIN_IN_TROUBLE,
+        (false, false) => LOOK_AGAIN_AT_REST,
+    }
 }
 
 pub struct Turn<'a> {
@@ -71,17 +77,11 @@ impl Turn<'_> {
             all.iter().filter(|job| job.waker == self.key.name).partition(|job| job.foreign);
         let now = Now::read();
         self.memory.refusals.expire(&jobs, now.mono);
-        let active = jobs.iter().filter(|job| job.standing == Standing::Active).count() as u32;
+        let active = Standing::Active.count(&jobs);
         let is_covered = before.wanted.is_some_and(|wanted| wanted <= active);
         let (ledger, done) = ledger::settle(&before.jobs, &jobs, &self.memory.refusals, is_covered, now.wall);
 
-        let fate = |uid: &str| match (jobs.iter().find(|job| job.uid == uid), ledger.iter().find(|it| it.uid == uid)) {
-            (_, Some(entry)) if ledger::is_at_rest(entry) => Fate::GivenUp,
-            (_, Some(entry)) if entry.step == JobStep::Resuming || entry.step == JobStep::Suspended => Fate::Suspended,
-            (_, Some(_)) => Fate::Running,
-            (Some(job), None) if job.standing == Standing::Succeeded => Fate::Succeeded,
-            _ => Fate::GivenUp,
-        };
+        let fate = |uid: &str| ledger::fate(uid, &ledger, &jobs);
         let one_ended = before.active > Some(active) || jobs.iter().any(|job| job.has_ended());
         let (sight, wakes, stuck) = self.store.lock().saw_jobs(self.key, &before, &fate, one_ended, now);
 
@@ -94,31 +94,32 @@ impl Turn<'_> {
         let acts = plan.action.is_some();
         let found = Findings { name, scene: &scene, foreign, obstacle, acts, wakes, stuck };
         let mut status = report::status(found, &self.conditions(&before));
-        let in_trouble = status.unserved_depth > Some(0) || ledger.iter().any(|it| it.step == JobStep::Resuming);
-        let usual = match obstacle {
-            Some(_) => TRY_AGAIN_AFTER,
-            None if in_trouble => LOOK_AGAIN_IN_TROUBLE,
-            None => LOOK_AGAIN_AT_REST,
-        };
+        let usual = usual_rest(&status, obstacle.is_some());
 
         let action = self.enter(plan.action, &mut status).await?;
         self.save(status).await?;
         for (entry, notice) in done {
             self.announce(&entry, notice).await;
         }
-        let written = action.as_ref().map(|(Action::Resume { job, .. } | Action::StepDown { job, .. })| *job);
-        match action {
-            Some(Action::Resume { job, entry, resize, .. }) => self.resume(job, &entry, resize).await?,
-            Some(Action::StepDown { job, entry }) if !self.calls.has_scheduled_pod(job).await? => {
-                self.write(job, &entry, Write::Suspend).await?;
-            }
-            _ => {}
-        }
-        Ok(Some(match acts {
-            true if written.is_some_and(|job| self.memory.refusals.blocks(job)) => REST_AFTER_REFUSAL,
-            true => Duration::ZERO,
-            false => plan.look_again.unwrap_or(usual).min(usual),
+        Ok(Some(match action {
+            Some(action) => self.act(action).await?,
+            None if acts => Duration::ZERO,
+            None => plan.look_again.unwrap_or(usual).min(usual),
         }))
+    }
+
+    /// Writes the Job, and says how soon the next turn is due.
+    async fn act(&mut self, action: Action<'_>) -> Result<Duration, cluster::Error> {
+        let (Action::Resume { job, .. } | Action::StepDown { job, .. }) = action;
+        match action {
+            Action::Resume { entry, resize, .. } => self.resume(job, &entry, resize).await?,
+            Action::StepDown { entry, .. } => {
+                if !self.calls.has_scheduled_pod(job).await? {
+                    self.write(job, &entry, Write::Suspend).await?;
+                }
+            }
+        }
+        Ok(if self.memory.refusals.blocks(job) { REST_AFTER_REFUSAL } else { Duration::ZERO })
     }
 
     /// Asks what only the server knows, and puts the action in the ledger. Returns it if it still stands.

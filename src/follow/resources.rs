@@ -1,4 +1,4 @@
-//! Keeps the store in step with the cluster.
+//! Keeps the store in step with our resources, the HPAs and their replica counts.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -7,17 +7,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use kube::Api;
 
-use super::wakes::ScaleRead;
-use super::{Store, World};
 use crate::clock::Now;
 use crate::cluster::{Change, Decoded, Retry, Watched, watch};
 use crate::resources::{CanaryPolicy, JobWaker, Key, QueueBroker, QueueSignal};
+use crate::store::{ScaleRead, Store, World};
 use crate::workloads::{Hpa, Scales};
 
 const SCALE_READS_AT_ONCE: usize = 8;
 
 /// Watches our resources and the HPAs, and reads `/scale` when an HPA's counts change. It never returns.
-pub async fn follow(store: Arc<Store>, scales: Scales) {
+pub async fn resources(store: Arc<Store>, scales: Scales) {
     let (store, client) = (&*store, scales.client());
     let unlisted = AtomicUsize::new(4);
     let list_ended = |first: bool| {
@@ -47,7 +46,8 @@ async fn mirror<K: Watched>(
 ) {
     let mut first = true;
     watch(Api::all(client.clone()), |change| match change {
-        Change::Applied(key, object) | Change::Found(key, object) => set(store, &key, Some(object)),
+        Change::Applied(key, object) => set(store, &key, Some(object)),
+        Change::Found(key, object) => set(store, &key, Some(as_listed(object))),
         Change::Deleted(key, _) => set(store, &key, None),
         Change::Listed(keys) => {
             let known = known(&store.lock());
@@ -59,6 +59,15 @@ async fn mirror<K: Watched>(
         }
     })
     .await;
+}
+
+/// Without its version, so that it replaces what is known. After a restore of etcd, the true one is the lower one.
+fn as_listed<K: Watched>(mut object: Decoded<K>) -> Decoded<K> {
+    match &mut object {
+        Ok(object) => object.meta_mut().resource_version = None,
+        Err(metadata) => metadata.resource_version = None,
+    }
+    object
 }
 
 fn signal(store: &Store, key: &Key, object: Option<Decoded<QueueSignal>>) -> bool {
@@ -158,4 +167,27 @@ async fn read_scale(store: &Store, scales: &Scales, hpa: Key) -> Result<(), Retr
     let outcome = if matches!(found, ScaleRead::NoTarget) { Err(Retry) } else { Ok(()) };
     store.lock().read_scale(&hpa, began, found, Now::read());
     outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_late_event_leaves_a_newer_status_alone_but_a_list_after_a_restore_replaces_it() {
+        let (store, key) = (Store::default(), Key::new("shop", "orders"));
+        let at = |version: i64| {
+            let metadata = json!({"name": "orders", "uid": "u", "resourceVersion": version.to_string()});
+            let spec = json!({"broker": "main", "source": {"redisList": {"keys": ["orders"]}}});
+            let object = json!({"metadata": metadata, "spec": spec, "status": {"depth": version}});
+            Ok(serde_json::from_value::<QueueSignal>(object).unwrap())
+        };
+        let stored_after = |object| {
+            signal(&store, &key, Some(object));
+            store.lock().signals[&key].stored.status.depth
+        };
+        assert_eq!([at(90), at(80), as_listed(at(7)), at(8)].map(stored_after), [90, 90, 7, 8].map(Some));
+    }
 }

@@ -1,17 +1,16 @@
 //! Gives each JobWaker a turn when its reading, its Jobs or the time calls for one.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::batch::v1::Job;
 use kube::Api;
-use tokio::task::{AbortHandle, JoinSet};
 
 use super::calls::Calls;
-use super::controller::Turn;
+use super::turn::Turn;
 use crate::clock::Now;
-use crate::cluster::{Change, Events, Retry, propagate_panics, watch_labelled};
+use crate::cluster::{Change, Events, PerNamespace, Retry, watch_labelled};
 use crate::resources::{Key, WAKER_LABEL};
 use crate::store::Store;
 use crate::timeline::{Subject, inquire};
@@ -31,15 +30,10 @@ pub async fn run(store: Arc<Store>, scales: Scales) {
 }
 
 async fn tick(store: &Arc<Store>, client: &kube::Client) {
-    let (mut tasks, mut watches) = (JoinSet::new(), BTreeMap::<String, AbortHandle>::new());
+    let mut watches = PerNamespace::default();
     loop {
         let namespaces = store.lock().tick_wakers(Now::read());
-        watches.extract_if(.., |namespace, _| !namespaces.contains(namespace)).for_each(|(_, watch)| watch.abort());
-        for namespace in namespaces {
-            let watch = watch_jobs(Arc::clone(store), client.clone(), namespace.clone());
-            watches.entry(namespace).or_insert_with(|| tasks.spawn(watch));
-        }
-        propagate_panics(&mut tasks);
+        watches.keep(namespaces, |namespace| watch_jobs(Arc::clone(store), client.clone(), namespace.to_owned()));
         tokio::time::sleep(TICK).await;
     }
 }

@@ -1,19 +1,15 @@
 //! Feeds the trackers: pods, answers to their questions, and the passing of time.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Api;
-use tokio::task::{AbortHandle, JoinSet};
 
-use super::inquire::{Subject, inquire};
-use super::pod::Pod;
-use super::trace::Sighting;
 use crate::clock::Now;
-use crate::cluster::{Change, Retry, propagate_panics, watch};
+use crate::cluster::{Change, PerNamespace, Retry, watch};
 use crate::resources::Key;
 use crate::store::Store;
+use crate::timeline::{Pod, Sighting, Subject, inquire};
 use crate::workloads::Scales;
 
 /// Only time-outs and stuck causes wait for this. Steps are stamped as they arrive.
@@ -22,25 +18,20 @@ const TICK: Duration = Duration::from_millis(500);
 const QUESTIONS_AT_ONCE: usize = 4;
 
 /// It never returns.
-pub async fn follow(store: Arc<Store>, scales: Scales) {
+pub async fn pods(store: Arc<Store>, scales: Scales) {
     let questions = store.queues.questions.run(QUESTIONS_AT_ONCE, |hpa| answer(&store, &scales, hpa));
     tokio::join!(tick(&store, scales.client()), questions);
 }
 
 /// Pods are watched only in namespaces where an HPA or a JobWaker reads a signal.
 async fn tick(store: &Arc<Store>, client: &kube::Client) {
-    let (mut tasks, mut watches) = (JoinSet::new(), BTreeMap::<String, AbortHandle>::new());
+    let mut watches = PerNamespace::default();
     loop {
         let namespaces = store.lock().tick_wakes(Now::read());
-        watches.extract_if(.., |namespace, _| !namespaces.contains(namespace)).for_each(|(_, watch)| watch.abort());
-        for namespace in namespaces {
-            let api = Api::namespaced(client.clone(), &namespace);
-            watches.entry(namespace).or_insert_with(|| {
-                let store = Arc::clone(store);
-                tasks.spawn(watch(api, move |change| saw(&store, change)))
-            });
-        }
-        propagate_panics(&mut tasks);
+        watches.keep(namespaces, |namespace| {
+            let store = Arc::clone(store);
+            watch(Api::namespaced(client.clone(), namespace), move |change| saw(&store, change))
+        });
         tokio::time::sleep(TICK).await;
     }
 }

@@ -1,56 +1,45 @@
-//! Counters and histograms, which must outlive a scrape. An object's series go when its meter is dropped.
+//! The series of one QueueBroker's reads.
 
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use prometheus::core::Collector;
-use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry};
+use prometheus::{Histogram, HistogramVec, IntCounter, IntCounterVec, Registry};
 use queuewake_core::ErrorKind;
 
-use super::job_meter::JobSeries;
-use super::wake_meter::WakeSeries;
+use super::{counter, histogram};
 use crate::resources::Key;
 
 const READ_BUCKETS: [f64; 9] = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 3.0, 7.0];
 
 #[derive(Clone)]
-pub struct Meters {
-    pub registry: Registry,
-    pub wakes: WakeSeries,
-    pub jobs: JobSeries,
+pub struct BrokerSeries {
     reads: IntCounterVec,
     errors: IntCounterVec,
     latency: HistogramVec,
 }
 
-impl Default for Meters {
-    fn default() -> Self {
-        let registry = Registry::new();
+impl BrokerSeries {
+    pub fn new(registry: &Registry) -> Self {
         let labels = ["namespace", "broker"];
         Self {
-            reads: counter(&registry, "queuewake_broker_reads_total", "Reads of a signal, failed ones too.", &labels),
+            reads: counter(registry, "queuewake_broker_reads_total", "Reads of a signal, failed ones too.", &labels),
             errors: counter(
-                &registry,
+                registry,
                 "queuewake_broker_read_errors_total",
                 "Reads of a signal that failed.",
                 &["namespace", "broker", "reason"],
             ),
             latency: histogram(
-                &registry,
+                registry,
                 "queuewake_broker_read_duration_seconds",
                 "How long a read of a signal took.",
                 &labels,
                 &READ_BUCKETS,
             ),
-            wakes: WakeSeries::new(&registry),
-            jobs: JobSeries::new(&registry),
-            registry,
         }
     }
-}
 
-impl Meters {
-    pub fn broker(&self, key: &Key) -> BrokerMeter {
+    pub fn of(&self, key: &Key) -> BrokerMeter {
         let labels = [&key.namespace, &key.name];
         BrokerMeter {
             reads: self.reads.with_label_values(&labels),
@@ -62,13 +51,12 @@ impl Meters {
     }
 }
 
-/// The series of one QueueBroker.
 pub struct BrokerMeter {
     reads: IntCounter,
     latency: Histogram,
     reasons: Mutex<Vec<&'static str>>,
     key: Key,
-    all: Meters,
+    all: BrokerSeries,
 }
 
 impl BrokerMeter {
@@ -94,17 +82,4 @@ impl Drop for BrokerMeter {
             let _ = self.all.errors.remove_label_values(&[namespace, name, reason]);
         }
     }
-}
-
-pub(super) fn counter(registry: &Registry, name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
-    registered(registry, IntCounterVec::new(Opts::new(name, help), labels))
-}
-
-pub(super) fn histogram(registry: &Registry, name: &str, help: &str, labels: &[&str], buckets: &[f64]) -> HistogramVec {
-    registered(registry, HistogramVec::new(HistogramOpts::new(name, help).buckets(buckets.to_vec()), labels))
-}
-
-pub(super) fn registered<C: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<C>) -> C {
-    let registered = metric.and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric));
-    registered.expect("metric names and labels are constants, valid and distinct")
 }

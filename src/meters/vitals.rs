@@ -8,7 +8,7 @@ use prometheus::proto::MetricFamily;
 use prometheus::{Histogram, HistogramVec, IntCounterVec, Registry};
 use tokio::time::Instant;
 
-use super::meters::{counter, histogram};
+use super::{counter, histogram};
 
 /// From an answer out of memory to the deadline of a call.
 const BUCKETS: [f64; 12] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 5.0, 10.0];
@@ -54,7 +54,7 @@ impl Vitals {
     }
 }
 
-pub(super) fn gather() -> Vec<MetricFamily> {
+pub fn gather_vitals() -> Vec<MetricFamily> {
     VITALS.registry.gather()
 }
 
