@@ -10,7 +10,7 @@ pub struct Observation {
     pub at: Timestamp,
     /// `None` if there is no such HPA, or it reads no signal.
     pub min_replicas: Option<u32>,
-    /// `None` while a signal is stale or the replicas are unknown.
+    /// `None` while a signal is stale or read only in part, or the replicas are unknown.
     pub sight: Option<Sight>,
     /// The workload's latest wakes, oldest first.
     pub wakes: Vec<WakeRecord>,

@@ -100,14 +100,18 @@ fn sight(
     let mut sight = Sight { replicas, scaled_to_zero: replicas == 0 && has_condition, ..Sight::default() };
     for (_, signal) in signals {
         let (reading, read_at) = (signal.fresh_reading(now)?, signal.rule.read_at()?);
+        // What was not read is no evidence.
+        if reading.depth().is_unread() {
+            return None;
+        }
         // The oldest item may have gone on waiting since the reading, and may until the next observation.
         let unseen = now.saturating_duration_since(read_at) + EVERY;
-        let high = reading.age.upper_bound.map_or(UNBOUNDED, |bound| (bound + unseen).as_secs_f64());
-        sight.age = sight.age.max(Bounds { low: reading.age.value.as_secs_f64(), high });
-        sight.depth = sight.depth.saturating_add(reading.depth());
+        let high = reading.age.wait.most().map_or(UNBOUNDED, |bound| (bound + unseen).as_secs_f64());
+        sight.age = sight.age.max(Bounds { low: reading.age.wait.least().as_secs_f64(), high });
+        sight.depth = sight.depth.saturating_add(reading.depth().least());
         sight.waiting |= signal.backlog(now) == Backlog::Waiting;
-        sight.busy |= reading.depth() > 0 || signal.rule.active_at() > Some(since);
-        let sleeps_after = signal.rule.policy().linger + workload.hpa.scale_down_window;
+        sight.busy |= reading.has_work() || signal.rule.linger().active_at() > Some(since);
+        let sleeps_after = signal.rule.linger().duration() + workload.hpa.scale_down_window;
         sight.sleeps_after = sight.sleeps_after.max(sleeps_after.as_secs_f64());
     }
     Some(sight)

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use queuewake_core::{Answer, Broker, ErrorKind, Hint, Query, READ_DEADLINE, ReadError, SourceId};
+use queuewake_core::{Answer, Broker, ErrorKind, Hint, LONGEST_READ, Query, ReadError, SourceId};
 use queuewake_rabbitmq::RabbitMq;
 use queuewake_redis::Redis;
 
@@ -14,7 +14,7 @@ use crate::resources::{Connection, Source};
 use crate::store::Outcome;
 
 /// An adapter keeps its own deadline and has better words for it. This only catches one that does not.
-const BACKSTOP: Duration = READ_DEADLINE.saturating_add(Duration::from_secs(1));
+const BACKSTOP: Duration = LONGEST_READ.saturating_add(Duration::from_secs(1));
 
 pub enum Client {
     Redis(Box<Redis>),
@@ -97,7 +97,7 @@ pub fn read<B: Broker>(broker: &B, queries: Vec<Query<B::Source>>) -> BoxStream<
     let outcomes = stream::unfold((answers, open), move |(mut answers, mut open)| async move {
         let any_open = *open.iter().next()?;
         let (id, result) = answers.next().await.unwrap_or_else(|| {
-            let message = format!("the broker gave no answer within {READ_DEADLINE:?}: check its load and the network");
+            let message = format!("the broker gave no answer within {LONGEST_READ:?}: check its load and the network");
             (any_open, Err(ReadError::new(ErrorKind::Timeout, message)))
         });
         let outcome = open.remove(&id).then_some(Outcome { id, asked: started.into_std(), result });

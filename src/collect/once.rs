@@ -9,6 +9,7 @@ use queuewake_core::{ErrorKind, History, Query, ReadError, Reading, SourceId};
 use super::client::{Client, read};
 use crate::resources::{Connection, QueueSignalSpec};
 use crate::signal::apply_when_missing;
+use crate::workloads::join_heartbeats;
 
 /// Reads the signals of one broker as `serve` would, retry included. Results come in the order given.
 pub async fn read_once(connection: Connection, signals: &[&QueueSignalSpec]) -> Vec<Result<Reading, ReadError>> {
@@ -30,7 +31,10 @@ pub async fn read_once(connection: Connection, signals: &[&QueueSignalSpec]) -> 
             results[index] = outcome
                 .result
                 .and_then(|sample| apply_when_missing(sample, signals[index].when_missing))
-                .map(|sample| History::default().observe(sample, outcome.asked, Instant::now()));
+                .map(|mut sample| {
+                    join_heartbeats(&mut sample, None);
+                    History::default().observe(sample, outcome.asked, Instant::now())
+                });
         }
     }
     results

@@ -10,7 +10,7 @@ use crate::cluster::{Change, PerNamespace, Retry, watch};
 use crate::resources::Key;
 use crate::store::Store;
 use crate::timeline::{Pod, Sighting, Subject, inquire};
-use crate::workloads::Scales;
+use crate::workloads::{Host, Scales};
 
 /// Only time-outs and stuck causes wait for this. Steps are stamped as they arrive.
 const TICK: Duration = Duration::from_millis(500);
@@ -26,11 +26,18 @@ pub async fn pods(store: Arc<Store>, scales: Scales) {
 /// Pods are watched only in namespaces where an HPA or a JobWaker reads a signal.
 async fn tick(store: &Arc<Store>, client: &kube::Client) {
     let mut watches = PerNamespace::default();
+    let mut host_watches = PerNamespace::default();
     loop {
         let namespaces = store.lock().tick_wakes(Now::read());
         watches.keep(namespaces, |namespace| {
             let store = Arc::clone(store);
             watch(Api::namespaced(client.clone(), namespace), move |change| saw(&store, change))
+        });
+        // A watch of their own, since it must begin with a list whenever a namespace comes to need it.
+        let namespaces = store.lock().namespaces_with_heartbeats();
+        host_watches.keep(namespaces, |namespace| {
+            let (store, name) = (Arc::clone(store), namespace.to_owned());
+            watch(Api::namespaced(client.clone(), namespace), move |change| saw_host(&store, &name, change))
         });
         tokio::time::sleep(TICK).await;
     }
@@ -46,6 +53,24 @@ fn saw(store: &Store, change: Change<Pod>) -> bool {
     };
     store.lock().saw_pod(&pod, sighting, Now::read());
     false
+}
+
+fn saw_host(store: &Store, namespace: &str, change: Change<Pod>) -> bool {
+    let (mut world, now) = (store.lock(), Now::read().mono);
+    let Some(hosts) = world.hosts.get_mut(namespace) else { return false };
+    match change {
+        Change::Applied(key, Ok(pod)) | Change::Found(key, Ok(pod)) => {
+            let (hostname, may_work) = (pod.hostname(), pod.has_run() && !pod.is_leaving());
+            hosts.insert(key.name, Host { hostname, may_work, labels: pod.metadata.labels.unwrap_or_default() });
+        }
+        Change::Applied(..) | Change::Found(..) => {}
+        Change::Deleted(key, _) => hosts.remove(|pod| pod == key.name, now),
+        Change::Listed(keys) => {
+            hosts.remove(|pod| !keys.contains(&Key::new(namespace, pod)), now);
+            hosts.is_listed = true;
+        }
+    }
+    true
 }
 
 async fn answer(store: &Store, scales: &Scales, hpa: Key) -> Result<(), Retry> {

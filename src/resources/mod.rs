@@ -29,7 +29,7 @@ pub use job_waker::{ContainerSize, JobWaker, JobWakerSpec, Resources, Tier, WAKE
 pub use job_waker_status::{JobEntry, JobStep, JobWakerStatus, Resizing};
 #[cfg(test)]
 pub use rules::OBJECT_NAME;
-pub use signal::{Pin, QueueSignal, QueueSignalSpec, Source, WakeMode, WhenMissing, WhenStale};
+pub use signal::{Pin, QueueSignal, QueueSignalSpec, Source, SourceSpec, WakeMode, WhenMissing, WhenStale};
 pub use signal_status::{QueueSignalStatus, QueueStatus, State, WarningStatus};
 pub use wake_record::{Stuck, Timeline, Trigger, WakeOutcome, WakeRecord};
 

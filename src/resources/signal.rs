@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use kube::CustomResource;
 
+use queuewake_core::AwakeReason;
 use queuewake_redis::frameworks::FrameworkFields;
 use queuewake_redis::{ListSource, SortedSetSource, StreamSource};
 use schemars::JsonSchema;
@@ -44,10 +45,15 @@ pub struct QueueSignalSpec {
     #[serde(default = "seconds::<300>")]
     #[schemars(transform = between("0s", "8760h"))]
     pub recovery: Period,
-    /// The served depth stays at 1 or more for this long after work or traffic was seen.
-    #[serde(default = "seconds::<30>")]
+    /// The served depth stays at 1 or more for this long after work or traffic was seen. Left out, it is 30s where
+    /// running jobs can be seen, and 30m where they cannot: there, set it to the longest job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(transform = between("0s", "8760h"))]
-    pub linger: Period,
+    pub linger: Option<Period>,
+    /// Reasons of the condition KeptAwake that you accept, so that the workload sleeps all the same.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub sleep_despite: Vec<AwakeReason>,
     /// Delayed work counts as depth when its time is nearer than this.
     #[serde(default = "seconds::<30>")]
     #[schemars(transform = between("0s", "8760h"))]
@@ -56,6 +62,7 @@ pub struct QueueSignalSpec {
     #[serde(default)]
     pub when_stale: WhenStale,
     /// For a RabbitMQ queue that does not exist, Hold withholds the metrics, Empty reads 0 and Wake reads 1.
+    /// Empty also lets the workload of a Redis queue that was never seen sleep.
     #[serde(default)]
     pub when_missing: WhenMissing,
     /// Who takes the workload from 0 to 1.
@@ -109,6 +116,17 @@ impl SourceSpec {
         ];
         let mut set = all.into_iter().flatten().chain(self.frameworks.sources().map(Arc::new).map(Source::Redis));
         set.next().filter(|_| set.next().is_none())
+    }
+
+    /// Why running jobs cannot be seen, where the source alone shows that.
+    pub fn why_unseen(&self) -> Option<&'static str> {
+        if self.redis_sorted_set.is_some() {
+            Some("a sorted set does not show running jobs")
+        } else if self.redis_list.as_ref().is_some_and(|list| list.processing_keys.is_empty()) {
+            Some("a list with no processingKeys does not show running jobs")
+        } else {
+            None
+        }
     }
 }
 

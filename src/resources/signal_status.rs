@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::duration::Period;
 use super::wake_record::WakeRecord;
 
 /// What queuewake last read and serves. What is unknown is absent. Numbers are refreshed slowly.
@@ -34,7 +35,7 @@ pub struct QueueSignalStatus {
     /// Delayed items whose time is less than lookAhead away.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub due: Option<i64>,
-    /// A scan stopped at its bound, so there may be more work.
+    /// A part of the queues was not read, so there may be more work, and replicas do not fall.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lower_bound: Option<bool>,
     /// How long the oldest waiting item had waited at readAt, in seconds.
@@ -58,6 +59,12 @@ pub struct QueueSignalStatus {
     /// Scale-down waits until this time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recovering_until: Option<Time>,
+    /// The linger that applies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub linger: Option<Period>,
+    /// Why that one: Set in the spec, InFlightSeen or InFlightUnseen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub linger_reason: Option<String>,
     /// Though the queue is empty, 1 is served until this time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub linger_until: Option<Time>,
@@ -70,7 +77,7 @@ pub struct QueueSignalStatus {
     /// The last few wakes, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub wakes: Vec<WakeRecord>,
-    /// Ready, Held, NeverSeen, DirectWake, WakeStuck and Stranded.
+    /// Ready, Held, NeverSeen, KeptAwake, DirectWake, WakeStuck and Stranded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -41,6 +41,9 @@ pub fn answer<'a>(
     if metric == Metric::Age {
         items = items.into_iter().max_by_key(|item| item.value).into_iter().collect();
     }
+    if metric == Metric::Depth {
+        keep_unseen_workers(&mut items, signals, readers, now);
+    }
     let total = metric.combine(items.iter().map(|item| item.value));
     let raises = readers.iter().any(|reader| reader.is_raised_by(total));
 
@@ -50,12 +53,16 @@ pub fn answer<'a>(
     let hold_on = |reader: &Reader| {
         signals.iter().filter_map(|(signal, rule)| Some((rule.holds(reader.hpa, now.mono)?, *signal))).max()
     };
-    let protected: Vec<_> = lowered.filter(|reader| stale.is_some() || hold_on(reader).is_some()).collect();
-    let withheld = match (stale, protected.iter().filter_map(|reader| hold_on(reader)).max()) {
-        (Some(_), _) if total > Milli::ZERO && protected.is_empty() => return Ok(items),
-        (Some((signal, rule)), _) => Withheld::Stale { signal: signal.into(), cause: rule.stale_cause().into() },
-        (None, Some((until, signal))) => Withheld::Recovering { signal: signal.into(), until: now.second_of(until) },
-        (None, None) => return Ok(items),
+    let incomplete = signals.iter().find(|(_, rule)| rule.is_incomplete(now.mono)).map(|(signal, _)| *signal);
+    let holds_all = stale.is_some() || incomplete.is_some();
+    let protected: Vec<_> = lowered.filter(|reader| holds_all || hold_on(reader).is_some()).collect();
+    let hold = protected.iter().filter_map(|reader| hold_on(reader)).max();
+    let withheld = match (stale, incomplete, hold) {
+        (Some(_), ..) if total > Milli::ZERO && protected.is_empty() => return Ok(items),
+        (Some((signal, rule)), ..) => Withheld::Stale { signal: signal.into(), cause: rule.stale_cause().into() },
+        (None, Some(signal), _) if !protected.is_empty() => Withheld::Incomplete { signal: signal.into() },
+        (None, _, Some((until, signal))) => Withheld::Recovering { signal: signal.into(), until: now.second_of(until) },
+        (None, _, None) => return Ok(items),
     };
 
     // Two HPAs make the same request: one needs more replicas, and the other may not lose any. A refusal
@@ -67,5 +74,16 @@ pub fn answer<'a>(
             Ok(items)
         }
         _ => Err(withheld),
+    }
+}
+
+/// Raises the depth as far as keeps the replicas on which jobs may be running unseen, and never so far that it adds one.
+fn keep_unseen_workers(items: &mut [Served], signals: &[(&str, &Rule)], readers: &[Reader], now: Now) {
+    let possible = Metric::Depth.combine(signals.iter().map(|(_, rule)| rule.possible_jobs(now.mono)));
+    let to_stay = readers.iter().map(Reader::least_to_stay).max().unwrap_or_default();
+    let wanted = possible.min(Milli::count(to_stay.whole()));
+    let total = Metric::Depth.combine(items.iter().map(|item| item.value));
+    if let Some(first) = items.first_mut() {
+        first.value.0 += wanted.0.saturating_sub(total.0);
     }
 }

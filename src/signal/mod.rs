@@ -6,19 +6,23 @@
 
 mod answer;
 mod hold;
+mod linger;
 mod presence;
+mod pushes;
 mod reader;
 mod refusal;
 mod rule;
 
 pub use answer::answer;
 pub use hold::Contact;
-pub use presence::{apply_when_missing, never_seen};
+pub use linger::{LONG_LINGER, SHORT_LINGER};
+pub use presence::{NOT_PATTERNS, Trace, apply_when_missing, looks_like_pattern};
+pub use pushes::Pushes;
 pub use reader::{Reader, Target};
 pub use refusal::{Refusal, Withheld};
-pub use rule::{Floor, Policy, Rule, Values};
+pub use rule::{Floor, Policy, Rule};
 
 #[cfg(test)]
 mod promises;
 #[cfg(test)]
-mod tests;
+pub mod tests;

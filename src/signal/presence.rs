@@ -1,6 +1,6 @@
 //! What it means that a queue is not there.
 
-use queuewake_core::{ErrorKind, Presence, ReadError, Reading, Sample, Warning};
+use queuewake_core::{AwakeReason, ErrorKind, Presence, ReadError, Reading, Sample, Warning};
 
 use crate::resources::WhenMissing;
 
@@ -26,13 +26,56 @@ pub fn apply_when_missing(mut sample: Sample, when_missing: WhenMissing) -> Resu
     Ok(sample)
 }
 
-/// Warns of a signal none of whose queues was ever found, since a wrong name reads 0 for ever.
-pub fn never_seen(reading: &Reading) -> Option<Warning> {
-    let first = reading.queues.first().filter(|_| reading.queues.iter().all(|queue| !queue.seen))?;
-    let message = format!(
-        "no trace of {:?} has been seen yet, so it may just be empty: if it is not, check its name and the broker's \
-         database or vhost",
-        first.name
-    );
-    Some(Warning::new("NeverSeen", message))
+/// How much is known to be behind a signal's names. A wrong name, prefix or database reads 0 for ever.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Trace {
+    #[default]
+    None,
+    /// A key of that name changed, as when a waiting worker takes an item at once. A push names no database.
+    Pushed,
+    /// It changed while no worker ran, and yet nothing was found.
+    Elsewhere,
+    Found,
+}
+
+impl Trace {
+    pub fn after_push(self, all_asleep: bool) -> Self {
+        match self {
+            Self::None | Self::Pushed if all_asleep => Self::Elsewhere,
+            Self::None => Self::Pushed,
+            other => other,
+        }
+    }
+
+    pub fn after_reading(self, reading: &Reading) -> Self {
+        // One real queue does not vouch for a name that was meant as a pattern.
+        let has_unseen_pattern = reading.queues.iter().any(|queue| !queue.seen && looks_like_pattern(&queue.name));
+        if reading.queues.iter().any(|queue| queue.seen) && !has_unseen_pattern { Self::Found } else { self }
+    }
+
+    /// `None` once the queue has been seen.
+    pub fn never_seen(self, reading: &Reading) -> Option<Warning> {
+        let pattern = reading.queues.iter().find(|queue| !queue.seen && looks_like_pattern(&queue.name));
+        let name = &pattern.or(reading.queues.first())?.name;
+        let message = match self {
+            Self::Found | Self::Pushed => return None,
+            _ if pattern.is_some() => format!("no trace of {name:?} has been seen; {NOT_PATTERNS}"),
+            Self::None => format!(
+                "no trace of {name:?} has been seen yet, so its name, prefix, database or vhost may be wrong; check \
+                 them, or send the first job"
+            ),
+            Self::Elsewhere => format!(
+                "a key named {name:?} changed while no worker ran, but is not in this database; check the broker's \
+                 database"
+            ),
+        };
+        Some(Warning::keeps_awake(AwakeReason::NeverSeen, message))
+    }
+}
+
+pub const NOT_PATTERNS: &str = "names are not patterns, so name each queue in full";
+
+/// Whether a name seems meant as a glob. A RabbitMQ pattern with no match stands in slashes.
+pub fn looks_like_pattern(name: &str) -> bool {
+    name.contains('*') && !name.starts_with('/')
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 
-use super::tests::{at, refused};
+use super::tests::{at, lower_bound, reading, refused, unseen};
 use super::*;
 use crate::metric::{Metric, Milli};
 use crate::resources::{State, WhenStale};
@@ -27,6 +27,8 @@ struct Stretch {
 enum Fault {
     None,
     BrokerDown,
+    /// Each read counts a quarter of the depth, and says that it is a lower bound.
+    PartlyRead,
     /// No read ends at all, well or badly.
     ReadsStall,
     AdapterDown,
@@ -37,10 +39,18 @@ enum Fault {
 #[derive(Clone, Copy, Debug)]
 struct Setup {
     recovery: u64,
-    linger: u64,
+    linger: Option<u64>,
+    /// The source does not show running jobs.
+    unseen: bool,
     window: u64,
     keep_one: bool,
     replicas: u32,
+}
+
+impl Setup {
+    fn linger(self) -> u64 {
+        self.linger.unwrap_or(if self.unseen { 30 * 60 } else { 30 })
+    }
 }
 
 /// One sync of the HPA, with what was true at the time.
@@ -53,6 +63,8 @@ struct Sync {
     reached: bool,
     /// The adapter's latest read, if it succeeded and is young enough.
     reading: Option<u64>,
+    /// That read was a lower bound.
+    is_partial: bool,
     /// No replica may be lost before this second, by the test's own account of the blind periods.
     made_up_at: u64,
 }
@@ -111,7 +123,7 @@ fn run(setup: Setup, history: &[Stretch]) -> Vec<Sync> {
     let policy = Policy {
         max_sample_age: Duration::from_secs(MAX_SAMPLE_AGE),
         recovery: Duration::from_secs(setup.recovery),
-        linger: Duration::from_secs(setup.linger),
+        linger: setup.linger.map(Duration::from_secs),
         when_stale: if setup.keep_one { WhenStale::KeepOne } else { WhenStale::Hold },
         pin: None,
     };
@@ -121,6 +133,7 @@ fn run(setup: Setup, history: &[Stretch]) -> Vec<Sync> {
     let (mut own, mut hpas) = (Ledger::default(), Ledger::default());
     let seconds = history.iter().flat_map(|stretch| (0..stretch.seconds).map(move |n| (stretch, n == 0)));
     let mut syncs = Vec::new();
+    let mut is_partial = false;
     for (second, (stretch, begins)) in (0..).zip(seconds) {
         let now = at(second);
         if stretch.fault == Fault::AdapterDown || (begins && stretch.restart) {
@@ -139,9 +152,15 @@ fn run(setup: Setup, history: &[Stretch]) -> Vec<Sync> {
                     failed = true;
                 }
                 Fault::ReadsStall => {}
-                _ => {
-                    rule.read(Values { depth: Milli::count(stretch.depth), age: Milli::ZERO }, now.mono, now.mono);
-                    (last_read, failed) = (Some((second, stretch.depth)), false);
+                fault => {
+                    is_partial = fault == Fault::PartlyRead;
+                    let depth = if is_partial { stretch.depth / 4 } else { stretch.depth };
+                    let mut reading = if setup.unseen { unseen(depth) } else { reading(depth) };
+                    if is_partial {
+                        reading.ready = lower_bound(depth).ready;
+                    }
+                    rule.read(&reading, now.mono, now.mono);
+                    (last_read, failed) = (Some((second, depth)), false);
                 }
             }
             if rule.was_tried() {
@@ -176,21 +195,39 @@ fn run(setup: Setup, history: &[Stretch]) -> Vec<Sync> {
             recovering_until = rule.recovering_until(now.mono).max(recovering_until);
         }
         let made_up_at = own.made_up_at.max(hpas.made_up_at);
-        syncs.push(Sync { second, before, after: hpa.replicas, value: value.ok(), reached, reading, made_up_at });
+        syncs.push(Sync {
+            second,
+            before,
+            after: hpa.replicas,
+            value: value.ok(),
+            reached,
+            reading,
+            is_partial,
+            made_up_at,
+        });
     }
     syncs
 }
 
 fn setups() -> impl Strategy<Value = Setup> {
     let of = |values: &[u64]| prop::sample::select(values.to_vec());
-    (of(&[0, 40, 300]), of(&[0, 30]), of(&[0, 60, 300]), any::<bool>(), 0..8u32).prop_map(
-        |(recovery, linger, window, keep_one, replicas)| Setup { recovery, linger, window, keep_one, replicas },
+    let lingers = prop::sample::select(vec![None, Some(0), Some(120)]);
+    (of(&[0, 40, 300]), lingers, any::<bool>(), of(&[0, 60, 300]), any::<bool>(), 0..8u32).prop_map(
+        |(recovery, linger, unseen, window, keep_one, replicas)| Setup {
+            recovery,
+            linger,
+            unseen,
+            window,
+            keep_one,
+            replicas,
+        },
     )
 }
 
 fn histories() -> impl Strategy<Value = Vec<Stretch>> {
-    use Fault::{AdapterCutOff, AdapterDown, BrokerDown, ReadsStall};
-    let faults = [Fault::None, Fault::None, Fault::None, BrokerDown, ReadsStall, AdapterDown, AdapterCutOff];
+    use Fault::{AdapterCutOff, AdapterDown, BrokerDown, PartlyRead, ReadsStall};
+    let faults =
+        [Fault::None, Fault::None, Fault::None, BrokerDown, PartlyRead, ReadsStall, AdapterDown, AdapterCutOff];
     let stretch = (
         prop_oneof![1..20u64, 1..500u64],
         prop_oneof![Just(0), 1..100u64],
@@ -222,7 +259,19 @@ proptest! {
     #[test]
     fn scale_down_waits_for_evidence(setup in setups(), history in histories()) {
         for sync in run(setup, &history).iter().filter(|sync| sync.after < sync.before) {
-            prop_assert!(sync.reading.is_some() && sync.second >= sync.made_up_at, "{sync:?}");
+            prop_assert!(sync.reading.is_some() && !sync.is_partial && sync.second >= sync.made_up_at, "{sync:?}");
+        }
+    }
+
+    #[test]
+    fn a_replica_stays_for_as_long_as_a_job_may_be_running_on_it_unseen(setup in setups(), history in histories()) {
+        let setup = Setup { unseen: true, ..setup };
+        let syncs = run(setup, &history);
+        for sync in syncs.iter().filter(|sync| sync.after < sync.before) {
+            let within_linger = |then: &&Sync| (then.second..then.second + setup.linger()).contains(&sync.second);
+            // While nothing was read, any number of jobs may have begun.
+            let most = syncs.iter().filter(within_linger).map(|then| then.reading.unwrap_or(u64::MAX)).max();
+            prop_assert!(u64::from(sync.after) * PER_POD >= most.unwrap_or(0), "{sync:?} after {most:?}");
         }
     }
 
@@ -237,14 +286,15 @@ proptest! {
 
     #[test]
     fn every_hold_ends_even_across_rolling_restarts(setup in setups(), mut history in histories()) {
-        let enough = setup.recovery + setup.linger + setup.window + 4 * SYNC;
-        history.extend((0..enough.div_ceil(20)).map(|_| Stretch { restart: true, ..calm(20, 0) }));
+        let enough = setup.recovery + setup.linger() + setup.window + 4 * SYNC;
+        // Each restart hides the jobs that began during it, so those that cannot be seen linger anew.
+        history.extend((0..enough.div_ceil(20)).map(|_| Stretch { restart: !setup.unseen, ..calm(20, 0) }));
         prop_assert_eq!(run(setup, &history).last().map(|sync| sync.after), Some(0));
     }
 
     #[test]
     fn a_short_outage_costs_a_short_hold(outage in 1..100u64, phase in 0..SYNC, fault in 0..3usize) {
-        let setup = Setup { recovery: 300, linger: 0, window: 0, keep_one: false, replicas: 5 };
+        let setup = Setup { recovery: 300, linger: Some(0), unseen: false, window: 0, keep_one: false, replicas: 5 };
         let fault = [Fault::BrokerDown, Fault::AdapterDown, Fault::AdapterCutOff][fault];
         let history = [calm(30 + phase, 50), Stretch { fault, ..calm(outage, 0) }, calm(outage + 3 * SYNC, 0)];
         prop_assert_eq!(run(setup, &history).last().map(|sync| sync.after), Some(0));

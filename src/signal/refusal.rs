@@ -9,6 +9,7 @@ use jiff::Timestamp;
 
 const SIGNAL: &str = "QueueSignal ";
 const STALE: &str = " is stale, so replicas are held: ";
+const INCOMPLETE: &str = " is read only in part, so replicas are held until a read is whole";
 const RECOVERING: &str = " is recovering from a blind period, so scale-down waits until ";
 const NO_MATCH: &str = "no QueueSignal";
 
@@ -16,13 +17,14 @@ const NO_MATCH: &str = "no QueueSignal";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Withheld {
     Stale { signal: String, cause: String },
+    Incomplete { signal: String },
     Recovering { signal: String, until: Timestamp },
 }
 
 impl Withheld {
     pub fn signal(&self) -> &str {
         match self {
-            Self::Stale { signal, .. } | Self::Recovering { signal, .. } => signal,
+            Self::Stale { signal, .. } | Self::Incomplete { signal } | Self::Recovering { signal, .. } => signal,
         }
     }
 }
@@ -31,6 +33,7 @@ impl fmt::Display for Withheld {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Stale { signal, cause } => write!(f, "{SIGNAL}{signal}{STALE}{cause}"),
+            Self::Incomplete { signal } => write!(f, "{SIGNAL}{signal}{INCOMPLETE}"),
             Self::Recovering { signal, until } => write!(f, "{SIGNAL}{signal}{RECOVERING}{until}"),
         }
     }
@@ -54,6 +57,9 @@ impl Refusal {
             let signal = signal.to_owned();
             if let Some(cause) = rest.strip_prefix(STALE) {
                 return Some(Withheld::Stale { signal, cause: cause.to_owned() });
+            }
+            if rest.starts_with(INCOMPLETE) {
+                return Some(Withheld::Incomplete { signal });
             }
             let until = rest.strip_prefix(RECOVERING)?.split_inclusive('Z').next()?.parse().ok()?;
             Some(Withheld::Recovering { signal, until })

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use queuewake_core::{READ_DEADLINE, ReadError, Reading};
+use queuewake_core::{LONGEST_READ, READ_DEADLINE, ReadError, Reading};
 
 use super::hold::{Contact, Hold};
+use super::linger::Linger;
 use super::reader::Reader;
 use crate::clock::Now;
 use crate::metric::{Metric, Milli};
@@ -24,7 +25,7 @@ const READ_AND_RETRY: Duration = READ_DEADLINE.saturating_mul(2).saturating_add(
 pub struct Policy {
     pub max_sample_age: Duration,
     pub recovery: Duration,
-    pub linger: Duration,
+    pub linger: Option<Duration>,
     pub when_stale: WhenStale,
     pub pin: Option<Pin>,
 }
@@ -34,24 +35,18 @@ impl From<&QueueSignalSpec> for Policy {
         Self {
             max_sample_age: spec.max_sample_age.0,
             recovery: spec.recovery.0,
-            linger: spec.linger.0,
+            linger: spec.linger.map(|linger| linger.0),
             when_stale: spec.when_stale,
             pin: spec.pin,
         }
     }
 }
 
-/// Both metrics of one reading.
+/// The least that both metrics are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Values {
-    pub depth: Milli,
-    pub age: Milli,
-}
-
-impl From<&Reading> for Values {
-    fn from(reading: &Reading) -> Self {
-        Self { depth: Milli::count(reading.depth()), age: Milli::seconds(reading.age.value) }
-    }
+struct Values {
+    depth: Milli,
+    age: Milli,
 }
 
 impl Values {
@@ -75,8 +70,11 @@ pub enum Floor {
     KeepOne,
     /// A replica added from outside has no entry in the HPA's window, so one reading of 0 would take it away.
     Woken,
-    RecentWork,
-    RecentTraffic,
+    /// Sleeping would strand or lose work.
+    KeptAwake,
+    /// A part of the queues has been unread for `maxSampleAge`.
+    Unread,
+    Linger,
     /// The highest reading of a hold that has just ended.
     Peak,
 }
@@ -107,12 +105,18 @@ pub struct Rule {
     inherited_peak: Option<(Values, Instant)>,
     /// The highest earlier reading that a blind HPA may have been served. It may be very old, so it is never served.
     blind_hpa_peak: Values,
-    work_at: Option<Instant>,
-    traffic_at: Option<Instant>,
+    linger: Linger,
+    /// Every good read since then has given only a lower bound.
+    unread_since: Option<Instant>,
+    /// How long the last good read took.
+    read_took: Duration,
+    kept_awake: bool,
 }
 
 impl Rule {
     pub fn new(policy: Policy, now: Instant) -> Self {
+        let mut linger = Linger::default();
+        linger.set = policy.linger;
         Self {
             policy,
             sighted_at: now,
@@ -123,8 +127,10 @@ impl Rule {
             peaks: [None; 2],
             inherited_peak: None,
             blind_hpa_peak: Values::default(),
-            work_at: None,
-            traffic_at: None,
+            linger,
+            unread_since: None,
+            read_took: Duration::ZERO,
+            kept_awake: false,
         }
     }
 
@@ -139,28 +145,28 @@ impl Rule {
         }
     }
 
-    /// Takes over the linger of another process, which may be all that protects a job in hand.
-    pub fn resume_linger(&mut self, until: Instant, now: Instant) {
-        self.traffic_at = self.traffic_at.max(until.checked_sub(self.policy.linger).map(|at| at.min(now)));
-    }
-
     /// Takes over the highest depth of a hold, which another process serves to refill the HPA's window.
     pub fn resume_peak(&mut self, depth: Milli, hold_ended: Instant, now: Instant) {
         self.inherited_peak = Some((Values { depth, age: Milli::ZERO }, hold_ended.min(now)));
     }
 
-    /// When work or traffic was last seen.
-    pub fn active_at(&self) -> Option<Instant> {
-        self.work_at.max(self.traffic_at)
+    pub fn linger(&self) -> &Linger {
+        &self.linger
     }
 
     /// When the floor for recent work or traffic ends, if that is later than now.
-    pub fn lingers_until(&self, now: Instant) -> Option<Instant> {
-        self.active_at().map(|at| at + self.policy.linger).filter(|until| *until > now)
+    pub fn lingers_until(&self, readers: &[Reader], now: Instant) -> Option<Instant> {
+        self.linger.until(readers.iter().any(|reader| reader.replicas != Some(0)), now)
+    }
+
+    /// Sets or lifts the floor of the condition `KeptAwake`.
+    pub fn keep_awake(&mut self, kept_awake: bool) {
+        self.kept_awake = kept_awake;
     }
 
     pub fn set_policy(&mut self, policy: Policy, now: Instant) {
         self.policy = policy;
+        self.linger.set = policy.linger;
         self.hold.cap(now, policy.recovery);
     }
 
@@ -169,15 +175,23 @@ impl Rule {
         if self.is_fresh(now) {
             self.sighted_at = now;
         }
-        (self.good, self.failure) = (None, None);
+        (self.good, self.failure, self.unread_since) = (None, None, None);
+        self.linger.saw_gap(now);
     }
 
     /// A good read, which began at `asked`.
-    pub fn read(&mut self, values: Values, asked: Instant, now: Instant) {
+    pub fn read(&mut self, reading: &Reading, asked: Instant, now: Instant) {
+        let depth = reading.depth();
+        let values = Values { depth: Milli::count(depth.least()), age: Milli::seconds(reading.age.wait.least()) };
+        if !self.is_fresh(now) {
+            self.linger.saw_gap(now);
+        }
         let expired_at = self.expires_at();
         if expired_at < now {
             self.hold.lose_sight(expired_at);
         }
+        // No broker is given longer, so a read that took more was held up in this process.
+        self.read_took = if now <= asked + LONGEST_READ { now - asked } else { Duration::ZERO };
         // An answer that is too old as it arrives ends no blind period.
         if now <= asked + self.lifetime() {
             self.hold.regain_sight(now, self.policy.recovery);
@@ -192,9 +206,8 @@ impl Rule {
             self.blind_hpa_peak = self.blind_hpa_peak.max(earlier);
         }
         (self.sighted_at, self.good, self.failure) = (asked, Some(values), None);
-        if values.depth > Milli::ZERO {
-            self.work_at = Some(now);
-        }
+        self.unread_since = depth.is_unread().then(|| self.unread_since.unwrap_or(asked));
+        self.linger.read(values.depth, reading.in_flight, now);
     }
 
     /// A failed read, whose first try began at `asked`.
@@ -208,8 +221,13 @@ impl Rule {
         self.next_read_within = Some(interval + READ_AND_RETRY);
     }
 
-    pub fn saw_traffic(&mut self, now: Instant) {
-        self.traffic_at = Some(now);
+    pub fn saw_traffic(&mut self, at: Instant) {
+        self.linger.saw_traffic(at);
+    }
+
+    /// Pushes were lost, and with them the only sign of a job that a waiting worker took.
+    pub fn missed_pushes(&mut self, now: Instant) {
+        self.linger.saw_gap(now);
     }
 
     /// Takes in every HPA that reads this signal.
@@ -249,16 +267,26 @@ impl Rule {
     pub fn state(&self, now: Instant) -> State {
         if !self.is_fresh(now) {
             State::Stale
-        } else if self.recovering_until(now).is_some() || self.blind_hpa().is_some() {
+        } else if self.is_incomplete(now) || self.recovering_until(now).is_some() || self.blind_hpa().is_some() {
             State::Recovering
         } else {
             State::Fresh
         }
     }
 
+    /// Its reading is a lower bound, which may add replicas and never removes one.
+    pub fn is_incomplete(&self, now: Instant) -> bool {
+        self.unread_since.is_some() && self.is_fresh(now) && self.policy.pin != Some(Pin::Asleep)
+    }
+
+    /// What is unread may be work, and has been unread for too long to wait for a whole read.
+    pub fn is_unread_too_long(&self, now: Instant) -> bool {
+        self.unread_since.is_some_and(|since| now >= since + self.policy.max_sample_age)
+    }
+
     /// It offers 0, so its workload may be put to sleep at any moment.
     pub fn is_idle(&self, now: Instant) -> bool {
-        self.good.is_some_and(|values| values.depth == Milli::ZERO) && self.lingers_until(now).is_none()
+        self.good.is_some_and(|values| values.depth == Milli::ZERO) && self.linger.until(true, now).is_none()
     }
 
     /// Scale-down waits.
@@ -304,6 +332,14 @@ impl Rule {
         peak.or(self.good).filter(|_| counts).map_or(Milli::ZERO, |values| values.max(self.blind_hpa_peak).of(metric))
     }
 
+    /// The most jobs that may be running, seen or not. The replicas that they may be on are kept.
+    pub(super) fn possible_jobs(&self, now: Instant) -> Milli {
+        if self.policy.pin == Some(Pin::Asleep) || !self.is_fresh(now) {
+            return Milli::ZERO;
+        }
+        self.linger.unseen_jobs(now).max(self.good.unwrap_or_default().depth)
+    }
+
     pub(super) fn offer(&self, metric: Metric, readers: &[Reader], now: Instant) -> Offer {
         if self.policy.pin == Some(Pin::Asleep) {
             return Offer { value: Some(Milli::ZERO), floor: None, stale: false };
@@ -324,19 +360,20 @@ impl Rule {
     }
 
     fn reason_for_one(&self, readers: &[Reader], now: Instant) -> Option<Floor> {
-        let lingers = |at: Option<Instant>| at.is_some_and(|at| now < at + self.policy.linger);
         if self.policy.pin == Some(Pin::Awake) {
             Some(Floor::Pinned)
         } else if readers.iter().any(|reader| reader.kept_awake) {
             Some(Floor::FailedCanary)
         } else if self.policy.when_stale == WhenStale::KeepOne && self.is_overdue(now) {
             Some(Floor::KeepOne)
+        } else if self.kept_awake {
+            Some(Floor::KeptAwake)
         } else if readers.iter().any(|reader| reader.woken) {
             Some(Floor::Woken)
-        } else if lingers(self.work_at) {
-            Some(Floor::RecentWork)
-        } else if lingers(self.traffic_at) && readers.iter().any(|reader| reader.replicas > Some(0)) {
-            Some(Floor::RecentTraffic)
+        } else if self.lingers_until(readers, now).is_some() {
+            Some(Floor::Linger)
+        } else if self.is_unread_too_long(now) {
+            Some(Floor::Unread)
         } else {
             None
         }
@@ -344,7 +381,8 @@ impl Rule {
 
     fn lifetime(&self) -> Duration {
         let next_read = self.next_read_within.filter(|_| self.good.is_some());
-        next_read.map_or(self.policy.max_sample_age, |within| within.min(self.policy.max_sample_age))
+        // A slow broker took that long over this read, and will over the next.
+        next_read.map_or(Duration::MAX, |within| within + 2 * self.read_took).min(self.policy.max_sample_age)
     }
 
     fn expires_at(&self) -> Instant {
@@ -357,7 +395,7 @@ impl Rule {
 
     fn peak(&self, now: Instant) -> Values {
         let peaks = self.peaks.iter().flatten().chain(&self.inherited_peak);
-        let served = peaks.filter(|(_, end)| (*end..*end + self.policy.linger).contains(&now));
+        let served = peaks.filter(|(_, end)| (*end..*end + self.linger.without_jobs()).contains(&now));
         served.fold(Values::default(), |highest, (peak, _)| highest.max(*peak))
     }
 }

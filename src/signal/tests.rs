@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use queuewake_core::{ErrorKind, History, Presence, QueueSample, ReadError, Sample};
+use queuewake_core::{Age, Count, ErrorKind, History, Presence, QueueSample, ReadError, Reading, Sample};
 
 use super::*;
 use crate::clock::Now;
@@ -20,14 +20,31 @@ pub(super) fn refused() -> ReadError {
 const DEFAULTS: Policy = Policy {
     max_sample_age: Duration::from_secs(60),
     recovery: Duration::from_secs(300),
-    linger: Duration::from_secs(30),
+    linger: None,
     when_stale: WhenStale::Hold,
     pin: None,
 };
 
+/// A complete reading, with an age of two seconds for each item.
+pub fn reading(depth: u64) -> Reading {
+    let age = Age::exact(Duration::from_secs(depth * 2));
+    Reading { ready: Count::exactly(depth), in_flight: Count::ZERO, due: Count::ZERO, age, ..Reading::default() }
+}
+
+pub(super) fn lower_bound(depth: u64) -> Reading {
+    Reading { ready: Count::read(depth, false), ..reading(depth) }
+}
+
+pub(super) fn unseen(depth: u64) -> Reading {
+    Reading { in_flight: Count::UNSEEN, ..reading(depth) }
+}
+
+fn take(rule: &mut Rule, reading: &Reading, second: u64) {
+    rule.read(reading, at(second).mono, at(second).mono);
+}
+
 fn read(rule: &mut Rule, depth: u64, second: u64) {
-    let values = Values { depth: Milli::count(depth), age: Milli::count(depth * 2) };
-    rule.read(values, at(second).mono, at(second).mono);
+    take(rule, &reading(depth), second);
 }
 
 fn fresh(policy: Policy, depth: u64) -> Rule {
@@ -169,11 +186,91 @@ fn a_peak_is_not_handed_from_hold_to_hold() {
 }
 
 #[test]
-fn a_linger_goes_on_after_a_restart_and_ends_when_it_would_have() {
-    let mut rule = Rule::new(DEFAULTS, at(10).mono);
-    rule.resume_linger(fresh(DEFAULTS, 3).lingers_until(at(10).mono).unwrap(), at(10).mono);
-    read(&mut rule, 0, 10);
-    assert_eq!([depth(&rule, 1, 29), depth(&rule, 1, 30)], [Some(1), Some(0)]);
+fn a_lower_bound_raises_replicas_and_never_lowers_them() {
+    let mut rule = fresh(DEFAULTS, 80);
+    take(&mut rule, &lower_bound(25), 1);
+    assert_eq!(rule.state(at(1).mono), State::Recovering);
+    assert_eq!([1, 3, 4].map(|replicas| depth(&rule, replicas, 1)), [Some(25), Some(25), None]);
+    assert_eq!(served(&[&rule], Metric::Age, &[hpa(8)], 1), Err(Withheld::Incomplete { signal: "a".into() }));
+    read(&mut rule, 25, 2);
+    assert_eq!((rule.state(at(2).mono), depth(&rule, 4, 2)), (State::Fresh, Some(25)));
+}
+
+#[test]
+fn what_is_unread_wakes_a_sleeper_only_after_max_sample_age() {
+    let mut rule = fresh(DEFAULTS, 0);
+    let at_zero_and_one = [10, 69, 70].map(|second| {
+        take(&mut rule, &lower_bound(0), second);
+        [depth(&rule, 0, second), depth(&rule, 1, second)]
+    });
+    assert_eq!(at_zero_and_one, [[Some(0), None], [Some(0), None], [Some(1), Some(1)]]);
+}
+
+/// What these replicas are served at each of the given seconds, if 40 jobs that cannot be seen began after an hour.
+fn after_unseen_jobs<const N: usize>(policy: Policy, replicas: u32, seconds: [u64; N]) -> [u64; N] {
+    seconds.map(|second| {
+        let mut rule = Rule::new(policy, at(0).mono);
+        (0..=3600 + second).for_each(|now| take(&mut rule, &unseen(if now == 3600 { 40 } else { 0 }), now));
+        depth(&rule, replicas, 3600 + second).unwrap()
+    })
+}
+
+#[test]
+fn unseen_jobs_keep_the_replicas_that_they_asked_for_and_no_more_for_thirty_minutes() {
+    assert_eq!(after_unseen_jobs(DEFAULTS, 1, [1, 1799, 1800]), [1, 1, 0]);
+    assert_eq!(after_unseen_jobs(DEFAULTS, 3, [1, 1799, 1800]), [21, 21, 0]);
+    assert_eq!(after_unseen_jobs(DEFAULTS, 9, [1, 1799, 1800]), [40, 40, 0]);
+    assert_eq!(after_unseen_jobs(DEFAULTS, 0, [29, 30]), [1, 0], "no job runs at zero");
+}
+
+#[test]
+fn a_linger_that_is_set_is_obeyed_where_jobs_are_unseen() {
+    let policy = Policy { linger: Some(Duration::from_secs(90)), ..DEFAULTS };
+    assert_eq!(after_unseen_jobs(policy, 3, [89, 90]), [21, 0]);
+}
+
+#[test]
+fn an_unseen_job_may_have_begun_before_the_first_read_or_while_blind() {
+    let mut rule = Rule::new(Policy { recovery: Duration::ZERO, ..DEFAULTS }, at(0).mono);
+    for (second, expected) in (0..4000).map(|second| (second, if second % 2000 < 1800 { 21 } else { 0 })) {
+        if second == 2000 {
+            rule.fail(refused(), at(second).mono);
+        }
+        take(&mut rule, &unseen(0), second);
+        assert_eq!([depth(&rule, 3, second), depth(&rule, 0, second)], [Some(expected), Some(0)], "at {second} s");
+    }
+}
+
+#[test]
+fn a_reading_of_a_slow_broker_lasts_until_the_next_can_have_come() {
+    let mut rule = fresh(DEFAULTS, 5);
+    rule.expect_reads_every(Duration::from_secs(1));
+    assert_eq!([8, 9].map(|second| rule.is_fresh(at(second).mono)), [true, false]);
+    rule.read(&reading(5), at(1).mono, at(7).mono);
+    assert_eq!([21, 22].map(|second| rule.is_fresh(at(second).mono)), [true, false]);
+}
+
+#[test]
+fn pushes_that_no_count_bears_out_stop_being_traffic() {
+    let mut pushes = Pushes::default();
+    assert_eq!([0, 14, 15, 500].map(|second| pushes.is_traffic(at(second).mono)), [true, true, false, false]);
+    pushes.confirm();
+    assert!(pushes.is_traffic(at(501).mono));
+}
+
+#[test]
+fn a_push_stands_for_the_queue_until_one_comes_that_no_worker_explains() {
+    let absent = |name: &str| QueueSample { name: name.into(), presence: Presence::NoTrace, ..QueueSample::default() };
+    let observe = |queues| History::default().observe(Sample { queues, ..Sample::default() }, at(0).mono, at(0).mono);
+    let empty = observe(vec![absent("jobs")]);
+    let is_kept_awake = |trace: Trace| trace.after_reading(&empty).never_seen(&empty).is_some();
+    let pushed = Trace::None.after_push(false);
+    let traces = [Trace::None, pushed, pushed.after_push(true), pushed.after_push(true).after_push(false)];
+    assert_eq!(traces.map(is_kept_awake), [true, false, true, true]);
+
+    let beside_a_real_one = observe(vec![QueueSample::default(), absent("Doc*")]);
+    let warning = Trace::None.after_reading(&beside_a_real_one).never_seen(&beside_a_real_one).unwrap();
+    assert!(warning.message.contains("\"Doc*\"") && warning.message.contains("not patterns"), "{warning:?}");
 }
 
 #[test]
@@ -263,7 +360,7 @@ fn a_refusal_is_recognised_inside_the_hpas_own_words() {
     let recovering = Withheld::Recovering { signal: "orders".into(), until: at(5).wall };
     let stale = Withheld::Stale { signal: "orders".into(), cause: format!("no QueueSignal, nor {recovering}") };
     let around = "unable to get metric queue_depth: QueueSignal on shop orders/unable to fetch metrics:";
-    for withheld in [recovering, stale] {
+    for withheld in [recovering, stale, Withheld::Incomplete { signal: "orders".into() }] {
         assert_eq!(Refusal::recognise(&format!("{around} {withheld}")), Refusal::Withheld(withheld));
     }
     assert_eq!(Refusal::recognise(&format!("{around} no QueueSignal matches")), Refusal::NoMatch);
@@ -275,8 +372,10 @@ fn a_missing_queue_is_withheld_empty_or_one() {
     let queue = |name: &str, presence, ready| QueueSample { name: name.into(), presence, ready, ..Default::default() };
     let queues = vec![queue("here", Presence::Present, 4), queue("gone", Presence::Missing, 0)];
     let depth = |when_missing| {
-        let sample = apply_when_missing(Sample { queues: queues.clone(), warnings: vec![] }, when_missing);
-        sample.map(|sample| History::default().observe(sample, at(0).mono, at(0).mono).depth()).map_err(|e| e.kind)
+        let sample = apply_when_missing(Sample { queues: queues.clone(), ..Sample::default() }, when_missing);
+        sample
+            .map(|sample| History::default().observe(sample, at(0).mono, at(0).mono).depth().least())
+            .map_err(|e| e.kind)
     };
     let depths = [WhenMissing::Hold, WhenMissing::Empty, WhenMissing::Wake].map(depth);
     assert_eq!(depths, [Err(ErrorKind::MissingQueue), Ok(4), Ok(5)]);

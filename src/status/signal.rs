@@ -4,15 +4,15 @@ use std::cmp::Reverse;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use queuewake_core::{MAX_QUEUES, QueueReading, Reading};
+use queuewake_core::{MAX_QUEUES, QueueReading, Reading, Warning};
 
 use super::conditions::{Conditions, holding};
 use super::wakes;
 use crate::clock::Now;
 use crate::cluster::Notice;
 use crate::metric::Metric;
-use crate::resources::{Key, Pin, QueueSignalStatus, QueueStatus, State, WarningStatus};
-use crate::signal::{Floor, Reader, answer};
+use crate::resources::{Key, Period, Pin, QueueSignalStatus, QueueStatus, State, WarningStatus};
+use crate::signal::{Floor, Reader, Trace, answer};
 use crate::store::{Signal, World};
 
 /// Brokers stamp items in whole seconds, so the start of one wait seems to move by about this much.
@@ -33,6 +33,7 @@ pub enum Difference {
 pub fn reason(signal: &Signal, now: Instant) -> &'static str {
     match (signal.rule.state(now), signal.rule.failure()) {
         (State::Fresh, _) => "Fresh",
+        (State::Recovering, _) if signal.rule.is_incomplete(now) => "LowerBound",
         (State::Recovering, _) => "Recovering",
         (State::Stale, Some(error)) => error.kind.reason(),
         (State::Stale, None) => "SampleTooOld",
@@ -45,10 +46,8 @@ pub fn render(world: &World, key: &Key, signal: &Signal, now: Now) -> QueueSigna
     let readers = workloads.readers(&[labels], Metric::Depth, None);
     let served = answer(&[(&key.name, rule)], Metric::Depth, &readers, now).ok();
     let hold = why_held(signal, &readers, now.mono);
-    let floor = match rule.policy().pin {
-        Some(Pin::Asleep) => Some("pin: Asleep serves 0, whatever waits"),
-        _ => rule.floor(&readers, now.mono).map(why_raised),
-    };
+    let served_depth = served.and_then(|items| Some(items.first()?.value.whole()));
+    let floor = why_not_the_reading(signal, &readers, served_depth, now.mono);
 
     let conditions = Conditions { before: &signal.stored.status.conditions, generation: signal.generation, now };
     let ready = match state {
@@ -59,8 +58,15 @@ pub fn render(world: &World, key: &Key, signal: &Signal, now: Now) -> QueueSigna
     let held = conditions.make("Held", Some(hold.is_some()), held_reason, hold.as_deref().unwrap_or_default());
     let never_seen = match signal.never_seen() {
         None => conditions.make("NeverSeen", None, "NotRead", ""),
+        Some(None) if signal.trace == Trace::Pushed => conditions.make("NeverSeen", Some(false), "Pushed", ""),
         Some(None) => conditions.make("NeverSeen", Some(false), "Seen", ""),
         Some(Some(warning)) => conditions.make("NeverSeen", Some(true), warning.reason, &warning.message),
+    };
+
+    let kept_awake = match signal.kept_awake() {
+        Some(warning) => conditions.make("KeptAwake", Some(true), warning.reason, &why_kept_awake(&warning)),
+        None if signal.reading.is_none() => conditions.make("KeptAwake", None, "NotRead", ""),
+        None => conditions.make("KeptAwake", Some(false), "MaySleep", ""),
     };
 
     let reading = signal.fresh_reading(now.mono);
@@ -68,42 +74,44 @@ pub fn render(world: &World, key: &Key, signal: &Signal, now: Now) -> QueueSigna
     let of_wakes = wakes::conditions(world, key, signal, &conditions, now.mono);
     let trouble =
         ["Stranded", "WakeStuck"].into_iter().find_map(|name| Some(holding(&of_wakes, name)?.message.as_str()));
-    let why = [hold.as_deref(), trouble, floor].into_iter().flatten().collect::<Vec<_>>().join("; ");
+    let why = [hold.as_deref(), trouble, floor.as_deref()].into_iter().flatten().collect::<Vec<_>>().join("; ");
     QueueSignalStatus {
         observed_generation: Some(signal.generation),
         state: Some(state),
         reason: Some(why).filter(|why| !why.is_empty()),
-        served_depth: served.and_then(|items| Some(count(items.first()?.value.whole()))),
+        served_depth: served_depth.map(count),
         recovering_until: rule.recovering_until(now.mono).map(|until| Time(now.second_of(until))),
+        linger: Some(Period(rule.linger().duration())),
+        linger_reason: Some(rule.linger().reason().into()),
         linger_until: rule
-            .lingers_until(now.mono)
+            .lingers_until(&readers, now.mono)
             .filter(|_| !signal.has_work(now.mono))
             .map(|t| Time(now.second_of(t))),
         hpas: workloads.of_signal(labels).into_iter().map(|(hpa, _)| hpa.name.clone()).collect(),
         wakes: signal.wakes.clone(),
-        conditions: [[ready, held, never_seen], of_wakes].concat(),
+        conditions: [ready, held, never_seen, kept_awake].into_iter().chain(of_wakes).collect(),
         ..reading.map(|reading| numbers(reading, read_at, now)).unwrap_or_default()
     }
 }
 
 fn numbers(reading: &Reading, read_at: Instant, now: Now) -> QueueSignalStatus {
-    let age = reading.age.value;
+    let age = reading.age.wait.least();
     let listed = listed(&reading.queues);
     let omitted = reading.queues.len() - listed.len();
     let queues = listed.into_iter().map(|queue| QueueStatus {
         name: queue.name.clone(),
         ready: count(queue.ready),
-        in_flight: queue.in_flight.map(count),
+        in_flight: queue.in_flight.reported().map(count),
         due: count(queue.due),
         paused: queue.paused.then_some(true),
     });
     let warnings = reading.warnings.iter();
     QueueSignalStatus {
-        depth: Some(count(reading.depth())),
-        ready: Some(count(reading.ready)),
-        in_flight: reading.in_flight.map(count),
-        due: Some(count(reading.due)),
-        lower_bound: reading.lower_bound.then_some(true),
+        depth: Some(count(reading.depth().least())),
+        ready: Some(count(reading.ready.least())),
+        in_flight: reading.in_flight.reported().map(count),
+        due: Some(count(reading.due.least())),
+        lower_bound: reading.depth().is_unread().then_some(true),
         oldest_age_seconds: Some(age.as_millis() as f64 / 1000.0),
         oldest_since: read_at
             .checked_sub(age)
@@ -122,7 +130,7 @@ fn listed(queues: &[QueueReading]) -> Vec<&QueueReading> {
     let mut listed: Vec<_> = queues.iter().collect();
     if listed.len() > MAX_QUEUES {
         // The sort is stable, so equal queues keep their places and cause no write.
-        listed.sort_by_key(|it| Reverse(it.ready.saturating_add(it.in_flight.unwrap_or(0)).saturating_add(it.due)));
+        listed.sort_by_key(|it| Reverse(it.ready.saturating_add(it.in_flight.least()).saturating_add(it.due)));
         listed.truncate(DEEPEST);
     }
     listed
@@ -136,6 +144,8 @@ fn why_held(signal: &Signal, readers: &[Reader], now: Instant) -> Option<String>
         let unseen = readers.iter().any(Reader::is_asleep) && rule.floor(readers, now).is_none();
         let risk = if unseen { "; the workload is at zero, and work may be waiting unseen" } else { "" };
         Some(format!("{}{risk}", rule.stale_cause()))
+    } else if rule.is_incomplete(now) {
+        Some("a part of the queues was not read, so scale-down waits for a whole read".into())
     } else if let (None, Some(hpa)) = (rule.recovering_until(now), rule.blind_hpa()) {
         Some(format!("HPA {hpa} is failing to get this metric, and its scale-down will wait for as long"))
     } else {
@@ -143,16 +153,35 @@ fn why_held(signal: &Signal, readers: &[Reader], now: Instant) -> Option<String>
     }
 }
 
-fn why_raised(floor: Floor) -> &'static str {
-    match floor {
-        Floor::Pinned => "pin: Awake serves at least 1",
-        Floor::FailedCanary => "a CanaryPolicy has failed, and its KeepAwake serves at least 1",
-        Floor::KeepOne => "whenStale: KeepOne serves 1",
-        Floor::Woken => "1 is served until the HPA has seen the replica that was woken",
-        Floor::RecentWork => "1 is served because there was work within linger",
-        Floor::RecentTraffic => "1 is served because there was traffic within linger",
-        Floor::Peak => "the highest reading of the last hold is served for linger",
+fn why_not_the_reading(signal: &Signal, readers: &[Reader], served: Option<u64>, now: Instant) -> Option<String> {
+    if signal.rule.policy().pin == Some(Pin::Asleep) {
+        return Some("pin: Asleep serves 0, whatever waits".into());
     }
+    let read = signal.fresh_reading(now).map(|reading| reading.depth().least());
+    let is_raised = read.zip(served).is_some_and(|(read, served)| served > read);
+    let why = match signal.rule.floor(readers, now) {
+        Some(Floor::Pinned) => "pin: Awake serves at least 1",
+        Some(Floor::FailedCanary) => "a CanaryPolicy has failed, and its KeepAwake serves at least 1",
+        Some(Floor::KeepOne) => "whenStale: KeepOne serves 1",
+        Some(Floor::KeptAwake) => return signal.kept_awake().as_ref().map(why_kept_awake),
+        Some(Floor::Woken) => "1 is served until the HPA has seen the replica that was woken",
+        Some(Floor::Unread) => "1 is served because what has been unread for maxSampleAge may be work",
+        Some(Floor::Peak) => "the highest reading of the last hold is served for linger",
+        Some(Floor::Linger) | None if is_raised && signal.rule.linger().is_unseen() => {
+            let linger = Period(signal.rule.linger().duration());
+            return Some(format!(
+                "running jobs cannot be seen, so workers stay for {linger} after a job may have begun; spec.linger \
+                 says how long the longest job takes"
+            ));
+        }
+        Some(Floor::Linger) => "1 is served because there was work or traffic within linger",
+        None => return None,
+    };
+    Some(why.into())
+}
+
+fn why_kept_awake(Warning { reason, message, .. }: &Warning) -> String {
+    format!("one worker stays up: {message}. To let it sleep anyway, set spec.sleepDespite: [{reason}]")
 }
 
 fn count(value: u64) -> i64 {
@@ -205,7 +234,13 @@ pub fn notices(before: &QueueSignalStatus, after: &QueueSignalStatus) -> Vec<Not
         (Some(_), None) => Some(Notice::normal("HoldEnded", "the metrics are served again, and replicas may fall")),
         _ => None,
     };
-    notice.into_iter().chain(wakes::notices(before, after)).collect()
+    let kept_awake = match (holding(&before.conditions, "KeptAwake"), holding(&after.conditions, "KeptAwake")) {
+        (was, Some(kept)) if was.is_none_or(|was| was.reason != kept.reason) => {
+            Some(Notice::warning("KeptAwake", &kept.message))
+        }
+        _ => None,
+    };
+    notice.into_iter().chain(kept_awake).chain(wakes::notices(before, after)).collect()
 }
 
 #[cfg(test)]
@@ -216,7 +251,7 @@ mod tests {
     fn of_thousands_of_queues_only_the_deepest_are_listed() {
         let mut queues: Vec<_> =
             (0..5000).map(|index| QueueReading { name: index.to_string(), ..QueueReading::default() }).collect();
-        (queues[4000].ready, queues[4999].in_flight) = (1, Some(2));
+        (queues[4000].ready, queues[4999].in_flight) = (1, queuewake_core::Count::exactly(2));
         let names: Vec<_> = listed(&queues).into_iter().map(|queue| queue.name.as_str()).collect();
         assert_eq!((&names[..4], names.len()), (&["4999", "4000", "0", "1"][..], DEEPEST));
         assert_eq!(listed(&queues[..MAX_QUEUES]).len(), MAX_QUEUES);

@@ -5,6 +5,7 @@
 
 mod broker;
 mod canary;
+mod heartbeats;
 mod leadership;
 mod requests;
 mod signal;

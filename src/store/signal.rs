@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::api::ObjectMeta;
-use queuewake_core::{AgeKind, History, ReadError, Reading, Sample, SourceId, Urgency, Warning};
+use queuewake_core::{AgeKind, AwakeReason, History, ReadError, Reading, Sample, SourceId, Urgency, Warning};
 
 use super::Stored;
 use crate::clock::Now;
 use crate::metric::Milli;
 use crate::resources::{Key, QueueSignalSpec, QueueSignalStatus, Source, State, WakeMode, WakeRecord, WhenMissing};
-use crate::signal::{Policy, Rule, Values, apply_when_missing, never_seen};
+use crate::signal::{Policy, Pushes, Rule, SHORT_LINGER, Trace, apply_when_missing};
 use crate::timeline::{Backlog, Work};
 use crate::workloads::Labels;
 
@@ -46,8 +46,12 @@ pub struct Signal {
     /// The state and its reason, as last logged.
     pub logged: Option<(State, &'static str)>,
     history: History,
-    /// A trace of one of its queues was found, perhaps by another process.
-    pub(super) seen: bool,
+    pushes: Pushes,
+    /// What has been found of its queues, perhaps by another process.
+    pub trace: Trace,
+    pub(super) sleep_despite: Vec<AwakeReason>,
+    /// Its workers report their running jobs themselves.
+    pub(super) has_heartbeats: bool,
 }
 
 /// How one read of one source ended.
@@ -109,7 +113,10 @@ impl Signal {
             stored: Stored::default(),
             logged: None,
             history: History::default(),
-            seen: false,
+            pushes: Pushes::default(),
+            trace: Trace::None,
+            sleep_despite: Vec::new(),
+            has_heartbeats: false,
         }
     }
 
@@ -123,13 +130,13 @@ impl Signal {
     }
 
     pub fn has_work(&self, now: Instant) -> bool {
-        self.fresh_reading(now).is_some_and(|reading| reading.depth() > 0)
+        self.fresh_reading(now).is_some_and(Reading::has_work)
     }
 
     pub fn backlog(&self, now: Instant) -> Backlog {
         match self.fresh_reading(now) {
-            Some(reading) if reading.ready > 0 || !reading.age.value.is_zero() => Backlog::Waiting,
-            Some(reading) if reading.due == 0 => Backlog::Empty,
+            Some(reading) if reading.ready.least() > 0 || !reading.age.wait.least().is_zero() => Backlog::Waiting,
+            Some(reading) if reading.due.exact() == Some(0) => Backlog::Empty,
             _ => Backlog::Pending,
         }
     }
@@ -141,12 +148,55 @@ impl Signal {
 
     /// `None` until a read has succeeded or the queue is known to have been seen.
     pub fn never_seen(&self) -> Option<Option<Warning>> {
-        if self.seen { Some(None) } else { self.reading.as_ref().map(never_seen) }
+        match self.trace {
+            Trace::Found | Trace::Pushed => Some(None),
+            trace => self.reading.as_ref().map(|reading| trace.never_seen(reading)),
+        }
+    }
+
+    /// Why sleeping would strand or lose work, leaving out what the user has accepted.
+    pub fn kept_awake(&self) -> Option<Warning> {
+        let (subject, reading) = (self.subject.as_ref()?, self.reading.as_ref()?);
+        let is_accepted = |reason| match reason {
+            _ if self.sleep_despite.contains(&reason) => true,
+            // A RabbitMQ queue is declared, so `whenMissing` has decided already.
+            AwakeReason::NeverSeen => {
+                subject.when_missing == WhenMissing::Empty || matches!(subject.source, Source::RabbitMq(_))
+            }
+            AwakeReason::TrafficUnseen => self.rule.policy().linger.is_some(),
+            _ => false,
+        };
+        let never_seen = self.never_seen().flatten();
+        let mut warnings = reading.warnings.iter().chain(&never_seen);
+        warnings.find(|warning| warning.keeps_awake.is_some_and(|reason| !is_accepted(reason))).cloned()
+    }
+
+    pub(super) fn update_kept_awake(&mut self) {
+        self.rule.keep_awake(self.kept_awake().is_some());
+    }
+
+    /// The broker has pushed a change to ready work.
+    pub(super) fn saw_push(&mut self, all_asleep: bool, now: Instant) {
+        let reading = self.reading.as_ref().filter(|_| self.rule.is_fresh(now));
+        // Producers go on adding to a paused queue, but none of that passes through a worker.
+        if reading.is_some_and(|it| !it.queues.is_empty() && it.queues.iter().all(|queue| queue.paused)) {
+            return;
+        }
+        if !reading.is_some_and(|reading| reading.shows_traffic) || self.pushes.is_traffic(now) {
+            self.rule.saw_traffic(now);
+            self.stored.unsettled = true;
+        }
+        let source = self.subject.as_ref().map(|subject| &subject.source);
+        if matches!(source, Some(Source::Redis(source)) if source.leaves_no_trace()) {
+            // The read that follows takes it into `KeptAwake`, and may find the item.
+            self.trace = self.trace.after_push(all_asleep);
+        }
     }
 
     /// Forgets what was read, which was about other queues or another server.
     pub fn start_over(&mut self, source_id: SourceId, now: Instant) {
-        (self.source_id, self.reading, self.history, self.seen) = (source_id, None, History::default(), false);
+        (self.source_id, self.reading, self.history) = (source_id, None, History::default());
+        self.trace = Trace::None;
         self.work = None;
         self.rule.change_source(now);
         self.stored.unsettled = true;
@@ -156,24 +206,32 @@ impl Signal {
         let when_missing = self.subject.as_ref().map(|subject| subject.when_missing).unwrap_or_default();
         match result.and_then(|sample| apply_when_missing(sample, when_missing)) {
             Ok(sample) => {
+                if sample.missed_pushes {
+                    self.rule.missed_pushes(now);
+                }
                 let reading = self.history.observe(sample, asked, now);
                 self.stored.unsettled |= !self.rule.is_fresh(now) || self.reading.as_ref() != Some(&reading);
                 if let Some(read_at) = self.rule.read_at().filter(|_| reading.departed > 0) {
                     (self.departed, self.departed_after) = (self.departed.saturating_add(reading.departed), read_at);
                 }
-                self.rule.read(Values::from(&reading), asked, now);
+                self.rule.read(&reading, asked, now);
                 if reading.traffic {
                     self.rule.saw_traffic(now);
                 }
-                self.seen |= reading.queues.iter().any(|queue| queue.seen);
-                let stored_age = Some(reading.age).filter(|age| age.kind == AgeKind::Exact && !age.value.is_zero());
-                let enqueued = stored_age.and_then(|age| now.checked_sub(age.value));
-                self.work = (reading.depth() > 0).then(|| match self.work {
+                if reading.traffic || reading.has_work() {
+                    self.pushes.confirm();
+                }
+                self.trace = self.trace.after_reading(&reading);
+                let stored_age =
+                    Some(reading.age).filter(|age| age.kind == AgeKind::Exact && !age.wait.least().is_zero());
+                let enqueued = stored_age.and_then(|age| now.checked_sub(age.wait.least()));
+                self.work = reading.has_work().then(|| match self.work {
                     // The read that wakes a workload leaves the age to the next one.
                     Some(work) => Work { enqueued: work.enqueued.or(enqueued.filter(|at| *at <= work.seen)), ..work },
                     None => Work { seen: now, enqueued },
                 });
                 self.reading = Some(reading);
+                self.update_kept_awake();
             }
             Err(error) => {
                 self.stored.unsettled |= self.rule.failure() != Some(&error);
@@ -189,7 +247,10 @@ pub(super) fn inherit_floors(rule: &mut Rule, status: &QueueSignalStatus, now: N
     if status.depth > Some(0) {
         rule.saw_traffic(now.mono);
     } else if let Some(until) = &status.linger_until {
-        rule.resume_linger(now.instant_of(until.0), now.mono);
+        let linger = status.linger.map(|linger| linger.0).or(rule.policy().linger).unwrap_or(SHORT_LINGER);
+        if let Some(active_at) = now.instant_of(until.0).checked_sub(linger) {
+            rule.saw_traffic(active_at.min(now.mono));
+        }
     }
     // Outside a hold, only its peak serves more than both the reading and 1.
     let peak = status.served_depth.filter(|served| *served > status.depth.unwrap_or(0).max(1));
@@ -198,9 +259,10 @@ pub(super) fn inherit_floors(rule: &mut Rule, status: &QueueSignalStatus, now: N
     }
 }
 
-/// The status says that a queue of the present spec has been seen.
-pub(super) fn was_seen(metadata: &ObjectMeta, status: &QueueSignalStatus) -> bool {
-    status.observed_generation == metadata.generation && if_false(status, "NeverSeen").is_some()
+/// What the status says has been seen of the present spec's queues, if anything has.
+pub(super) fn stored_trace(metadata: &ObjectMeta, status: &QueueSignalStatus) -> Option<Trace> {
+    let seen = if_false(status, "NeverSeen").filter(|_| status.observed_generation == metadata.generation)?;
+    Some(if seen.reason == "Pushed" { Trace::Pushed } else { Trace::Found })
 }
 
 fn if_false<'a>(status: &'a QueueSignalStatus, name: &str) -> Option<&'a Condition> {

@@ -11,7 +11,6 @@ use crate::clock::Now;
 use crate::cluster::Role;
 use crate::metric::Metric;
 use crate::resources::Key;
-use crate::signal::Values;
 use crate::workloads::{Hpa, Route, Scale};
 
 fn at(seconds: u64) -> Now {
@@ -75,7 +74,7 @@ fn read_scale(world: &mut World, replicas: u32) {
 /// The depth that it serves after reading an empty queue itself.
 fn served(world: &mut World, seconds: u64) -> u64 {
     let now = at(seconds);
-    world.signals.get_mut(&key()).unwrap().rule.read(Values::default(), now.mono, now.mono);
+    world.signals.get_mut(&key()).unwrap().rule.read(&crate::signal::tests::reading(0), now.mono, now.mono);
     world.answer("shop", Metric::Depth, &Route::Object("orders".into()), now).unwrap()[0].value.whole()
 }
 

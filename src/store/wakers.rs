@@ -68,10 +68,12 @@ impl World {
     pub fn sight(&self, key: &Key, now: Instant) -> Sight {
         let Some(waker) = self.wakers.get(key) else { return Sight::NoSignal };
         let Some(signal) = self.signals.get(&key.sibling(&waker.spec.signal)) else { return Sight::NoSignal };
-        match signal.fresh_reading(now) {
+        // A waker only ever resumes Jobs, so a lower bound can do no harm.
+        let unread = u64::from(signal.rule.is_unread_too_long(now));
+        match signal.fresh_reading(now).map(|reading| reading.depth().least().max(unread)) {
             _ if signal.rule.policy().pin == Some(Pin::Asleep) => Sight::Pinned,
-            Some(reading) if signal.rule.read_at() < waker.job_ended_at => Sight::Overtaken(reading.depth()),
-            Some(reading) => Sight::Fresh(reading.depth()),
+            Some(depth) if signal.rule.read_at() < waker.job_ended_at => Sight::Overtaken(depth),
+            Some(depth) => Sight::Fresh(depth),
             None => Sight::Stale,
         }
     }

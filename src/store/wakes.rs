@@ -34,7 +34,7 @@ impl World {
     /// Why work waits while every workload of the signal is at zero and will stay there.
     pub fn stranded(&self, key: &Key, signal: &Signal, now: Instant) -> Option<(Obstacle, &Key, &Workload)> {
         // Work in flight at zero is some stopped worker's, and only a new worker can recover it.
-        let in_flight = signal.fresh_reading(now).is_some_and(|reading| reading.in_flight > Some(0));
+        let in_flight = signal.fresh_reading(now).is_some_and(|reading| reading.in_flight.least() > 0);
         if signal.backlog(now) != Backlog::Waiting && !in_flight {
             return None;
         }

@@ -8,16 +8,16 @@ use kube::api::ObjectMeta;
 use queuewake_core::{ErrorKind, Hint, SourceId};
 
 use super::canary::Canary;
-use super::signal::{Subject, inherit_floors, was_seen};
+use super::signal::{Subject, inherit_floors, stored_trace};
 use super::timelines::Timeline;
 use super::{Broker, Outcome, Queues, Signal, Stored, Waker};
 use crate::clock::Now;
 use crate::cluster::Role;
 use crate::meters::Meters;
 use crate::resources::{Key, QueueBrokerSpec, QueueBrokerStatus, QueueSignalSpec, QueueSignalStatus};
-use crate::signal::{Policy, Refusal};
+use crate::signal::{Policy, Refusal, Trace};
 use crate::timeline::Tracker;
-use crate::workloads::{Hpa, Route, Workloads};
+use crate::workloads::{Hosts, Hpa, Route, Workloads, join_heartbeats};
 
 #[derive(Default)]
 pub struct World {
@@ -28,6 +28,8 @@ pub struct World {
     pub timelines: BTreeMap<Key, Timeline>,
     pub canaries: BTreeMap<Key, Canary>,
     pub wakers: BTreeMap<Key, Waker>,
+    /// By namespace, where a signal has heartbeats.
+    pub hosts: BTreeMap<String, Hosts>,
     pub meters: Meters,
     pub role: Role,
     pub(super) queues: Arc<Queues>,
@@ -55,6 +57,12 @@ impl World {
         }
         let (subject, hpas_before) = (spec.and_then(Subject::of), self.hpas_of(key));
         let known = self.signals.get(key);
+        // Another `lookAhead` or `whenMissing` does not make a queue unseen.
+        let same_queues = known.filter(|known| {
+            let both = known.subject.as_ref().zip(subject.as_ref());
+            both.is_some_and(|(old, new)| old.broker == new.broker && old.source == new.source)
+        });
+        let trace = same_queues.map(|known| known.trace).unwrap_or_default();
         let (is_new, subject_changed) = (known.is_none(), known.is_some_and(|known| known.subject != subject));
         if is_new {
             let source_id = self.new_source(key, subject.as_ref());
@@ -69,7 +77,12 @@ impl World {
         signal.rule.set_policy(spec.map(Policy::from).unwrap_or_default(), now.mono);
         signal.wake = spec.map(|spec| spec.wake).unwrap_or_default();
         // A leader's own status may still be about the server that its broker was before.
-        signal.seen |= (is_new || self.role == Role::Follower) && was_seen(metadata, &status);
+        signal.trace = match stored_trace(metadata, &status) {
+            Some(stored) if trace != Trace::Found && (is_new || self.role == Role::Follower) => stored,
+            _ => trace,
+        };
+        signal.sleep_despite = spec.map(|spec| spec.sleep_despite.clone()).unwrap_or_default();
+        signal.update_kept_awake();
         if self.role.term().is_none() && status.observed_generation == metadata.generation {
             inherit_floors(&mut signal.rule, &status, now);
         }
@@ -153,9 +166,14 @@ impl World {
         }
     }
 
-    pub fn record(&mut self, outcome: Outcome, now: Now) {
+    pub fn record(&mut self, mut outcome: Outcome, now: Now) {
         let Some((key, broker)) = self.sources.get(&outcome.id) else { return };
+        let has_heartbeats = outcome.result.as_ref().ok().map(|sample| sample.heartbeats.is_some());
+        if let (Ok(sample), Some(true)) = (&mut outcome.result, has_heartbeats) {
+            join_heartbeats(sample, self.fleet(key).as_ref());
+        }
         let Some(signal) = self.signals.get_mut(key) else { return };
+        signal.has_heartbeats = has_heartbeats.unwrap_or(signal.has_heartbeats);
         let had_work = signal.work.is_some();
         signal.record(outcome.result, outcome.asked, now.mono);
         if let Some(broker) = self.brokers.get(broker) {
@@ -177,18 +195,16 @@ impl World {
 
     /// Says whether the source should be read now. While its workers are up and busy, the next poll will do.
     pub fn saw_hint(&mut self, hint: Hint, now: Instant) -> bool {
-        let Some(signal) = self.sources.get(&hint.id).and_then(|(key, _)| self.signals.get_mut(key)) else {
-            return false;
-        };
-        let read_now = signal.attended || signal.rule.is_idle(now);
+        let Some((key, _)) = self.sources.get(&hint.id) else { return false };
+        let Some(signal) = self.signals.get_mut(key) else { return false };
+        let read_now = signal.attended || signal.rule.is_idle(now) || signal.trace != Trace::Found;
         signal.hinted_at = Some(now);
-        // Producers go on adding to a paused queue, but none of that passes through a worker.
-        let all_paused = signal
-            .fresh_reading(now)
-            .is_some_and(|it| !it.queues.is_empty() && it.queues.iter().all(|queue| queue.paused));
-        if hint.traffic && !all_paused {
-            signal.rule.saw_traffic(now);
-            signal.stored.unsettled = true;
+        if hint.traffic {
+            let all_asleep = |signal: &Signal| {
+                let workloads = self.workloads.of_signal(signal.labels(key));
+                !workloads.is_empty() && workloads.iter().all(|(_, workload)| workload.is_asleep())
+            };
+            signal.saw_push(signal.attended && all_asleep(signal), now);
         }
         read_now
     }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use queuewake_core::Unknown;
+
 use super::gauges::Gauges;
 use crate::clock::Now;
 use crate::meters::gather_vitals;
@@ -46,7 +48,9 @@ fn work_queues() -> Vec<Gauges> {
 }
 
 fn signals(world: &World, now: Now) -> Vec<Gauges> {
-    let mut depth = Gauges::new("queuewake_queue_depth", "Ready, in flight and due. Absent while stale.");
+    let mut depth = Gauges::new("queuewake_queue_depth", "Ready, in flight and due, at least. Absent while stale.");
+    let mut uncertain = Gauges::new("queuewake_queue_depth_uncertain", "1 while the depth has no upper bound.");
+    let mut kept_awake = Gauges::new("queuewake_signal_kept_awake", "1 while sleeping would strand or lose work.");
     let mut parts = Gauges::new("queuewake_queue_items", "The depth by part. Absent where unknown.");
     let mut age = Gauges::new("queuewake_oldest_message_age_seconds", "The oldest item's wait. Absent while stale.");
     let mut held = Gauges::new("queuewake_signal_held", "1 while the signal is stale or recovering.");
@@ -58,12 +62,22 @@ fn signals(world: &World, now: Now) -> Vec<Gauges> {
     for (key, signal) in &world.signals {
         let labels = [("namespace", key.namespace.as_str()), ("signal", key.name.as_str())];
         if let Some(reading) = signal.fresh_reading(now.mono) {
-            depth.add(labels, reading.depth() as f64);
-            age.add(labels, reading.age.value.as_secs_f64());
-            let counts = [("ready", Some(reading.ready)), ("in_flight", reading.in_flight), ("due", Some(reading.due))];
-            for (part, count) in counts.into_iter().filter_map(|(part, count)| Some((part, count?))) {
+            depth.add(labels, reading.depth().least() as f64);
+            if let Err(why) = reading.depth().most() {
+                let reason = match why {
+                    Unknown::Unread => "Unread",
+                    Unknown::Unseen => "InFlightUnseen",
+                };
+                uncertain.add(labels.into_iter().chain([("reason", reason)]), 1.0);
+            }
+            age.add(labels, reading.age.wait.least().as_secs_f64());
+            let counts = [("ready", reading.ready), ("in_flight", reading.in_flight), ("due", reading.due)];
+            for (part, count) in counts.into_iter().filter_map(|(part, count)| Some((part, count.reported()?))) {
                 parts.add(labels.into_iter().chain([("part", part)]), count as f64);
             }
+        }
+        if let Some(warning) = signal.kept_awake() {
+            kept_awake.add(labels.into_iter().chain([("reason", warning.reason)]), 1.0);
         }
         held.add(labels, signal.rule.is_held(now.mono).into());
         stranded.add(labels, world.stranded(key, signal, now.mono).is_some().into());
@@ -81,7 +95,7 @@ fn signals(world: &World, now: Now) -> Vec<Gauges> {
             hpa_info.add(labels.into_iter().chain(target), 1.0);
         }
     }
-    [depth, parts, age, held, sample_age, never_seen, hpa_info, stranded, pinned].into()
+    [depth, uncertain, kept_awake, parts, age, held, sample_age, never_seen, hpa_info, stranded, pinned].into()
 }
 
 fn workloads(world: &World) -> Vec<Gauges> {

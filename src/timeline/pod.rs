@@ -21,6 +21,7 @@ pub struct Pod {
 #[serde(rename_all = "camelCase", default)]
 struct Spec {
     node_name: Option<String>,
+    hostname: Option<String>,
     scheduling_gates: Vec<Named>,
     init_containers: Vec<IgnoredAny>,
     readiness_gates: Vec<IgnoredAny>,
@@ -72,6 +73,12 @@ impl Pod {
     /// One of its containers runs, or has run.
     pub fn has_run(&self) -> bool {
         self.status.container_statuses.iter().any(Container::has_started)
+    }
+
+    /// The name that its processes know their host by. The kubelet cuts a long one to fit a DNS label.
+    pub fn hostname(&self) -> String {
+        let name = self.spec.hostname.as_ref().or(self.metadata.name.as_ref()).map_or("", String::as_str);
+        name.get(..63).unwrap_or(name).trim_end_matches(['-', '.']).to_owned()
     }
 
     pub fn has_init_containers(&self) -> bool {

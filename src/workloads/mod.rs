@@ -3,6 +3,7 @@
 mod head_start;
 mod hpa;
 mod index;
+mod pods;
 mod scale;
 mod situation;
 mod workload;
@@ -10,6 +11,7 @@ mod workload;
 pub use head_start::head_start;
 pub use hpa::{Hpa, HpaMetric, Route, ScaleTarget, ScaleUp};
 pub use index::{Labels, Workloads};
+pub use pods::{Fleet, Host, Hosts, join_heartbeats};
 pub use scale::{Raise, Scale, Scales};
 pub use situation::{Obstacle, Situation};
 pub use workload::Workload;

@@ -50,7 +50,7 @@ impl<'a> Stage<'a> {
     /// A QueueBroker and a QueueSignal of the given name for the queue, with more fields for the signal's spec.
     pub async fn signal(&self, name: &str, queue: &Queue, more: Value) {
         self.broker(name, queue.broker()).await;
-        let mut spec = json!({"broker": name, "source": queue.source(), "linger": "0s"});
+        let mut spec = json!({"broker": name, "source": queue.source(), "linger": "0s", "sleepDespite": ["NeverSeen"]});
         spec.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap_or_default());
         self.apply(resource("QueueSignal", name, spec)).await;
     }

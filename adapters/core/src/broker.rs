@@ -8,11 +8,14 @@ use futures::stream::BoxStream;
 
 use crate::{ReadError, Sample};
 
-/// How long one read may take, connecting included.
+/// How long a broker may take over one answer.
 ///
-/// A loaded broker lists ten thousand queues in about a second, and a read with its one retry still
-/// ends well inside the HPA's 15 s period.
+/// A loaded broker lists ten thousand queues in about a second, and a silent one is noticed, retry
+/// included, well inside the HPA's 15 s period.
 pub const READ_DEADLINE: Duration = Duration::from_secs(3);
+
+/// How long a whole read may take. It has several round trips, and a slow broker may be late with each.
+pub const LONGEST_READ: Duration = Duration::from_secs(20);
 
 /// Names one source for as long as it is read. A source that changes gets a new id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -79,7 +82,7 @@ pub trait Broker: Send + Sync + 'static {
 
     /// Reads all the queries as one batch.
     ///
-    /// Yields exactly one answer a query within [`READ_DEADLINE`], each as soon as it is known, so that
+    /// Yields exactly one answer a query within [`LONGEST_READ`], each as soon as it is known, so that
     /// a slow queue delays no other. Calls may overlap, and the stream may be dropped at any time.
     fn read(&self, queries: Vec<Query<Self::Source>>) -> BoxStream<'_, Answer>;
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::{Age, AgeKind, Counter, Presence, QueueReading, QueueSample, Reading, Sample};
+use crate::{Age, AgeKind, Bounded, Count, Counter, Presence, QueueReading, QueueSample, Reading, Sample, Unknown};
 
 /// What the earlier samples of one source showed. Its size does not grow with time.
 #[derive(Clone, Debug, Default)]
@@ -14,7 +14,14 @@ pub struct History {
 impl History {
     /// Takes in a sample whose read began at `asked` and ended at `answered`.
     pub fn observe(&mut self, sample: Sample, asked: Instant, answered: Instant) -> Reading {
-        let mut reading = Reading { warnings: sample.warnings, ..Reading::default() };
+        let mut reading = Reading {
+            ready: Count::ZERO,
+            in_flight: Count::ZERO,
+            due: Count::ZERO,
+            shows_traffic: sample.shows_traffic,
+            warnings: sample.warnings,
+            ..Reading::default()
+        };
         let mut queues = Vec::with_capacity(sample.queues.len());
         for queue in sample.queues {
             let before = self.queues.binary_search_by(|known| known.sample.name.cmp(&queue.name)).ok();
@@ -73,23 +80,25 @@ impl QueueHistory {
         match self.sample.exact_age {
             // The cap corrects a producer's wrong clock.
             Some(stored) => Age::exact(upper_bound.map_or(stored, |bound| stored.min(bound))),
-            None => Age {
-                value: asked.saturating_duration_since(self.head_since).saturating_sub(self.proof_lag),
-                kind: AgeKind::Estimated,
-                upper_bound,
-            },
+            None => {
+                let least = asked.saturating_duration_since(self.head_since).saturating_sub(self.proof_lag);
+                let wait = match upper_bound {
+                    Some(most) => Bounded::between(least, most),
+                    None => Bounded::at_least(least, Unknown::Unseen),
+                };
+                Age { wait, kind: AgeKind::Estimated }
+            }
         }
     }
 
     fn add_to(&self, reading: &mut Reading, asked: Instant, answered: Instant) {
         let queue = &self.sample;
         if !queue.paused {
-            reading.ready = reading.ready.saturating_add(queue.ready);
-            reading.due = reading.due.saturating_add(queue.due);
-            reading.lower_bound |= queue.lower_bound;
+            reading.ready = reading.ready + Count::read(queue.ready, !queue.lower_bound);
+            reading.due = reading.due + Count::read(queue.due, !queue.lower_bound);
             reading.next_due_in = reading.next_due_in.into_iter().chain(queue.next_due_in).min();
         }
-        reading.in_flight = reading.in_flight.into_iter().chain(queue.in_flight).reduce(u64::saturating_add);
+        reading.in_flight = reading.in_flight + queue.in_flight;
         reading.age = reading.age.older(self.age(asked, answered));
         reading.queues.push(QueueReading {
             name: queue.name.clone(),
@@ -125,6 +134,8 @@ fn departed(before: &QueueSample, now: &QueueSample) -> u64 {
     match before.presence {
         // What stands in for a missing queue is no item.
         Presence::Missing => 0,
+        // Nor is what a scan has not got to yet.
+        _ if now.lower_bound => 0,
         // A capped queue drops its head for each arrival.
         _ if was == is => head_changed(before, now).into(),
         _ => was.saturating_sub(is),
@@ -133,7 +144,7 @@ fn departed(before: &QueueSample, now: &QueueSample) -> u64 {
 
 fn item_left(before: &QueueSample, now: &QueueSample) -> bool {
     departed(before, now) > 0
-        || before.in_flight.zip(now.in_flight).is_some_and(|(before, now)| now > before)
+        || (!before.in_flight.is_unread() && now.in_flight.least() > before.in_flight.least())
         || head_changed(before, now)
         || moved(before.taken, now.taken)
 }

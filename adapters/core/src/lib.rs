@@ -5,6 +5,7 @@
 //! ```
 
 mod backoff;
+mod bounded;
 mod broker;
 mod error;
 mod history;
@@ -13,16 +14,19 @@ mod sample;
 mod settings;
 mod tls;
 mod typed;
+mod warning;
 
 pub use backoff::Backoff;
-pub use broker::{Answer, Broker, Hint, Query, READ_DEADLINE, SourceId, Urgency};
+pub use bounded::{Bounded, Count, Unknown};
+pub use broker::{Answer, Broker, Hint, LONGEST_READ, Query, READ_DEADLINE, SourceId, Urgency};
 pub use error::{ErrorKind, ReadError};
 pub use history::History;
 pub use reading::{Age, AgeKind, QueueReading, Reading};
-pub use sample::{Counter, Presence, QueueSample, Sample, Warning};
+pub use sample::{Counter, Heartbeat, Heartbeats, Presence, QueueSample, Sample};
 pub use settings::{Login, SettingsError};
 pub use tls::{Tls, system_roots, tls_failure, tls_provider, trusting_nobody};
 pub use typed::{percent_decoded, unquoted};
+pub use warning::{AwakeReason, Warning};
 
 /// The most queues or keys that one signal may name.
 pub const MAX_QUEUES: usize = 256;

@@ -2,25 +2,25 @@
 
 use std::time::Duration;
 
-use crate::Warning;
+use crate::{Bounded, Count, Warning};
 
 /// The backlog of one source.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reading {
     /// Items that a worker could take now. Paused queues add none.
-    pub ready: u64,
-    /// Items being worked on, or `None` where no queue can show them.
-    pub in_flight: Option<u64>,
+    pub ready: Count,
+    /// Items being worked on.
+    pub in_flight: Count,
     /// Delayed items that are due. Paused queues add none.
-    pub due: u64,
-    /// A scan stopped at its bound, so there may be more.
-    pub lower_bound: bool,
+    pub due: Count,
     /// The wait of the oldest waiting item.
     pub age: Age,
     /// How long until the next delayed item starts to count as due.
     pub next_due_in: Option<Duration>,
     /// A counter shows that items were added or taken since the sample before.
     pub traffic: bool,
+    /// See [`Sample::shows_traffic`](crate::Sample::shows_traffic).
+    pub shows_traffic: bool,
     /// An item has left the queue since the sample before.
     pub taken: bool,
     /// How many queued items the counts prove to have gone since then, taken or not.
@@ -32,10 +32,14 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// All unfinished work: ready, in flight and due. A lower bound is never 0.
-    pub fn depth(&self) -> u64 {
-        let counted = self.ready.saturating_add(self.in_flight.unwrap_or(0)).saturating_add(self.due);
-        counted.max(u64::from(self.lower_bound))
+    /// All unfinished work: ready, in flight and due.
+    pub fn depth(&self) -> Count {
+        self.ready + self.in_flight + self.due
+    }
+
+    /// Whether work was found.
+    pub fn has_work(&self) -> bool {
+        self.depth().least() > 0
     }
 }
 
@@ -47,7 +51,7 @@ pub struct QueueReading {
     /// Items that a worker could take, were the queue not paused.
     pub ready: u64,
     /// Items being worked on.
-    pub in_flight: Option<u64>,
+    pub in_flight: Count,
     /// Delayed items that are due.
     pub due: u64,
     /// Workers may take nothing from it.
@@ -59,12 +63,10 @@ pub struct QueueReading {
 /// How long the oldest waiting item has waited.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Age {
-    /// The age, or its lower bound where it is estimated.
-    pub value: Duration,
-    /// Where the value comes from.
+    /// An estimate has no upper bound on a queue that was never seen with nothing waiting.
+    pub wait: Bounded<Duration>,
+    /// Where it comes from.
     pub kind: AgeKind,
-    /// The most that it can be. `None` for an estimate on a queue that was never seen with nothing waiting.
-    pub upper_bound: Option<Duration>,
 }
 
 impl Default for Age {
@@ -77,15 +79,14 @@ impl Default for Age {
 impl Age {
     /// An age that is known.
     pub fn exact(value: Duration) -> Self {
-        Self { value, kind: AgeKind::Exact, upper_bound: Some(value) }
+        Self { wait: Bounded::exactly(value), kind: AgeKind::Exact }
     }
 
     /// The age of the older of two items.
     pub fn older(self, other: Self) -> Self {
         Self {
-            value: self.value.max(other.value),
+            wait: self.wait.max(other.wait),
             kind: if self.kind == other.kind { self.kind } else { AgeKind::Estimated },
-            upper_bound: self.upper_bound.zip(other.upper_bound).map(|(a, b)| a.max(b)),
         }
     }
 }

@@ -1,6 +1,9 @@
 //! What one read shows, before it is compared with earlier ones.
 
+use std::sync::Arc;
 use std::time::Duration;
+
+use crate::{Count, Warning};
 
 /// All the queues of one source at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -9,9 +12,36 @@ pub struct Sample {
     pub queues: Vec<QueueSample>,
     /// What the user should know about these counts.
     pub warnings: Vec<Warning>,
+    /// Its own counts and counters show what passes through, so a push that they do not bear out was about another
+    /// database.
+    pub shows_traffic: bool,
+    /// Pushes may have been lost since the sample before.
+    pub missed_pushes: bool,
+    /// Set where workers report their running jobs themselves.
+    pub heartbeats: Option<Heartbeats>,
 }
 
-/// One queue at one moment. What the broker cannot show is `None`, never 0.
+/// What the workers of a whole broker say of themselves. Only a workload's pods tell which of them are a source's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Heartbeats {
+    /// Each worker that has been heard lately.
+    pub workers: Arc<[Heartbeat]>,
+    /// The queues' own counts have the running jobs already.
+    pub jobs_are_counted: bool,
+}
+
+/// One worker's latest report.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Heartbeat {
+    /// The name of its machine or pod.
+    pub host: String,
+    /// Jobs that it runs now.
+    pub running: u64,
+    /// Jobs that it has ever started.
+    pub started: u64,
+}
+
+/// One queue at one moment. What the broker cannot show is unknown, never 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct QueueSample {
     /// The queue or key, as the user named it.
@@ -21,7 +51,7 @@ pub struct QueueSample {
     /// Items that a worker could take now.
     pub ready: u64,
     /// Items that a worker has taken and not finished.
-    pub in_flight: Option<u64>,
+    pub in_flight: Count,
     /// Delayed items whose time is past or less than the look-ahead away.
     pub due: u64,
     /// The part of `due` whose time is past.
@@ -30,7 +60,7 @@ pub struct QueueSample {
     pub next_due_in: Option<Duration>,
     /// Workers may take nothing from it.
     pub paused: bool,
-    /// A scan stopped at its bound, so there may be more work than was counted.
+    /// A scan is not whole, so more may be ready or due than was counted.
     pub lower_bound: bool,
     /// How much older than the read the count of waiting items may be.
     pub count_lag: Duration,
@@ -52,9 +82,17 @@ impl QueueSample {
         if self.paused { 0 } else { self.ready.saturating_add(self.overdue) }
     }
 
-    /// Whether it makes a reading's depth more than 0.
+    /// Its part of a reading's depth.
+    pub fn depth(&self) -> Count {
+        if self.paused {
+            return self.in_flight;
+        }
+        Count::read(self.ready.saturating_add(self.due), !self.lower_bound) + self.in_flight
+    }
+
+    /// Whether work was found in it.
     pub fn has_work(&self) -> bool {
-        self.in_flight > Some(0) || (!self.paused && (self.ready > 0 || self.due > 0 || self.lower_bound))
+        self.depth().least() > 0
     }
 }
 
@@ -83,21 +121,5 @@ impl Counter {
     /// A value that is right at the moment of the read.
     pub fn live(value: u64) -> Self {
         Self { value, lag: Duration::ZERO }
-    }
-}
-
-/// Something that the user should know about a read that succeeded.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Warning {
-    /// A stable name in UpperCamelCase.
-    pub reason: &'static str,
-    /// The risk and the fix. It holds no count or time, since each new wording is a status write.
-    pub message: String,
-}
-
-impl Warning {
-    /// A warning with the given reason.
-    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
     }
 }

@@ -69,7 +69,8 @@ impl Tls {
         let unusable = |error: rustls::Error| SettingsError::new("tls", format!("cannot be used: {error}"));
         let verifier = WebPkiServerVerifier::builder_with_provider(self.roots()?, PROVIDER.clone()).build();
         let no_roots = |_| SettingsError::new("tls.caFrom", "the system has no root certificates: give a CA");
-        let verifier = NamedVerifier { inner: verifier.map_err(no_roots)?, name: self.server_name()? };
+        let pinned = self.ca.as_ref().map(|ca| certificates("tls.caFrom", ca)).transpose()?.unwrap_or_default();
+        let verifier = NamedVerifier { inner: verifier.map_err(no_roots)?, name: self.server_name()?, pinned };
         let builder = ClientConfig::builder_with_provider(PROVIDER.clone()).with_safe_default_protocol_versions();
         let builder = builder.map_err(unusable)?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
         match (&self.certificate, &self.key) {
@@ -145,7 +146,9 @@ pub fn tls_failure(error: &(dyn std::error::Error + 'static), server: impl std::
             | CertificateError::NotValidYetContext { .. } => {
                 "its certificate has expired or is not valid yet; renew it, or check the clocks"
             }
-            _ => "its certificate cannot be accepted; give it an X.509 v3 server certificate that is not itself a CA",
+            _ => {
+                "its certificate cannot be accepted; give it an X.509 v3 server certificate that is not itself a CA, or put that very certificate in tls.caFrom"
+            }
         },
         rustls::Error::AlertReceived(
             Alert::CertificateRequired
@@ -167,6 +170,8 @@ pub fn tls_failure(error: &(dyn std::error::Error + 'static), server: impl std::
 struct NamedVerifier {
     inner: Arc<WebPkiServerVerifier>,
     name: Option<ServerName<'static>>,
+    /// The certificates in `caFrom`.
+    pinned: Vec<CertificateDer<'static>>,
 }
 
 impl ServerCertVerifier for NamedVerifier {
@@ -178,7 +183,14 @@ impl ServerCertVerifier for NamedVerifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        self.inner.verify_server_cert(end_entity, intermediates, self.name.as_ref().unwrap_or(host), ocsp, now)
+        match self.inner.verify_server_cert(end_entity, intermediates, self.name.as_ref().unwrap_or(host), ocsp, now) {
+            // `openssl req -x509` marks its certificate as a CA and gives it no alternative name. That is this error,
+            // which comes after the check of the dates. The handshake still proves that the server has the key.
+            Err(rustls::Error::InvalidCertificate(CertificateError::Other(_))) if self.pinned.contains(end_entity) => {
+                Ok(ServerCertVerified::assertion())
+            }
+            verdict => verdict,
+        }
     }
 
     fn verify_tls12_signature(

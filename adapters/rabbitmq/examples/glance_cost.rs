@@ -46,7 +46,7 @@ async fn measure(node: &lab::RabbitMq, vhost: &Vhost<'_>, broker: &RabbitMq, urg
     urgency.set(true);
     let query = |index: usize| Query {
         id: SourceId(index as u64),
-        source: Arc::new(Source { queues: vec![index.to_string()], pattern: None }),
+        source: Arc::new(Source { queues: vec![index.to_string()], ..Source::default() }),
         look_ahead: Duration::ZERO,
         urgency: urgency.clone(),
     };

@@ -9,9 +9,9 @@ use tokio::time::Instant;
 
 use crate::amqp::{Amqp, Declares};
 use crate::management::{Management, Totals};
-use crate::pattern;
 use crate::queue::{Kind, Observation};
 use crate::registry::Queue;
+use crate::{frameworks, pattern};
 
 /// Time kept back from the deadline to hand the answers over.
 const HANDOVER: Duration = Duration::from_millis(100);
@@ -19,10 +19,15 @@ const HANDOVER: Duration = Duration::from_millis(100);
 /// How long counts from the management API wait for a passive declare, which normally takes a millisecond.
 const DECLARE_PATIENCE: Duration = Duration::from_secs(1);
 
+/// A quorum queue takes up to this many answers after the first.
+const MORE_ROUNDS: u32 = 3;
+
 const AMQP_FAILED: &str = "AmqpFailed";
 
 pub(crate) struct Batch<'a> {
     pub deadline: Instant,
+    /// What a slow broker adds to each answer.
+    round_trip: Duration,
     /// An error while the management API is backing off.
     totals: Option<Result<Totals<'a>, ReadError>>,
     declares: Option<Declares<'a>>,
@@ -34,8 +39,9 @@ impl<'a> Batch<'a> {
         amqp: Option<&'a Amqp>,
         queues: impl ExactSizeIterator<Item = &'q Arc<Queue>>,
     ) -> Self {
-        let deadline = Instant::now() + READ_DEADLINE - HANDOVER;
-        Self { deadline, totals: management.map(|api| api.begin(queues)), declares: amqp.map(Amqp::begin) }
+        let round_trip = management.map_or(Duration::ZERO, Management::round_trip);
+        let deadline = Instant::now() + READ_DEADLINE - HANDOVER + MORE_ROUNDS * round_trip;
+        Self { deadline, round_trip, totals: management.map(|api| api.begin(queues)), declares: amqp.map(Amqp::begin) }
     }
 
     /// The name of every queue of the vhost.
@@ -56,16 +62,27 @@ impl<'a> Batch<'a> {
             // AMQP never stands in for a management API that fails: it would miss the work in flight.
             (Some(Err(error)), _) => Err(error.clone()),
             (Some(Ok(totals)), _) => self.through_management(totals, &queue).await,
-            (None, Some(declares)) => {
-                let live = declares.passive(&queue, self.deadline).await;
-                live.map(|live| queue.memory.lock().observe_declare(&queue.name, live, Instant::now().into_std()))
-            }
+            (None, Some(declares)) => self.through_amqp(declares, &queue).await,
             (None, None) => unreachable!("Settings has at least one URL"),
         };
         if observation.is_err() {
             queue.memory.lock().interrupt();
         }
         observation
+    }
+
+    async fn through_amqp(&self, declares: &Declares<'a>, queue: &Queue) -> Result<Observation, ReadError> {
+        let live = declares.passive(queue, self.deadline).await?;
+        let observation = queue.memory.lock().observe_declare(&queue.name, live, Instant::now().into_std());
+        // Only once, since the broker logs each declare of a queue that is not there.
+        if live.is_some() && queue.memory.lock().is_dramatiq.is_none() {
+            let found = frameworks::is_dramatiq(&queue.name, declares, self.deadline).await;
+            queue.memory.lock().is_dramatiq = match found {
+                Err(error) if error.kind == ErrorKind::Permission => Some(false),
+                found => found.ok(),
+            };
+        }
+        Ok(observation)
     }
 
     async fn through_management(&self, totals: &Totals<'a>, queue: &Queue) -> Result<Observation, ReadError> {
@@ -75,7 +92,8 @@ impl<'a> Batch<'a> {
         // A classic queue's totals are live already, and declaring it would renew its x-expires lease.
         let (live, warning) = match &self.declares {
             Some(declares) if counts.kind == Kind::Quorum => {
-                match declares.passive(queue, self.deadline.min(Instant::now() + DECLARE_PATIENCE)).await {
+                let patience = DECLARE_PATIENCE + 2 * self.round_trip;
+                match declares.passive(queue, self.deadline.min(Instant::now() + patience)).await {
                     Ok(live) => (live, None),
                     Err(error) => (None, Some(amqp_failed(&error))),
                 }

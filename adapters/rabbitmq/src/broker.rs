@@ -9,14 +9,15 @@ use futures::future::join_all;
 use futures::stream::{self, BoxStream, FuturesUnordered};
 use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
-use queuewake_core::{Answer, Broker, Hint, Query, ReadError, Sample, SourceId};
+use queuewake_core::{Answer, Broker, Hint, Presence, Query, ReadError, Sample, SourceId};
 use tokio::task::unconstrained;
 use tokio::time::Instant as Deadline;
 
 use crate::amqp::Amqp;
 use crate::batch::{Batch, unless_zero_is_in_doubt};
+use crate::frameworks::{doubt_in_flight, with_delay_queues};
 use crate::glance::{Glancer, stretch_warning};
-use crate::management::Management;
+use crate::management::{Frameworks, Management};
 use crate::pattern::{self, Pattern};
 use crate::queue::Observation;
 use crate::registry::{Queues, Registry, Selection};
@@ -28,6 +29,8 @@ pub struct RabbitMq {
     amqp: Option<Amqp>,
     wake_poll: WakePoll,
     registry: Mutex<Registry>,
+    /// As of the latest read.
+    frameworks: Mutex<Arc<Frameworks>>,
 }
 
 impl RabbitMq {
@@ -38,6 +41,7 @@ impl RabbitMq {
             amqp: settings.amqp.map(Amqp::new),
             wake_poll: settings.wake_poll,
             registry: Mutex::default(),
+            frameworks: Mutex::default(),
         }
     }
 
@@ -51,6 +55,30 @@ impl RabbitMq {
         let mut names: Vec<_> = declared.iter().cloned().collect();
         names.sort_unstable();
         Ok(names)
+    }
+
+    fn read_sources(&self, queries: Vec<Query<Source>>) -> BoxStream<'_, Answer> {
+        let frameworks = self.frameworks.lock().clone();
+        let (mut known, mut named, mut patterns) = (Vec::new(), Vec::new(), Vec::new());
+        for query in queries {
+            let selection = self.registry.lock().select(&query);
+            match selection {
+                Ok(Selection::Named(queues)) => {
+                    let queues = self.registry.lock().add_delay_queues(query.id, queues, &frameworks);
+                    let glanced =
+                        self.registry.lock().sight(query.id, &queues).and_then(|it| it.first_work(Instant::now()));
+                    match glanced {
+                        Some(sample) => known.push(self.answer(&query, &queues, Ok(sample))),
+                        None => named.push((query, queues)),
+                    }
+                }
+                // A glance cannot stand in for this read, since it knows of no new queue.
+                Ok(Selection::Matching(pattern)) => patterns.push((query, pattern)),
+                Err(error) => known.push((query.id, Err(error))),
+            }
+        }
+        let matched = stream::iter((!patterns.is_empty()).then(|| self.read_patterns(patterns).flatten_stream()));
+        stream::iter(known).chain(stream::select(self.read_queues(named, None), matched.flatten())).boxed()
     }
 
     /// Reads each distinct queue once. `deadline` is that of a read that has already begun.
@@ -91,8 +119,10 @@ impl RabbitMq {
             async move { pattern.matches(declared?).await }
         });
         let matches = join_all(matches.collect::<Vec<_>>()).await;
+        let dramatiq = &self.frameworks.lock().clone().dramatiq_queues;
         let (mut failed, mut sources) = (Vec::new(), Vec::new());
         for ((query, _), names) in patterns.into_iter().zip(matches) {
+            let names = names.map(|names| with_delay_queues(names.to_vec(), |name| dramatiq.contains(name)));
             match names.map(|names| self.registry.lock().note_matches(query.id, &names)) {
                 Ok(queues) => sources.push((query, queues)),
                 Err(error) => {
@@ -112,6 +142,11 @@ impl RabbitMq {
         }
         if let Ok(sample) = &mut outcome {
             sample.warnings.extend((registry.stretched && query.urgency.is_on()).then(stretch_warning));
+            // A delay queue or a match may have gone since it was listed.
+            sample.queues.retain(|it| it.presence != Presence::Missing || query.source.queues.contains(&it.name));
+            if self.frameworks.lock().has_celery && !query.source.acks_late {
+                doubt_in_flight(sample);
+            }
         }
         (query.id, outcome)
     }
@@ -127,25 +162,14 @@ impl Broker for RabbitMq {
     type Source = Source;
 
     fn read(&self, queries: Vec<Query<Source>>) -> BoxStream<'_, Answer> {
-        let (mut known, mut named, mut patterns) = (Vec::new(), Vec::new(), Vec::new());
-        for query in queries {
-            let selection = self.registry.lock().select(&query);
-            match selection {
-                Ok(Selection::Named(queues)) => {
-                    let glanced =
-                        self.registry.lock().sight(query.id, &queues).and_then(|it| it.first_work(Instant::now()));
-                    match glanced {
-                        Some(sample) => known.push(self.answer(&query, &queues, Ok(sample))),
-                        None => named.push((query, queues)),
-                    }
-                }
-                // A glance cannot stand in for this read, since it knows of no new queue.
-                Ok(Selection::Matching(pattern)) => patterns.push((query, pattern)),
-                Err(error) => known.push((query.id, Err(error))),
+        let read = async move {
+            if let Some(management) = &self.management {
+                let frameworks = management.frameworks().await;
+                *self.frameworks.lock() = frameworks;
             }
-        }
-        let matched = stream::iter((!patterns.is_empty()).then(|| self.read_patterns(patterns).flatten_stream()));
-        stream::iter(known).chain(stream::select(self.read_queues(named, None), matched.flatten())).boxed()
+            self.read_sources(queries)
+        };
+        read.flatten_stream().boxed()
     }
 
     fn hints(&self) -> BoxStream<'_, Hint> {

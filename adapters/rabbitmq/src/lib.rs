@@ -14,6 +14,7 @@ mod amqp;
 mod batch;
 mod broker;
 mod errors;
+mod frameworks;
 mod gate;
 mod glance;
 mod management;

@@ -1,10 +1,11 @@
-//! The management API: `totals` reads counts, and `statistics` fetches the extras in the background.
+//! The management API: `totals` reads counts, and `statistics` and `survey` fetch the extras in the background.
 
 mod client;
 mod glance;
 mod pool;
 mod rows;
 mod statistics;
+mod survey;
 mod totals;
 
 use std::sync::Arc;
@@ -14,6 +15,8 @@ use queuewake_core::ReadError;
 
 use self::client::Client;
 use self::statistics::Refresher;
+pub(crate) use self::survey::Frameworks;
+use self::survey::Surveyor;
 use self::totals::ClusterSize;
 pub(crate) use self::totals::Totals;
 use crate::registry::Queue;
@@ -27,6 +30,7 @@ pub(crate) struct Management {
     client: Arc<Client>,
     cluster_size: ClusterSize,
     refresher: Refresher,
+    surveyor: Surveyor,
 }
 
 impl Management {
@@ -35,6 +39,7 @@ impl Management {
             client: Arc::new(Client::new(settings)),
             cluster_size: ClusterSize::default(),
             refresher: Refresher::default(),
+            surveyor: Surveyor::default(),
         }
     }
 
@@ -44,6 +49,16 @@ impl Management {
         let count = queues.len();
         self.refresher.refresh(&visit, queues);
         Ok(Totals::new(visit, &self.cluster_size, count))
+    }
+
+    /// The frameworks whose marks the vhost bears.
+    pub async fn frameworks(&self) -> Arc<Frameworks> {
+        self.surveyor.frameworks(self.client.visit().ok()).await
+    }
+
+    /// How long the broker took over its latest small answer.
+    pub fn round_trip(&self) -> Duration {
+        self.client.round_trip()
     }
 
     /// Whether a read has listed the whole vhost this recently.

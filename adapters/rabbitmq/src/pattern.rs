@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use queuewake_core::{ErrorKind, Presence, QueueSample, ReadError, Sample, Warning};
+use queuewake_core::{Count, ErrorKind, Presence, QueueSample, ReadError, Sample, Warning};
 use regex::{Regex, RegexBuilder};
 
 use crate::errors;
@@ -92,7 +92,7 @@ pub(crate) fn needs_management() -> ReadError {
 }
 
 fn absent(name: String) -> QueueSample {
-    QueueSample { name, presence: Presence::Missing, in_flight: Some(0), ..QueueSample::default() }
+    QueueSample { name, presence: Presence::Missing, in_flight: Count::ZERO, ..QueueSample::default() }
 }
 
 /// Reads each stream as a queue that is not there, and names the first. Otherwise a stream that anyone declares would
@@ -108,9 +108,8 @@ pub(crate) fn set_streams_aside(queues: &[Arc<Queue>], mut parts: Vec<Part>) -> 
     (parts, first)
 }
 
-/// Drops the queues that have gone since they were listed. If none is left, the pattern itself is the missing queue.
+/// If no queue is left of the matches, the pattern itself is the missing queue.
 pub(crate) fn conclude(pattern: &str, mut sample: Sample, stream: Option<String>) -> Result<Sample, ReadError> {
-    sample.queues.retain(|queue| queue.presence != Presence::Missing);
     match (stream, sample.queues.is_empty()) {
         (Some(stream), true) => return Err(errors::stream(&stream)),
         (Some(stream), false) => {
@@ -164,7 +163,10 @@ mod tests {
             (&[], "((a{100}){100}){100}", "too large"),
             (&["orders".to_owned()], "orders", "exactly one of"),
         ] {
-            let error = Source { queues: queues.to_vec(), pattern: Some(text.into()) }.pattern().err().unwrap();
+            let error = Source { queues: queues.to_vec(), pattern: Some(text.into()), acks_late: false }
+                .pattern()
+                .err()
+                .unwrap();
             assert_eq!(error.kind, ErrorKind::Settings);
             assert!(error.message.contains(cause) && !error.message.contains('\n'), "{error}");
         }

@@ -2,14 +2,17 @@
 
 mod blind_window;
 mod doubt;
+mod hazards;
 mod head;
 
 use std::time::{Duration, Instant};
 
-use queuewake_core::{Counter, Presence, QueueSample, Warning};
+use queuewake_core::{Count, Counter, Presence, QueueSample, Warning};
 
 use self::blind_window::BlindWindow;
 use self::doubt::{DeclareDoubt, TotalsDoubt};
+pub(crate) use self::hazards::Acks;
+use self::hazards::Hazards;
 use self::head::Stillness;
 pub(crate) use self::head::stamp_age;
 
@@ -25,6 +28,15 @@ const STATISTICS_LIFE: Duration = Duration::from_secs(60);
 /// A new queue has no statistics for some seconds. After this long, they are not coming.
 const STATISTICS_GRACE: Duration = Duration::from_secs(30);
 
+const AMQP_ALONE: &str = "AMQP alone does not show unacknowledged messages, so a running job cannot be seen, and polling \
+    keeps classic queues with x-expires alive; set managementUrl, or set linger to the longest job";
+
+const AUTO_ACK: &str = "a consumer takes messages with automatic acknowledgement, so a running job cannot be seen; \
+    acknowledge each message when its job is done, or set linger to the longest job";
+
+const ACKS_UNKNOWN: &str = "the queue has had no statistics, which alone show whether its consumers acknowledge \
+    messages, so a running job may not show; set linger to the longest job, or to 30s if they do";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Classic,
@@ -39,6 +51,8 @@ pub(crate) struct Counts {
     pub unacked: u64,
     /// A fingerprint of the node that leads a quorum queue.
     pub leader: Option<u64>,
+    /// It was declared auto-delete, exclusive or with `x-expires`.
+    pub is_temporary: bool,
 }
 
 /// The answer to a passive declare.
@@ -58,6 +72,10 @@ pub(crate) struct Statistics {
     pub head: Option<Head>,
     /// Neither an argument nor a policy gives it a lease.
     pub never_expires: bool,
+    /// One of them is known to.
+    pub expires: bool,
+    pub federated: bool,
+    pub acks: Acks,
 }
 
 /// The stamped first message of a queue that keeps its order and had nothing unacknowledged.
@@ -91,6 +109,11 @@ pub(crate) struct Memory {
     /// What the last statistics said, which outlives them.
     had_consumers: bool,
     pub statistics_due: Due,
+    /// No statistics are asked for, to spare a large vhost.
+    skips_statistics: bool,
+    hazards: Hazards,
+    /// Whether AMQP found Dramatiq's two other queues beside it. `None` until it has asked.
+    pub is_dramatiq: Option<bool>,
 }
 
 /// When to fetch a queue's statistics next.
@@ -107,7 +130,7 @@ impl Memory {
     /// A read over AMQP alone. `None` is a queue that does not exist.
     pub fn observe_declare(&mut self, name: &str, live: Option<Live>, now: Instant) -> Observation {
         let mut queue = QueueSample { name: name.to_owned(), ..QueueSample::default() };
-        let mut warnings = vec![in_flight_unknown()];
+        let mut warnings = vec![Warning::in_flight_unknown(AMQP_ALONE)];
         match live.map(|live| (live, self.declare_doubt.check(live, now))) {
             Some((live, None)) => (queue.ready, queue.consumers) = (live.ready, Some(live.consumers)),
             Some((_, Some(kept))) => {
@@ -128,6 +151,7 @@ impl Memory {
             self.clear();
         }
         self.kind = Some(counts.kind);
+        let mut warnings = self.hazards.warnings(name, counts.is_temporary);
         let counts = if counts.kind == Kind::Quorum { self.totals_doubt.check(counts, now) } else { counts };
         let statistics = self.statistics;
         let lag = statistics.map(|statistics| STATISTICS_LAG + now.saturating_duration_since(statistics.asked));
@@ -136,7 +160,7 @@ impl Memory {
         let mut queue = QueueSample {
             name: name.to_owned(),
             ready: live.map_or(counts.ready, |live| live.ready),
-            in_flight: Some(counts.unacked),
+            in_flight: Count::exactly(counts.unacked),
             taken: counter(statistics.and_then(|statistics| statistics.taken)),
             published: counter(statistics.and_then(|statistics| statistics.published)),
             // An unacknowledged message shows a worker that a late count, or one that polls with basic.get, hides.
@@ -149,13 +173,25 @@ impl Memory {
                 queue.exact_age = self.stillness.zip(statistics).and_then(|(still, seen)| still.exact_age(&seen, now));
             }
             Kind::Quorum => {
-                queue.in_flight = Some(self.blind_window.in_flight(counts, live.map(|live| live.ready), now));
+                queue.in_flight = Count::exactly(self.blind_window.in_flight(counts, live.map(|live| live.ready), now));
                 queue.count_lag = if live.is_some() { Duration::ZERO } else { QUORUM_LAG };
             }
         }
         let recent = self.had_messages_at.filter(|&at| now.saturating_duration_since(at) <= STATISTICS_LIFE);
         self.had_messages_at = queue.has_work().then_some(now).or(recent);
-        let warnings = (self.lacks_statistics(now) && live.is_none()).then(no_statistics).into_iter().collect();
+        let lacks_statistics = self.lacks_statistics(now);
+        if lacks_statistics && live.is_none() {
+            warnings.push(no_statistics());
+        }
+        let why_unseen = match self.hazards.auto_ack {
+            Some(true) => Some(AUTO_ACK),
+            None if lacks_statistics || self.skips_statistics => Some(ACKS_UNKNOWN),
+            _ => None,
+        };
+        if let Some(why) = why_unseen {
+            queue.in_flight = queue.in_flight + Count::UNSEEN;
+            warnings.push(Warning::in_flight_unknown(why));
+        }
         Observation { queue, warnings }
     }
 
@@ -178,7 +214,7 @@ impl Memory {
         let queue = QueueSample {
             name: name.to_owned(),
             presence: Presence::Missing,
-            in_flight: Some(0),
+            in_flight: Count::ZERO,
             ..QueueSample::default()
         };
         Observation { queue, warnings: Vec::new() }
@@ -212,6 +248,7 @@ impl Memory {
             self.stillness = None;
         }
         self.had_consumers = statistics.consumers > 0;
+        self.hazards.note(&statistics);
         self.statistics = Some(statistics);
     }
 
@@ -223,6 +260,7 @@ impl Memory {
     /// None are asked for, so none are missed.
     pub fn go_without_statistics(&mut self) {
         (self.statistics, self.without_statistics_since) = (None, None);
+        self.skips_statistics = true;
     }
 
     /// A fetch has ended, with or without statistics for this queue. However long it took, what it brought is kept.
@@ -239,12 +277,6 @@ impl Memory {
                 .without_statistics_since
                 .is_some_and(|since| now.saturating_duration_since(since) <= STATISTICS_GRACE)
     }
-}
-
-fn in_flight_unknown() -> Warning {
-    let message = "AMQP alone does not show unacknowledged messages, so a busy worker can be stopped, and polling \
-                   keeps classic queues with x-expires alive; set managementUrl";
-    Warning::new("InFlightUnknown", message)
 }
 
 fn empty_unconfirmed() -> Warning {

@@ -7,7 +7,9 @@ use parking_lot::Mutex;
 use queuewake_core::{Query, ReadError, SourceId, Urgency};
 
 use crate::Source;
+use crate::frameworks::with_delay_queues;
 use crate::glance::Sight;
+use crate::management::Frameworks;
 use crate::pattern::Pattern;
 use crate::queue::Memory;
 
@@ -21,7 +23,7 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    fn new(name: &str) -> Arc<Self> {
+    pub fn new(name: &str) -> Arc<Self> {
         let (memory, http_turn, amqp_turns) = Default::default();
         Arc::new(Self { name: name.to_owned(), memory, http_turn, amqp_turns })
     }
@@ -38,6 +40,8 @@ pub(crate) enum Selection {
 struct Entry {
     /// For a pattern, those that it matched last.
     queues: Queues,
+    /// How many of them the source names. Dramatiq's delay queues come after those.
+    named: usize,
     pattern: Option<Arc<Pattern>>,
     urgency: Urgency,
     sight: Sight,
@@ -70,7 +74,21 @@ impl Registry {
         let pattern = source.pattern()?.map(Arc::new);
         let names = if pattern.is_some() { Vec::new() } else { source.names()? };
         let queues: Queues = names.into_iter().map(|name| self.share(name)).collect();
-        Ok(Entry { sight: Sight::new(queues.len()), queues, pattern, urgency: Urgency::default() })
+        Ok(Entry { sight: Sight::new(queues.len()), named: queues.len(), queues, pattern, urgency: Urgency::default() })
+    }
+
+    /// The queues of a source that names them, with the delay queues that they have now.
+    pub fn add_delay_queues(&mut self, id: SourceId, queues: Queues, frameworks: &Frameworks) -> Queues {
+        let named = &queues[..self.sources.get(&id).map_or(queues.len(), |entry| entry.named)];
+        let is_dramatiq = |queue: &&Arc<Queue>| {
+            frameworks.dramatiq_queues.contains(&queue.name) || queue.memory.lock().is_dramatiq == Some(true)
+        };
+        let dramatiq: Vec<_> = named.iter().filter(is_dramatiq).map(|queue| queue.name.as_str()).collect();
+        if dramatiq.is_empty() && named.len() == queues.len() {
+            return queues;
+        }
+        let names = named.iter().map(|queue| queue.name.clone()).collect();
+        self.note_matches(id, &with_delay_queues(names, |name| dramatiq.contains(&name)))
     }
 
     /// Gives the very same set for as long as the names stay the same, which spares the patterns their matching.
@@ -81,7 +99,7 @@ impl Registry {
         Arc::clone(&self.declared)
     }
 
-    /// Makes these the queues of a pattern. What is known of those that stay is kept.
+    /// Makes these the queues of a source. What is known of those that stay is kept.
     pub fn note_matches(&mut self, id: SourceId, names: &[String]) -> Queues {
         let Some(mut entry) = self.sources.remove(&id) else {
             // It was forgotten during its read.
@@ -156,7 +174,7 @@ mod tests {
     fn a_queue_is_kept_until_its_last_source_is_forgotten() {
         let mut registry = Registry::default();
         for (id, names) in [(1, ["a", "b"]), (2, ["b", "b"]), (1, ["a", "b"])] {
-            let source = Arc::new(Source { queues: names.map(String::from).into(), pattern: None });
+            let source = Arc::new(Source { queues: names.map(String::from).into(), ..Source::default() });
             registry
                 .select(&Query { id: SourceId(id), source, look_ahead: Duration::ZERO, urgency: Default::default() })
                 .unwrap();
@@ -170,7 +188,7 @@ mod tests {
     #[test]
     fn a_pattern_keeps_only_its_latest_matches_and_nothing_once_forgotten() {
         let (mut registry, id) = (Registry::default(), SourceId(1));
-        let source = Arc::new(Source { queues: Vec::new(), pattern: Some(".".into()) });
+        let source = Arc::new(Source { pattern: Some(".".into()), ..Source::default() });
         registry.select(&Query { id, source, look_ahead: Duration::ZERO, urgency: Default::default() }).unwrap();
         let before = registry.note_matches(id, &["a", "b"].map(String::from));
         let after = registry.note_matches(id, &["b", "c"].map(String::from));

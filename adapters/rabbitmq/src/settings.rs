@@ -50,6 +50,14 @@ pub(crate) struct AmqpSettings {
     pub options: TlsOptions,
 }
 
+impl AmqpSettings {
+    /// Whether to use SASL `EXTERNAL`, with which the client certificate names the user.
+    pub fn logs_in_by_certificate(&self) -> bool {
+        let has_certificate = self.tls.as_ref().is_some_and(|tls| tls.certificate.is_some());
+        has_certificate && (self.credentials.implied || self.options.external)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ManagementSettings {
     pub address: Address,

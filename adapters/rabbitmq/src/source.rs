@@ -10,6 +10,7 @@ use crate::pattern::{MAX_PATTERN_CHARS, Pattern};
 
 /// Classic or quorum queues of the broker's vhost, summed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{"rule": "has(self.queues) != has(self.pattern)", "message": ONE_OF}]))]
 pub struct Source {
     /// The queues, by name.
@@ -21,6 +22,10 @@ pub struct Source {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = MAX_PATTERN_CHARS))]
     pub pattern: Option<String>,
+    /// The workers acknowledge a message when its job is done, as Celery does only with task_acks_late. It matters in a
+    /// vhost that Celery uses, where a running job is otherwise taken to be unseen.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub acks_late: bool,
 }
 
 const ONE_OF: &str = "give exactly one of pattern, queues";

@@ -12,7 +12,7 @@ use futures::channel::oneshot;
 use futures::stream::{self, BoxStream, FuturesUnordered};
 use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
-use queuewake_core::{Answer, READ_DEADLINE, ReadError, Sample, SourceId};
+use queuewake_core::{Answer, LONGEST_READ, ReadError, Sample, SourceId};
 use redis::Cmd;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep_until};
@@ -22,9 +22,10 @@ use crate::payloads::Spent;
 use crate::routing::{Replies, Routing};
 use crate::scan::Scans;
 use crate::topology::{Node, Servers};
+use crate::watches::Watches;
 
 /// Leaves the timer room to be late.
-const TIMEOUT: Duration = READ_DEADLINE.saturating_sub(Duration::from_millis(150));
+const TIMEOUT: Duration = LONGEST_READ.saturating_sub(Duration::from_millis(150));
 
 /// A pipeline ends with the source that reaches this many commands. It takes Redis a few milliseconds, which is the
 /// most that a wake, or any other client, waits behind a poll.
@@ -44,6 +45,7 @@ pub struct Batch {
     pub routing: Routing,
     pub spent: Arc<Spent>,
     pub scans: Arc<Scans>,
+    pub watches: Arc<Watches>,
     /// By its name, and whether it is for a second look.
     pub shared: Mutex<HashMap<(String, bool), Shared>>,
     pub lists_examined: AtomicUsize,
@@ -53,10 +55,10 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn new(servers: Arc<Servers>, scans: Arc<Scans>) -> Self {
+    pub fn new(servers: Arc<Servers>, scans: Arc<Scans>, watches: Arc<Watches>) -> Self {
         let (began, (spent, shared, lists_examined, asks)) = (Instant::now(), Default::default());
         let routing = Routing::new(servers);
-        Self { routing, scans, spent, shared, lists_examined, began, deadline: began + TIMEOUT, asks }
+        Self { routing, scans, watches, spent, shared, lists_examined, began, deadline: began + TIMEOUT, asks }
     }
 
     /// Adds commands to the next pipeline of their keys' server, in order and side by side.

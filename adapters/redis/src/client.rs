@@ -48,14 +48,16 @@ impl Broker for Redis {
     type Source = Source;
 
     fn read(&self, queries: Vec<Query<Source>>) -> BoxStream<'_, Answer> {
-        let batch = Arc::new(Batch::new(self.servers.clone(), self.scans.clone()));
+        let batch = Arc::new(Batch::new(self.servers.clone(), self.scans.clone(), self.watches.clone()));
         batch.clone().run(queries.into_iter().map(|Query { id, source, look_ahead, .. }| {
             let state = self.watches.watch(id, || layout::of(&source).keys());
             let reader = Reader::new(batch.clone(), state, look_ahead);
             let read = async move {
                 reader.prepare().await?;
-                let queues = layout::of(&source).read(&reader).await?;
-                Ok(reader.into_sample(queues))
+                match layout::of(&source).read(&reader).await {
+                    Ok(queues) => Ok(reader.into_sample(queues)),
+                    Err(error) => Err(reader.explain(error).await),
+                }
             };
             (id, read)
         }))

@@ -7,15 +7,12 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use queuewake_core::{ErrorKind, READ_DEADLINE, ReadError, Warning};
 use redis::{Cmd, Pipeline, Value};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout};
 
 use crate::connection::{Link, Listener, Options};
 use crate::settings::{Access, Address};
 use crate::standing::Standing;
 use crate::{errors, reply, time};
-
-/// A little less than a read has, so that a silent connection is gone before the caller tries again.
-const TIMEOUT: Duration = READ_DEADLINE.saturating_sub(Duration::from_millis(300));
 
 /// Far more than any pipeline of counts needs.
 const BYTE_LIMIT: usize = 16 << 20;
@@ -66,6 +63,7 @@ pub struct Counts {
     standing: Arc<Standing>,
     /// Seconds by which the server's clock is ahead of ours.
     clock_offset: Mutex<f64>,
+    round_trip: Mutex<Duration>,
 }
 
 impl Counts {
@@ -77,7 +75,7 @@ impl Counts {
         listener: Arc<dyn Listener>,
     ) -> Self {
         let link = Link::new(address, access, Options { byte_limit: BYTE_LIMIT, listener: Some(listener) });
-        Self { link, primary_only, standing, clock_offset: Mutex::new(0.0) }
+        Self { link, primary_only, standing, clock_offset: Mutex::new(0.0), round_trip: Mutex::default() }
     }
 
     pub fn address(&self) -> &Address {
@@ -92,10 +90,20 @@ impl Counts {
         *self.clock_offset.lock()
     }
 
+    /// Whether the server speaks RESP3.
+    pub async fn can_push(&self) -> Result<bool, ReadError> {
+        Ok(self.link.connection().await?.can_push)
+    }
+
+    /// How long the latest answer took.
+    pub fn round_trip(&self) -> Duration {
+        *self.round_trip.lock()
+    }
+
     /// One round trip, with one reply a command. An error reply is a value, and spoils no other.
     pub async fn exchange(&self, commands: Vec<Cmd>) -> Result<(Vec<Value>, Features), ReadError> {
         let asked = Instant::now();
-        let connection = self.link.connection(asked + TIMEOUT).await?;
+        let connection = self.link.connection().await?;
 
         // Refused commands are sent again each time, so that a grant takes effect at once.
         let start_tracking = connection.can_push && !connection.tracking.load(Relaxed);
@@ -112,12 +120,14 @@ impl Counts {
 
         connection.meter.reset();
         let mut sender = connection.commands.clone();
-        let replies = timeout_at(asked + TIMEOUT, sender.send_packed_commands(&pipeline, 0, pipeline.len())).await;
+        let sent = Instant::now();
+        let replies = timeout(READ_DEADLINE, sender.send_packed_commands(&pipeline, 0, pipeline.len())).await;
         let mut replies = replies
             .map_err(|_| errors::timeout(self.address()))
             .and_then(|replies| replies.map_err(|error| errors::transport(&error, self.address())))
             .map_err(|error| self.link.failed(&connection, error, asked))?
             .into_iter();
+        *self.round_trip.lock() = sent.elapsed();
 
         if start_tracking && replies.next() == Some(Value::Okay) {
             connection.tracking.store(true, Relaxed);
@@ -154,7 +164,8 @@ pub fn check_role(role: &Value) -> Result<bool, ReadError> {
     let word = |index| reply::text(reply::items(role)?.get(index)?);
     match word(0) {
         Some("master") => Ok(true),
-        Some("slave" | "replica") if word(3) == Some("connected") => Ok(true),
+        // The second word is Dragonfly's.
+        Some("slave" | "replica") if matches!(word(3), Some("connected" | "online")) => Ok(true),
         Some("slave" | "replica") => Err(errors::unsynced()),
         Some("sentinel") => {
             Err(ReadError::new(ErrorKind::Settings, "the URL names a Sentinel, which has no queues; name the primary"))
@@ -166,4 +177,17 @@ pub fn check_role(role: &Value) -> Result<bool, ReadError> {
 fn seconds(time: &Value) -> Option<f64> {
     let [seconds, micros] = reply::items(time)? else { return None };
     Some(reply::float(seconds)? + reply::float(micros)? / 1e6).filter(|seconds| seconds.is_finite())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replica_is_in_sync_in_redis_and_in_dragonflys_words() {
+        for (link, is_read) in [("connected", true), ("online", true), ("connect", false), ("sync", false)] {
+            let role = ["slave", "primary", "6379", link].map(|word| Value::BulkString(word.into()));
+            assert_eq!(check_role(&Value::Array(role.into())).is_ok(), is_read, "{link}");
+        }
+    }
 }

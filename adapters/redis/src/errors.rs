@@ -86,21 +86,35 @@ pub fn server_state(code: &str, details: Option<&str>) -> Option<ReadError> {
     })
 }
 
+/// `found` is the reply to `TYPE`, where that may be asked.
+pub fn wrong_type(key: &str, found: Option<&str>) -> ReadError {
+    let (kind, fix) = match found {
+        Some("list") => ("a list", "read it with the source redisList"),
+        Some("stream") => ("a stream", "read it with the source redisStream"),
+        Some("zset") => ("a sorted set", "read it with the source redisSortedSet"),
+        Some("set") => ("a set", "no source reads one, so check the key's name"),
+        Some("hash") => ("a hash", "no source reads one, so check the key's name"),
+        Some("string") => ("a string", "no source reads one, so check the key's name"),
+        _ => ("of another type", "ask Redis for its TYPE or grant +type, and fix the key or the source"),
+    };
+    ReadError::new(ErrorKind::WrongType, format!("the key {key:?} is {kind}, which this source does not read; {fix}"))
+}
+
 /// An error reply to a command on one key.
 pub fn refusal(error: &ServerError, command: &str, key: &str) -> ReadError {
     server_state(error.code(), error.details()).unwrap_or_else(|| match error.code() {
-        "WRONGTYPE" => ReadError::new(
-            ErrorKind::WrongType,
-            format!("the key {key:?} is not of the type that this source reads; ask Redis for its TYPE, and fix the key or the source"),
-        ),
+        "WRONGTYPE" => wrong_type(key, None),
         "NOPERM" => {
             let grant = command.to_ascii_lowercase().replace(' ', "|");
-            let message = format!("the user may not run {command} on {key:?}; grant +{grant} and a %R~ pattern for the key");
+            let message =
+                format!("the user may not run {command} on {key:?}; grant +{grant} and a %R~ pattern for the key");
             ReadError::new(ErrorKind::Permission, message)
         }
         _ => ReadError::new(
             ErrorKind::BadReply,
-            format!("Redis refused {command} on {key:?}; check that the server has this command and has not renamed it"),
+            format!(
+                "Redis refused {command} on {key:?}; check that the server has this command and has not renamed it"
+            ),
         ),
     })
 }

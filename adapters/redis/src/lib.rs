@@ -18,6 +18,7 @@ mod counts;
 mod discover;
 mod errors;
 pub mod frameworks;
+mod heartbeats;
 mod json;
 mod layout;
 mod payloads;

@@ -1,7 +1,7 @@
 //! The connection for replies that carry users' items, and so may be of any size.
 //!
-//! Redis cannot say how large a reply will be. So fetches go out cheapest first, in batches whose replies are cut off
-//! at a limit, and a fetch that proves too large is left alone for a while.
+//! Redis cannot say how large a reply will be. So fetches go out in batches whose replies are cut off at a limit, and
+//! a fetch that proves too large is left alone for a while. The source that has fetched least of late goes first.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -17,12 +17,12 @@ use tokio::task::unconstrained;
 use tokio::time::{Instant, timeout_at};
 
 use crate::connection::{Connection, Link, Options, QUEUED_REQUESTS};
-use crate::counts::check_role;
+use crate::counts::{Counts, check_role};
 use crate::settings::{Access, Address};
 use crate::standing::Standing;
 use crate::{errors, reply};
 
-/// The longest that a source waits for items before it answers without them.
+/// How long a source waits for items, beyond what a slow server's round trips take, before it answers without them.
 pub const PATIENCE: Duration = Duration::from_secs(1);
 
 /// A larger reply is not asked for again until `REST` has passed.
@@ -88,17 +88,48 @@ impl Cost {
     }
 }
 
-/// The bytes that one read has fetched.
+/// Bytes that were fetched.
 #[derive(Default)]
 pub struct Spent(AtomicUsize);
+
+impl Spent {
+    /// Forgets half, so that what a source fetched long ago does not count against it.
+    pub fn fade(&self) {
+        self.0.store(self.0.load(Relaxed) / 2, Relaxed);
+    }
+}
+
+/// Whom a fetch is charged to.
+#[derive(Clone)]
+pub struct Account {
+    pub read: Arc<Spent>,
+    pub source: Arc<Spent>,
+}
+
+impl Account {
+    fn charge(&self, bytes: usize) {
+        self.read.0.fetch_add(bytes, Relaxed);
+        self.source.0.fetch_add(bytes, Relaxed);
+    }
+}
 
 struct Fetch {
     command: Cmd,
     /// `ASKING` must go straight before it.
     asking: bool,
     cost: Arc<Cost>,
-    spent: Arc<Spent>,
+    account: Account,
     reply: oneshot::Sender<Result<Value, Missed>>,
+}
+
+impl Fetch {
+    /// The lowest goes first.
+    fn rank(&self) -> usize {
+        match self.cost.expected() {
+            0 => 0,
+            expected => expected + self.account.source.0.load(Relaxed),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -113,18 +144,27 @@ pub struct Payloads {
     standing: Arc<Standing>,
     /// The serial of the latest connection for counts.
     counts_serial: AtomicU64,
+    /// How long that connection's latest answer took.
+    round_trip: Mutex<Duration>,
     waiting: Mutex<Waiting>,
 }
 
 impl Payloads {
     pub fn new(address: &Address, access: &Access, standing: Arc<Standing>) -> Self {
         let link = Link::new(address, access, Options { byte_limit: BATCH_LIMIT, listener: None });
-        Self { link, standing, counts_serial: AtomicU64::new(0), waiting: Mutex::default() }
+        Self {
+            link,
+            standing,
+            counts_serial: AtomicU64::new(0),
+            round_trip: Mutex::default(),
+            waiting: Mutex::default(),
+        }
     }
 
     /// Keeps later fetches off a connection that is older than this one for counts: the name may have moved since.
-    pub fn follow(&self, counts_serial: u64) {
-        self.counts_serial.fetch_max(counts_serial, Relaxed);
+    pub fn follow(&self, counts: &Counts) {
+        self.counts_serial.fetch_max(counts.serial(), Relaxed);
+        *self.round_trip.lock() = counts.round_trip();
     }
 
     pub async fn fetch(
@@ -132,7 +172,7 @@ impl Payloads {
         command: Cmd,
         asking: bool,
         cost: Arc<Cost>,
-        spent: Arc<Spent>,
+        account: Account,
         deadline: Instant,
     ) -> Result<Value, Missed> {
         if cost.is_resting() {
@@ -141,7 +181,7 @@ impl Payloads {
         let (reply, replied) = oneshot::channel();
         {
             let mut waiting = self.waiting.lock();
-            waiting.fetches.push(Fetch { command, asking, cost, spent, reply });
+            waiting.fetches.push(Fetch { command, asking, cost, account, reply });
             if !std::mem::replace(&mut waiting.served, true) {
                 tokio::spawn(self.clone().serve());
             }
@@ -151,14 +191,12 @@ impl Payloads {
 
     async fn serve(self: Arc<Self>) {
         while let Some(batch) = self.next_batch() {
-            // Longer than anyone waits, so that a slow network still gets its connection for the next poll.
-            let connect = || self.link.connection(Instant::now() + 2 * PATIENCE);
-            let mut connection = connect().await;
+            let mut connection = self.link.connection().await;
             if let Ok(older) = &connection
                 && self.link.serial() < self.counts_serial.load(Relaxed)
             {
                 older.close();
-                connection = connect().await;
+                connection = self.link.connection().await;
             }
             if let Ok(connection) = connection {
                 self.send(&connection, batch).await;
@@ -169,10 +207,10 @@ impl Payloads {
     fn next_batch(&self) -> Option<Vec<Fetch>> {
         let Waiting { fetches, served } = &mut *self.waiting.lock();
         fetches.retain(|fetch| {
-            let affordable = fetch.spent.0.load(Relaxed) < READ_LIMIT || fetch.cost.expected() == 0;
+            let affordable = fetch.account.read.0.load(Relaxed) < READ_LIMIT || fetch.cost.expected() == 0;
             affordable && !fetch.reply.is_canceled()
         });
-        fetches.sort_by_cached_key(|fetch| fetch.cost.expected());
+        fetches.sort_by_cached_key(Fetch::rank);
         let mut planned = 0;
         let fitting = fetches.iter().take(BATCH_COMMANDS).take_while(|fetch| {
             planned += fetch.cost.expected();
@@ -185,6 +223,7 @@ impl Payloads {
 
     async fn send(&self, connection: &Connection, batch: Vec<Fetch>) {
         let asked = Instant::now();
+        let deadline = asked + PATIENCE + 2 * *self.round_trip.lock();
         connection.meter.reset();
         // Behind a load balancer this may be another server than the one that gave the counts.
         let commands = batch.iter().map(|fetch| (fetch.command.clone(), fetch.asking));
@@ -192,7 +231,7 @@ impl Payloads {
         let mut replies: FuturesOrdered<_> =
             commands.map(|(command, asking)| request(connection, command, asking)).collect();
         // Unconstrained, since Tokio's turn-taking would shuffle the commands.
-        let mut next = async || timeout_at(asked + PATIENCE, unconstrained(replies.next())).await.ok()??.ok();
+        let mut next = async || timeout_at(deadline, unconstrained(replies.next())).await.ok()??.ok();
 
         let give_up = || drop(self.link.failed(connection, errors::connection(self.link.address()), asked));
         if next().await.is_none_or(|role| self.standing.is_replica(&role).is_err() || check_role(&role).is_err()) {
@@ -206,13 +245,13 @@ impl Payloads {
                 let size = reply::size(&value);
                 accounted += size;
                 fetch.cost.note(size);
-                fetch.spent.0.fetch_add(size, Relaxed);
+                fetch.account.charge(size);
                 let _ = fetch.reply.send(Ok(value));
                 continue;
             }
             // Replies come in order, so the bytes that no finished reply explains are this one's.
             let partial = connection.meter.received().saturating_sub(accounted);
-            fetch.spent.0.fetch_add(partial, Relaxed);
+            fetch.account.charge(partial);
             let cut_off = connection.meter.is_spent();
             if cut_off {
                 connection.close()

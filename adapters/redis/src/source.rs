@@ -20,6 +20,18 @@ pub enum Source {
     Framework(FrameworkSource),
 }
 
+impl Source {
+    /// The queues or keys, as the user named them.
+    pub fn names(&self) -> &[String] {
+        crate::layout::of(self).names()
+    }
+
+    /// Whether an item can pass through and leave no key behind, so that a push is the only sign of the queue.
+    pub fn leaves_no_trace(&self) -> bool {
+        matches!(self, Self::List(_) | Self::SortedSet(_))
+    }
+}
+
 /// Redis lists, summed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -52,6 +64,7 @@ pub enum ListEnd {
 
 /// One consumer group of a Redis stream.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct StreamSource {
     /// The stream.
     #[schemars(length(min = 1, max = 1024))]
@@ -59,6 +72,11 @@ pub struct StreamSource {
     /// The consumer group that the workers read as.
     #[schemars(length(min = 1, max = 1024))]
     pub group: String,
+    /// A sorted set of delayed entries, scored by due time in milliseconds, that only a worker moves to the stream.
+    /// Left out, it is Symfony Messenger's: the stream's name and __queue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 1024))]
+    pub delayed_key: Option<String>,
 }
 
 /// A Redis sorted set.

@@ -11,7 +11,8 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::connection::Listener;
-use crate::payloads::Cost;
+use crate::heartbeats::Channels;
+use crate::payloads::{Cost, Spent};
 use crate::reply;
 use crate::scan::{Scan, ScanId};
 
@@ -35,6 +36,12 @@ pub struct SourceState {
     pub changes: u64,
     /// When `changes` last rose, or else when the first read began.
     pub changed_at: Option<Instant>,
+    /// When a key with ready work last pushed.
+    pub traffic_at: Option<Instant>,
+    /// Pushes may have been lost, and no sample has said so yet.
+    pub missed_pushes: bool,
+    /// What it has fetched of late.
+    pub spent: Arc<Spent>,
     /// A hint went out and no read has begun since.
     pub hinted: bool,
     /// Whatever the layout wants to recall, one value a type.
@@ -71,6 +78,7 @@ struct Index {
 pub struct Watches {
     index: Mutex<Index>,
     news: Notify,
+    pub heartbeats: Channels,
 }
 
 impl Watches {
@@ -123,6 +131,9 @@ impl Watches {
 
 impl Listener for Watches {
     fn pushed(&self, push: PushInfo) {
+        if push.kind == PushKind::Message {
+            return self.heartbeats.hear(&push.data);
+        }
         if push.kind != PushKind::Invalidate {
             return;
         }
@@ -131,7 +142,11 @@ impl Listener for Watches {
         let index = &mut *self.index.lock();
         for &(id, traffic) in keys.iter().filter_map(|key| index.keys.get(reply::bytes(key)?)).flatten() {
             if let Some(watch) = index.sources.get(&id) {
-                watch.state.lock().change();
+                let mut state = watch.state.lock();
+                state.change();
+                if traffic {
+                    state.traffic_at = state.changed_at;
+                }
                 *index.pending.entry(id).or_default() |= traffic;
             }
         }
@@ -141,7 +156,9 @@ impl Listener for Watches {
     fn lost(&self) {
         let index = &mut *self.index.lock();
         for (&id, watch) in &index.sources {
-            watch.state.lock().change();
+            let mut state = watch.state.lock();
+            state.change();
+            state.missed_pushes = true;
             index.pending.entry(id).or_default();
         }
         self.news.notify_one();

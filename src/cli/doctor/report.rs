@@ -24,6 +24,7 @@ pub enum Name {
     PatternNeedsManagement,
     SignalHeld,
     QueueNeverSeen,
+    KeptAwake,
     Pinned,
     QueuePaused,
     NoHpa,

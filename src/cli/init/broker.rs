@@ -20,7 +20,7 @@ pub struct Args {
     /// The broker, as in redis://redis:6379/0 or amqp://rabbitmq/vhost. One with a password is never printed
     #[arg(long = "broker", visible_alias = "url", value_name = "URL", env = URL_VARIABLE, hide_env_values = true)]
     url: String,
-    /// RabbitMQ's management API, as in http://rabbitmq:15672. Without it, running jobs do not count
+    /// RabbitMQ's management API, as in http://rabbitmq:15672. Without it, running jobs cannot be seen
     #[arg(long, value_name = "URL", env = MANAGEMENT_VARIABLE, hide_env_values = true)]
     #[allow(rustdoc::bare_urls, reason = "this is the flag's help")]
     management_url: Option<String>,
@@ -133,11 +133,6 @@ impl Broker {
             notes.push(
                 "warning: to queuewake's pods, localhost is the pod itself; give the broker's address in the cluster"
                     .into(),
-            );
-        }
-        if self.is_rabbitmq() && !self.has_management() {
-            notes.push(
-                "warning: without --management-url running jobs do not count, so a busy pod can be stopped".into(),
             );
         }
         notes

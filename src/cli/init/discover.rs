@@ -81,7 +81,7 @@ async fn read(connection: &Connection, queues: &[Discovered]) -> Vec<Row> {
 
 /// `None` for a stream with no group.
 fn signal(queue: &Discovered) -> Option<QueueSignalSpec> {
-    let Source { kind, mut fields } = Source::of_queues(queue.source, std::slice::from_ref(&queue.name)).ok()?;
+    let Source { kind, mut fields, .. } = Source::of_queues(queue.source, std::slice::from_ref(&queue.name)).ok()?;
     fields.extend(queue.prefix.iter().map(|prefix| ("prefix".into(), json!(prefix))));
     fields.extend(queue.group.iter().map(|group| ("group".into(), json!(group))));
     if kind == "redisSortedSet" {
@@ -95,8 +95,8 @@ fn json_row((queue, reading): &Row) -> Value {
     let (reading, error) = (reading.as_ref().ok(), reading.as_ref().err());
     json!({
         "source": queue.source, "queue": queue.name, "prefix": queue.prefix, "group": queue.group,
-        "depth": reading.map(Reading::depth), "ready": reading.map(|reading| reading.ready),
-        "inFlight": reading.and_then(|reading| reading.in_flight), "due": reading.map(|reading| reading.due),
+        "depth": reading.map(|reading| reading.depth().least()), "ready": reading.map(|reading| reading.ready.least()),
+        "inFlight": reading.and_then(|reading| reading.in_flight.reported()), "due": reading.map(|reading| reading.due.least()),
         "error": error,
     })
 }
@@ -106,8 +106,8 @@ fn table_row((queue, reading): &Row) -> [String; 5] {
     let flags: Vec<_> =
         flags.filter_map(|(flag, value)| Some(format!("--{flag}={}", shell_word(value.as_ref()?)))).collect();
     let (depth, note) = match reading {
-        Ok(reading) if reading.lower_bound => (reading.depth().to_string(), "or more".into()),
-        Ok(reading) => (reading.depth().to_string(), String::new()),
+        Ok(reading) if reading.depth().is_unread() => (reading.depth().least().to_string(), "or more".into()),
+        Ok(reading) => (reading.depth().least().to_string(), String::new()),
         Err(error) => ("?".into(), error.clone()),
     };
     [queue.source.into(), queue.name.clone(), depth, flags.join(" "), note]

@@ -6,7 +6,8 @@ use super::Scaling;
 use super::broker::Broker;
 use super::source::Source;
 use crate::cli::output::yaml_string as text;
-use crate::resources::API_VERSION;
+use crate::resources::{API_VERSION, Period};
+use crate::signal::SHORT_LINGER;
 
 pub struct Plan<'a> {
     pub name: &'a str,
@@ -16,11 +17,40 @@ pub struct Plan<'a> {
     pub broker: &'a Broker,
     pub source: &'a Source,
     pub scaling: &'a Scaling,
+    pub longest_job: Option<Period>,
 }
 
 impl Plan<'_> {
     pub fn yaml(&self) -> String {
         [self.queue_broker(), self.queue_signal(), self.hpa(), self.canary_policy()].join("---\n")
+    }
+
+    /// What the user has to do about the longest job.
+    pub fn longest_job_note(&self) -> Option<String> {
+        if let Some(linger) = self.linger() {
+            let seconds = linger.0.as_secs_f64().ceil();
+            return Some(format!(
+                "Set terminationGracePeriodSeconds: {seconds} in the worker's pod template, so that a pod that is \
+                 stopped can finish its job."
+            ));
+        }
+        let why = self.why_unseen()?;
+        Some(format!(
+            "warning: {why}, so workers stay for 30 minutes after each job; give --longest-job to shorten that"
+        ))
+    }
+
+    /// Never less than the default, which also covers the lag of a broker's counts.
+    fn linger(&self) -> Option<Period> {
+        self.longest_job.map(|longest| Period(longest.0.max(SHORT_LINGER)))
+    }
+
+    fn why_unseen(&self) -> Option<&'static str> {
+        if self.broker.is_rabbitmq() && !self.broker.has_management() {
+            Some("without --management-url running jobs cannot be seen")
+        } else {
+            self.source.why_unseen()
+        }
     }
 
     fn head(&self, api_version: &str, kind: &str) -> String {
@@ -35,16 +65,23 @@ impl Plan<'_> {
             + &format!("  {kind}: # queuewake's pods must be able to reach it.\n");
         yaml += &block(fields, "    ");
         if self.broker.is_rabbitmq() && !self.broker.has_management() {
-            yaml += "    # Add managementUrl: without it, a job that is being worked on does not count.\n";
+            yaml += "    # Add managementUrl: without it, a running job cannot be seen.\n";
         }
         yaml
     }
 
     fn queue_signal(&self) -> String {
-        let Source { kind, fields } = self.source;
+        let Source { kind, fields, .. } = self.source;
         let mut yaml = self.head(API_VERSION, "QueueSignal") + &format!("  broker: {}\n  source:\n", text(self.name));
         yaml += &format!("    {kind}: # Must cover every queue that the worker reads.\n{}", block(fields, "      "));
         yaml.extend(self.source.warning().map(|warning| format!("      # {warning}\n")));
+        if let Some(linger) = self.linger() {
+            yaml += &format!(
+                "  linger: {linger} # The longest job. Give the pods a terminationGracePeriodSeconds as long.\n"
+            );
+        } else if self.why_unseen().is_some() {
+            yaml += "  # Running jobs cannot be seen, so linger is 30m. Set it to the longest job.\n";
+        }
         if self.broker.is_rabbitmq() {
             yaml += "  whenMissing: Wake # A queue that does not exist starts a worker, which can declare it.\n";
         }

@@ -22,7 +22,7 @@ use super::output;
 use crate::cluster;
 use crate::manifest::{Problems, Validator};
 use crate::names::{is_namespace, is_object_name};
-use crate::resources::{CanaryPolicy, QueueBroker, QueueSignal};
+use crate::resources::{CanaryPolicy, Period, QueueBroker, QueueSignal};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -84,6 +84,9 @@ struct Scaling {
     /// The most pods that the weakest service behind the worker can bear
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(i32).range(1..))]
     max_replicas: i32,
+    /// How long the longest job takes. It sets linger, which is otherwise 30m where running jobs cannot be seen
+    #[arg(long, value_name = "DURATION")]
+    longest_job: Option<String>,
     /// The longest that a message may wait, for the CanaryPolicy
     #[arg(long, value_name = "DURATION", default_value = "2m")]
     slo: String,
@@ -118,11 +121,14 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let name = args.scaling.name.as_deref().unwrap_or(workload);
     ensure!(is_object_name(name) && name.len() <= 63, "give a --name of at most 63 {NAME_RULE}");
     ensure!(!args.scaling.slo.contains(':'), "--slo: write a duration, such as 90s or 2m");
+    let longest_job =
+        args.scaling.longest_job.as_deref().map(str::parse::<Period>).transpose().context("--longest-job")?;
     let namespace = args.namespace().await?;
     let broker = Broker::new(&args.broker, name)?;
     let source = args.source.build(broker.is_rabbitmq())?;
     let namespace = namespace.as_deref();
-    let plan = Plan { name, namespace, kind, workload, broker: &broker, source: &source, scaling: &args.scaling };
+    let plan =
+        Plan { name, namespace, kind, workload, broker: &broker, source: &source, scaling: &args.scaling, longest_job };
     let yaml = plan.yaml();
     let items = check(&yaml)?;
     output::print(&if as_json {
@@ -131,6 +137,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         yaml
     })?;
     broker.notes(namespace).iter().map(String::as_str).chain(source.warning()).for_each(output::note);
+    plan.longest_job_note().as_deref().into_iter().for_each(output::note);
     if source.fields.contains_key("pattern") && !broker.has_management() {
         output::note(
             "warning: AMQP cannot list queues for a pattern; give --management-url, or name each with --queue",

@@ -4,7 +4,7 @@ use anyhow::{Context, bail, ensure};
 use clap::builder::PossibleValuesParser;
 use serde_json::{Map, Value, json};
 
-use crate::resources::QueueSignal;
+use crate::resources::{QueueSignal, SourceSpec};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -44,6 +44,7 @@ fn names() -> Vec<&'static str> {
 pub struct Source {
     pub kind: &'static str,
     pub fields: Map<String, Value>,
+    is_celery_on_rabbitmq: bool,
 }
 
 impl Args {
@@ -52,6 +53,7 @@ impl Args {
         let kind = names().into_iter().find(|name| name.eq_ignore_ascii_case(typed));
         let kind =
             kind.context("give --source, such as celery or redisList: --discover shows what is on the broker")?;
+        let is_celery_on_rabbitmq = on_rabbitmq && kind == "celery";
         let kind = match (kind, on_rabbitmq) {
             // Celery's queues on RabbitMQ are ordinary ones.
             ("rabbitmq" | "celery", true) => "rabbitmq",
@@ -67,9 +69,10 @@ impl Args {
 
         let mut source = match &self.pattern {
             Some(_) if !on_rabbitmq => bail!("--pattern is for RabbitMQ: name each queue with --queue"),
-            Some(pattern) => Source { kind, fields: Map::from_iter([("pattern".into(), json!(pattern))]) },
+            Some(pattern) => Source::new(kind, "pattern", json!(pattern)),
             None => Source::of_queues(kind, &self.queues)?,
         };
+        source.is_celery_on_rabbitmq = is_celery_on_rabbitmq;
         ensure!(self.group.is_some() == (kind == "redisStream"), "--source redisStream and --group go together");
         source.fields.extend(self.group.iter().map(|group| ("group".into(), json!(group))));
         source.fields.extend(self.prefix.iter().map(|prefix| ("prefix".into(), json!(prefix))));
@@ -92,24 +95,30 @@ impl Source {
             ("redisList", _) => ("keys", json!(queues)),
             _ => ("queues", json!(queues)),
         };
-        Ok(Self { kind, fields: Map::from_iter([(field.into(), value)]) })
+        Ok(Self::new(kind, field, value))
     }
 
-    /// A default that is wrong for some workers, in a way that could stop or strand one.
+    fn new(kind: &'static str, field: &str, value: Value) -> Self {
+        Self { kind, fields: Map::from_iter([(field.into(), value)]), is_celery_on_rabbitmq: false }
+    }
+
+    /// Why running jobs cannot be seen, where the flags show that.
+    pub fn why_unseen(&self) -> Option<&'static str> {
+        if self.is_celery_on_rabbitmq && self.fields.get("acksLate") != Some(&json!(true)) {
+            return Some("on RabbitMQ a running Celery task shows only with task_acks_late and --set acksLate=true");
+        }
+        serde_json::from_value::<SourceSpec>(json!({self.kind: self.fields})).ok()?.why_unseen()
+    }
+
+    /// A default that is wrong for some workers, in a way that could strand one.
     pub fn warning(&self) -> Option<&'static str> {
         let lacks = |field| !self.fields.contains_key(field);
         Some(match self.kind {
-            "celery" if self.fields.get("acksLate") != Some(&json!(true)) => {
-                "warning: a running task counts only with task_acks_late; turn that on, and add --set acksLate=true"
-            }
-            "redisList" if lacks("processingKeys") => {
-                "warning: a popped item no longer counts; if the worker uses BLMOVE, add --set 'processingKeys=[\"KEY\"]'"
-            }
             "redisSortedSet" if lacks("score") => {
                 "warning: scores are read as due times in seconds; otherwise add --set score=UnixMillis or score=None"
             }
             "laravel" if lacks("prefix") => {
-                "warning: most Laravel applications set REDIS_PREFIX; give it with --prefix, or the queue reads as empty"
+                "warning: most Laravel applications set REDIS_PREFIX; give it with --prefix, or the queue is never found"
             }
             _ => return None,
         })

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::cli::output;
 use crate::manifest::printable;
 use crate::resources::{Key, State};
-use crate::signal::never_seen;
+use crate::signal::Trace;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -36,16 +36,17 @@ impl Row {
     pub fn new(key: Key, result: Result<Reading, String>) -> Self {
         let reading = result.as_ref().ok();
         // An estimate grows from one reading to the next, so a first one of 0 says nothing.
-        let age = reading.map(|reading| reading.age).filter(|age| age.kind == AgeKind::Exact || !age.value.is_zero());
+        let age =
+            reading.map(|reading| reading.age).filter(|age| age.kind == AgeKind::Exact || !age.wait.least().is_zero());
         Self {
             namespace: key.namespace,
             name: key.name,
             state: if reading.is_some() { State::Fresh } else { State::Stale },
-            depth: reading.map(Reading::depth),
-            ready: reading.map(|reading| reading.ready),
-            in_flight: reading.and_then(|reading| reading.in_flight),
-            due: reading.map(|reading| reading.due),
-            oldest_age_seconds: age.map(|age| seconds(age.value)),
+            depth: reading.map(|reading| reading.depth().least()),
+            ready: reading.map(|reading| reading.ready.least()),
+            in_flight: reading.and_then(|reading| reading.in_flight.reported()),
+            due: reading.map(|reading| reading.due.least()),
+            oldest_age_seconds: age.map(|age| seconds(age.wait.least())),
             age_kind: reading.map(|reading| reading.age.kind.name()),
             warnings: reading.map(warnings).unwrap_or_default(),
             error: result.err(),
@@ -78,10 +79,10 @@ fn seconds(duration: Duration) -> f64 {
 }
 
 fn warnings(reading: &Reading) -> Vec<String> {
-    let all = reading.warnings.iter().cloned().chain(never_seen(reading));
+    let all = reading.warnings.iter().cloned().chain(Trace::None.after_reading(reading).never_seen(reading));
     let mut texts: Vec<_> = all.map(|warning| format!("{}: {}", warning.reason, warning.message)).collect();
-    if reading.lower_bound {
-        texts.push("LowerBound: a scan stopped at its bound, so there may be more work than this".into());
+    if reading.depth().is_unread() {
+        texts.push("LowerBound: a part of the queues was not read, so there may be more work than this".into());
     }
     texts
 }

@@ -49,6 +49,7 @@ fn reading(signal: &Signal, style: Style) -> Vec<(&'static str, String)> {
         ("Served", Some(status.served_depth.map_or("withheld".into(), |depth| format!("depth {depth}")))),
         ("Why", status.reason.clone()),
         ("Held until", status.recovering_until.as_ref().map(|until| until.0.to_string())),
+        ("Linger", status.linger.zip(status.linger_reason.as_ref()).map(|(linger, why)| format!("{linger} ({why})"))),
         ("Linger to", status.linger_until.as_ref().map(|until| until.0.to_string())),
         ("Oldest", signal.age_seconds.map(|_| style::age(signal))),
         ("Changed", status.read_at.as_ref().map(|at| style.ago(at.0))),

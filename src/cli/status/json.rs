@@ -18,6 +18,7 @@ pub fn document(snapshot: &Snapshot, signals: &[Signal]) -> Value {
 
 fn signal(signal: &Signal) -> Value {
     let status = &signal.status;
+    let kept_awake = status.conditions.iter().find(|it| it.type_ == "KeptAwake" && it.status == "True");
     json!({
         "namespace": signal.key.namespace,
         "name": signal.key.name,
@@ -31,6 +32,9 @@ fn signal(signal: &Signal) -> Value {
         "inFlight": status.in_flight,
         "due": status.due,
         "lowerBound": status.depth.map(|_| status.lower_bound == Some(true)),
+        "lingerSeconds": status.linger.map(|linger| linger.0.as_secs_f64()),
+        "lingerReason": status.linger_reason,
+        "keptAwake": kept_awake.map(|condition| &condition.reason),
         "oldestAgeSeconds": signal.age_seconds,
         "ageKind": status.age_kind,
         "readAt": status.read_at,

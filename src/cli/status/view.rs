@@ -111,6 +111,8 @@ impl<'a> Signal<'a> {
         let never_seen = never_seen.filter(|it| self.status.warnings.iter().all(|known| known.message != it.message));
         let warnings = self.status.warnings.iter().map(|it| (&it.reason, &it.message));
         let all = warnings.chain(never_seen.map(|it| (&it.reason, &it.message)));
+        // What keeps a worker awake is in the reason already.
+        let all = all.filter(|(_, message)| !self.reason().is_some_and(|reason| reason.contains(message.as_str())));
         all.map(|(reason, message)| format!("{reason}: {message}")).collect()
     }
 }

@@ -28,7 +28,7 @@ impl Broker for Scripted {
             Script::Hangs => None,
             Script::Timer => {
                 let queue = QueueSample { next_due_in: Some(Duration::from_millis(250)), ..QueueSample::default() };
-                Some((query.id, Ok(Sample { queues: vec![queue], warnings: vec![] })))
+                Some((query.id, Ok(Sample { queues: vec![queue], ..Sample::default() })))
             }
             Script::Fails(left)
                 if left.try_update(Ordering::SeqCst, Ordering::SeqCst, |n| n.checked_sub(1)).is_ok() =>

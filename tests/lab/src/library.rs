@@ -59,6 +59,13 @@ impl Library {
         Self { name: name.to_owned(), words }
     }
 
+    /// Runs a program of `tests/frameworks/ordinary` in place of the driver.
+    pub fn ordinary(mut self, program: &str) -> Self {
+        let driver = self.words.iter_mut().find(|word| word.to_string_lossy().contains("/driver."));
+        *driver.expect("a library has a driver") = workspace().join("tests/frameworks/ordinary").join(program).into();
+        self
+    }
+
     /// The whole command line of a verb, such as for a pod.
     pub fn words(&self, verb: &str, options: &Value) -> Vec<String> {
         let words = self.words.iter().map(|word| word.to_string_lossy().into_owned());

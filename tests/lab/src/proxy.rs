@@ -1,12 +1,14 @@
 //! A network between a client and a server that can be made to fail.
 
 use std::{
+    collections::VecDeque,
     io,
     net::SocketAddr,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
     },
+    time::Duration,
 };
 
 use tokio::{
@@ -14,6 +16,7 @@ use tokio::{
     net::{TcpListener, TcpStream, tcp},
     sync::{mpsc, oneshot, watch},
     task::JoinSet,
+    time::{Instant, sleep_until},
 };
 
 use crate::{Port, eventually, runtime::RUNTIME};
@@ -30,6 +33,8 @@ pub enum Mode {
     Refuse,
     /// Accepts connections and keeps them open but passes nothing on, like a network that drops packets.
     Silent,
+    /// Passes the server's bytes on this much later.
+    Slow(Duration),
 }
 
 type Order = (Mode, oneshot::Sender<()>);
@@ -83,14 +88,14 @@ impl Proxy {
 }
 
 async fn serve(port: Port, upstream: SocketAddr, mut orders: mpsc::Receiver<Order>, counts: Arc<Counts>) {
-    let flowing = watch::Sender::new(false);
+    let modes = watch::Sender::new(Mode::Silent);
     let mut listener = None;
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             order = orders.recv() => {
                 let Some((mode, done)) = order else { return };
-                flowing.send_replace(mode == Mode::Forward);
+                modes.send_replace(mode);
                 if mode == Mode::Refuse {
                     listener = None;
                     connections.shutdown().await;
@@ -103,7 +108,7 @@ async fn serve(port: Port, upstream: SocketAddr, mut orders: mpsc::Receiver<Orde
             Some(client) = accept(listener.as_ref()) => {
                 counts.accepted.fetch_add(1, Ordering::SeqCst);
                 counts.open.fetch_add(1, Ordering::SeqCst);
-                connections.spawn(relay(client, upstream, flowing.subscribe()));
+                connections.spawn(relay(client, upstream, modes.subscribe()));
             }
             Some(_) = connections.join_next() => {
                 counts.open.fetch_sub(1, Ordering::SeqCst);
@@ -121,14 +126,14 @@ async fn accept(listener: Option<&TcpListener>) -> Option<TcpStream> {
     Some(listener?.accept().await.expect("the proxy can accept connections").0)
 }
 
-async fn relay(mut client: TcpStream, upstream: SocketAddr, flowing: watch::Receiver<bool>) -> io::Result<()> {
+async fn relay(mut client: TcpStream, upstream: SocketAddr, modes: watch::Receiver<Mode>) -> io::Result<()> {
     let mut server = TcpStream::connect(upstream).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
     tokio::select! {
-        ended = pump(from_client, to_server, flowing.clone(), Sender::Client) => ended,
-        ended = pump(from_server, to_client, flowing, Sender::Server) => ended,
+        ended = pump(from_client, to_server, modes.clone(), Sender::Client) => ended,
+        ended = pump(from_server, to_client, modes, Sender::Server) => ended,
     }
 }
 
@@ -142,24 +147,33 @@ enum Sender {
 async fn pump(
     mut from: tcp::ReadHalf<'_>,
     mut to: tcp::WriteHalf<'_>,
-    mut flowing: watch::Receiver<bool>,
+    mut modes: watch::Receiver<Mode>,
     sender: Sender,
 ) -> io::Result<()> {
-    let mut held = Vec::with_capacity(16 << 10);
+    let mut held: VecDeque<(Instant, Vec<u8>)> = VecDeque::new();
+    let mut buffer = vec![0; 64 << 10];
     let mut hung_up = false;
     loop {
-        if *flowing.borrow_and_update() {
-            to.write_all(&held).await?;
-            held.clear();
-            if hung_up {
-                return Ok(());
-            }
-        } else if hung_up && sender == Sender::Client {
+        let delay = match *modes.borrow_and_update() {
+            Mode::Slow(delay) if sender == Sender::Server => Some(delay),
+            Mode::Forward | Mode::Slow(_) => Some(Duration::ZERO),
+            Mode::Silent | Mode::Refuse => None,
+        };
+        while let Some((_, bytes)) = held.pop_front_if(|(came, _)| delay.is_some_and(|delay| came.elapsed() >= delay)) {
+            to.write_all(&bytes).await?;
+        }
+        if hung_up && (sender == Sender::Client || (delay.is_some() && held.is_empty())) {
             return Ok(());
         }
+        let next_due = held.front().zip(delay).map(|((came, _), delay)| *came + delay);
+        let has_room = held.iter().map(|(_, bytes)| bytes.len()).sum::<usize>() < BACKLOG;
         tokio::select! {
-            read = from.read_buf(&mut held), if !hung_up && held.len() < BACKLOG => hung_up = !matches!(read, Ok(1..)),
-            changed = flowing.changed() => changed.map_err(io::Error::other)?,
+            read = from.read(&mut buffer), if !hung_up && has_room => match read {
+                Ok(length @ 1..) => held.push_back((Instant::now(), buffer[..length].to_vec())),
+                _ => hung_up = true,
+            },
+            () = sleep_until(next_due.unwrap_or_else(Instant::now)), if next_due.is_some() => {}
+            changed = modes.changed() => changed.map_err(io::Error::other)?,
         }
     }
 }

@@ -65,7 +65,8 @@ impl Worker {
         Self { work_time, ..self }
     }
 
-    /// Makes workers add a line to this file for each finished message: the time, a space and the message.
+    /// Makes workers add a line to this file for each finished message: the time, a space and the message. Those
+    /// that they start go to a file beside it, with the extension `started`.
     pub fn journal(mut self, file: &Path) -> Self {
         self.source.insert(0, format!("--journal={}", file.display()));
         self

@@ -13,20 +13,20 @@ fn last_of(samples: impl IntoIterator<Item = QueueSample>) -> Reading {
     let (mut history, start) = (History::default(), Instant::now());
     let observe = |(queue, step): (QueueSample, u64)| {
         let at = start + secs(step * 10);
-        history.observe(Sample { queues: vec![queue], warnings: vec![] }, at, at)
+        history.observe(Sample { queues: vec![queue], ..Sample::default() }, at, at)
     };
     samples.into_iter().zip(0..).map(observe).collect::<Vec<_>>().pop().unwrap()
 }
 
 fn only(queues: Vec<QueueSample>) -> Reading {
-    History::default().observe(Sample { queues, warnings: vec![] }, Instant::now(), Instant::now())
+    History::default().observe(Sample { queues, ..Sample::default() }, Instant::now(), Instant::now())
 }
 
 #[test]
 fn an_unchanged_head_ages_between_its_bounds() {
     let head = |ready| QueueSample { head: Some(7), ..waiting(ready) };
     let age = last_of([waiting(0), head(1), head(2), head(2)]).age;
-    assert_eq!(age, Age { value: secs(20), kind: AgeKind::Estimated, upper_bound: Some(secs(30)) });
+    assert_eq!(age, Age { wait: Bounded::between(secs(20), secs(30)), kind: AgeKind::Estimated });
 }
 
 #[test]
@@ -36,14 +36,14 @@ fn a_queue_that_flows_but_never_empties_does_not_look_old() {
     let equal_payloads = (0..9).map(|n| QueueSample { head: Some(1), ..waiting(20 - n) });
     let no_evidence = (0..9).map(|_| QueueSample { consumers: Some(1), ..waiting(5) });
     for reading in [last_of(by_head), last_of(by_counter), last_of(equal_payloads), last_of(no_evidence)] {
-        assert_eq!(reading.age, Age { value: secs(0), kind: AgeKind::Estimated, upper_bound: None });
+        assert_eq!(reading.age, Age { wait: Bounded::at_least(secs(0), Unknown::Unseen), kind: AgeKind::Estimated });
     }
 }
 
 #[test]
 fn a_late_counter_proves_less() {
     let stuck = QueueSample { taken: Some(Counter { value: 4, lag: secs(5) }), consumers: Some(1), ..waiting(3) };
-    assert_eq!(last_of(vec![stuck; 3]).age.value, secs(15));
+    assert_eq!(last_of(vec![stuck; 3]).age.wait.least(), secs(15));
 }
 
 #[test]
@@ -51,8 +51,8 @@ fn no_consumer_is_proof_except_across_a_failed_read() {
     let unread = QueueSample { consumers: Some(0), ..waiting(1) };
     let (mut history, start) = (History::default(), Instant::now());
     let age_at = |history: &mut History, seconds| {
-        let (sample, at) = (Sample { queues: vec![unread.clone()], warnings: vec![] }, start + secs(seconds));
-        history.observe(sample, at, at).age.value
+        let (sample, at) = (Sample { queues: vec![unread.clone()], ..Sample::default() }, start + secs(seconds));
+        history.observe(sample, at, at).age.wait.least()
     };
     age_at(&mut history, 0);
     assert_eq!(age_at(&mut history, 10), secs(10));
@@ -69,24 +69,29 @@ fn a_wrong_clock_is_capped_by_the_last_empty_sample() {
 
 #[test]
 fn work_in_flight_or_not_yet_overdue_has_depth_but_no_age() {
-    let reading = last_of(vec![QueueSample { in_flight: Some(2), due: 1, consumers: Some(0), ..waiting(0) }; 3]);
-    assert_eq!((reading.depth(), reading.age), (3, Age::default()));
+    let reading =
+        last_of(vec![QueueSample { in_flight: Count::exactly(2), due: 1, consumers: Some(0), ..waiting(0) }; 3]);
+    assert_eq!((reading.depth().least(), reading.age), (3, Age::default()));
 }
 
 #[test]
 fn a_paused_queue_counts_only_what_is_in_flight() {
-    assert_eq!(only(vec![QueueSample { paused: true, in_flight: Some(2), due: 4, ..waiting(9) }]).depth(), 2);
+    assert_eq!(
+        only(vec![QueueSample { paused: true, in_flight: Count::exactly(2), due: 4, ..waiting(9) }]).depth().least(),
+        2
+    );
 }
 
 #[test]
-fn a_scan_that_stopped_early_is_never_zero_and_sums_do_not_overflow() {
-    assert_eq!(only(vec![QueueSample { lower_bound: true, ..waiting(0) }]).depth(), 1);
-    assert_eq!(only(vec![waiting(u64::MAX), QueueSample { due: 5, ..waiting(1) }]).depth(), u64::MAX);
+fn a_scan_that_stopped_early_has_no_upper_bound_and_sums_do_not_overflow() {
+    assert_eq!(only(vec![QueueSample { lower_bound: true, ..waiting(0) }]).depth(), Count::read(0, false));
+    assert_eq!(only(vec![waiting(u64::MAX), QueueSample { due: 5, ..waiting(1) }]).depth().least(), u64::MAX);
 }
 
 #[test]
-fn in_flight_is_absent_where_no_queue_shows_it() {
-    assert_eq!(only(vec![waiting(1)]).in_flight, None);
+fn in_flight_is_unseen_unless_every_queue_shows_it() {
+    let shown = QueueSample { in_flight: Count::exactly(2), ..waiting(0) };
+    assert_eq!(only(vec![waiting(1), shown]).in_flight, Count::at_least(2, Unknown::Unseen));
 }
 
 #[test]
@@ -105,11 +110,11 @@ fn a_queue_seen_once_stays_seen() {
 
 #[test]
 fn an_item_was_taken_if_the_queue_shrank_or_shows_it_some_other_way() {
-    let before = QueueSample { in_flight: Some(0), head: Some(1), ..waiting(2) };
+    let before = QueueSample { in_flight: Count::exactly(0), head: Some(1), ..waiting(2) };
     let then = |now| last_of([before.clone(), now]).taken;
     assert!(!then(QueueSample { ready: 5, ..before.clone() }));
     assert!(then(QueueSample { ready: 1, ..before.clone() }));
-    assert!(then(QueueSample { ready: 5, in_flight: Some(1), ..before.clone() }));
+    assert!(then(QueueSample { ready: 5, in_flight: Count::exactly(1), ..before.clone() }));
     assert!(then(QueueSample { ready: 5, head: Some(2), ..before.clone() }));
 }
 
@@ -124,8 +129,8 @@ fn only_a_shorter_queue_or_a_new_head_at_the_same_length_proves_a_departure() {
 fn a_sample_has_work_exactly_when_its_depth_is_above_zero() {
     for bits in 0..32_u64 {
         let [ready, due, in_flight, paused, lower_bound] = [0, 1, 2, 3, 4].map(|place| bits >> place & 1);
-        let (in_flight, paused, lower_bound) = (Some(in_flight), paused == 1, lower_bound == 1);
+        let (in_flight, paused, lower_bound) = (Count::exactly(in_flight), paused == 1, lower_bound == 1);
         let sample = QueueSample { due, in_flight, paused, lower_bound, ..waiting(ready) };
-        assert_eq!(sample.has_work(), only(vec![sample.clone()]).depth() > 0, "{sample:?}");
+        assert_eq!(sample.has_work(), only(vec![sample.clone()]).depth().least() > 0, "{sample:?}");
     }
 }

@@ -20,6 +20,11 @@ fn reply(error: &lapin::Error) -> Option<(u16, &str)> {
 
 pub(super) fn of_connection(error: &lapin::Error, settings: &AmqpSettings, peer: &Peer) -> ReadError {
     let vhost = &settings.vhost;
+    if matches!(reply(error), Some((ACCESS_REFUSED, _))) && settings.logs_in_by_certificate() {
+        let fix = "offer EXTERNAL with rabbitmq_auth_mechanism_ssl and add the certificate's user, or give usernameFrom \
+                   and passwordFrom";
+        return ReadError::new(ErrorKind::Login, format!("{peer} refused the client certificate as a login; {fix}"));
+    }
     match reply(error) {
         Some((ACCESS_REFUSED, _)) => peer.login(&settings.credentials),
         Some((NOT_ALLOWED, text)) if text.ends_with(" not found") => ReadError::new(
@@ -52,7 +57,7 @@ pub(super) fn of_declare(error: &lapin::Error, name: &str) -> Option<Result<Opti
         // A queue that has crashed, or whose node is down, has the same code as one that does not exist.
         (NOT_FOUND, _) => Err(errors::queue_down(name)),
         (ACCESS_REFUSED, _) => denied(format!(
-            "the user may not declare queue {name:?} passively; give it the configure right on the queue, or rely on managementUrl"
+            "the user may not declare queue {name:?} passively; grant it write on the queue's name, which cannot read or delete it, or rely on managementUrl"
         )),
         (RESOURCE_LOCKED, _) => denied(format!(
             "queue {name:?} is exclusive to another connection, so AMQP cannot read it; set managementUrl"

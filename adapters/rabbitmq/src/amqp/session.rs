@@ -8,10 +8,10 @@ use std::time::Duration;
 use lapin::options::{BasicQosOptions, QueueDeclareOptions};
 use lapin::tcp::RustlsConnector;
 use lapin::types::FieldTable;
-use lapin::uri::{AMQPAuthority, AMQPQueryString, AMQPScheme, AMQPUri, AMQPUserInfo};
+use lapin::uri::{AMQPAuthority, AMQPQueryString, AMQPScheme, AMQPUri, AMQPUserInfo, SASLMechanism};
 use lapin::{AsyncTcpStream, Channel, Connection, ConnectionProperties};
 use parking_lot::Mutex;
-use queuewake_core::{ReadError, Tls};
+use queuewake_core::{LONGEST_READ, ReadError, Tls};
 use secrecy::ExposeSecret;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
@@ -33,13 +33,14 @@ pub(super) enum Lane {
 /// faster. With the one for pings they come to 16.
 const CHANNELS: [usize; 2] = [8, 7];
 
-/// Inside a read's deadline, so that the read that began an attempt learns how it ended.
+/// For the socket. The handshake after it takes many round trips, and goes on past the read that began it.
 const CONNECT_DEADLINE: Duration = Duration::from_millis(2700);
 
 /// A declare that takes this long is followed by a ping, which tells a stuck queue from a silent network.
 const PING_AFTER: Duration = Duration::from_millis(500);
 
-/// With [`PING_AFTER`], inside a read's deadline, so that the next read finds the connection gone.
+/// With [`PING_AFTER`], inside a read's deadline, so that the next read finds the connection gone. A broker that was
+/// slow to connect to gets that much longer.
 const PING_DEADLINE: Duration = Duration::from_millis(2200);
 
 /// Keeps an idle connection through load balancers and NAT.
@@ -54,6 +55,7 @@ pub(super) struct Session {
     permits: [Arc<Semaphore>; 2],
     idle_channels: Mutex<Vec<Channel>>,
     ping_channel: Channel,
+    ping_deadline: Duration,
     last_ping: Mutex<Option<Instant>>,
 }
 
@@ -75,7 +77,7 @@ impl Drop for Socket {
 impl Session {
     pub async fn open(settings: AmqpSettings) -> Result<Self, ReadError> {
         let peer = Peer::amqp(&settings.address);
-        timeout(CONNECT_DEADLINE, Self::handshake(&settings, &peer)).await.map_err(|_| peer.silent())?
+        timeout(LONGEST_READ, Self::handshake(&settings, &peer)).await.map_err(|_| peer.silent())?
     }
 
     async fn handshake(settings: &AmqpSettings, peer: &Peer) -> Result<Self, ReadError> {
@@ -103,9 +105,12 @@ impl Session {
         };
         let properties = ConnectionProperties::default().with_connection_name("queuewake".into());
         let connection = Connection::connector(uri(settings), runtime, hand_over, properties).await.map_err(refused)?;
+        let asked = Instant::now();
+        let ping_channel = connection.create_channel().await.map_err(refused)?;
         Ok(Self {
             peer: peer.clone(),
-            ping_channel: connection.create_channel().await.map_err(refused)?,
+            ping_channel,
+            ping_deadline: PING_DEADLINE + asked.elapsed(),
             connection,
             socket,
             cut: OnceLock::new(),
@@ -159,7 +164,7 @@ impl Session {
         loop {
             sleep(PING_AFTER).await;
             // This sets what is already so, on a channel that consumes nothing.
-            match timeout(PING_DEADLINE, self.ping_channel.basic_qos(0, BasicQosOptions::default())).await {
+            match timeout(self.ping_deadline, self.ping_channel.basic_qos(0, BasicQosOptions::default())).await {
                 Ok(Ok(())) => *self.last_ping.lock() = Some(Instant::now()),
                 Ok(Err(_)) => return self.cut(self.peer.connection()),
                 Err(_) => return self.cut(self.peer.silent()),
@@ -198,7 +203,11 @@ fn uri(settings: &AmqpSettings) -> AMQPUri {
         scheme: AMQPScheme::AMQP,
         authority: AMQPAuthority { userinfo, host: address.host.clone(), port: address.port },
         vhost: vhost.clone(),
-        query: AMQPQueryString { heartbeat: Some(HEARTBEAT_SECONDS), ..AMQPQueryString::default() },
+        query: AMQPQueryString {
+            heartbeat: Some(HEARTBEAT_SECONDS),
+            auth_mechanism: settings.logs_in_by_certificate().then_some(SASLMechanism::External),
+            ..AMQPQueryString::default()
+        },
     }
 }
 

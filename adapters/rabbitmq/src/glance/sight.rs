@@ -70,8 +70,6 @@ impl Sight {
         for (queue, glimpse) in sample.queues.iter_mut().zip(&glimpses) {
             queue.ready = glimpse.ready;
             queue.count_lag = age(glimpse);
-            // More may have come since, and a worker that polls with basic.get is no consumer.
-            queue.lower_bound = glimpse.ready > 0;
             for counter in [&mut queue.taken, &mut queue.published].into_iter().flatten() {
                 counter.lag += now.saturating_duration_since(read);
             }

@@ -1,12 +1,12 @@
 //! HTTP requests to the management API: bounded in number and size, with each failure given its kind.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use queuewake_core::{ErrorKind, ReadError};
+use queuewake_core::{ErrorKind, READ_DEADLINE, ReadError};
 use reqwest::{Response, StatusCode, header};
 use secrecy::ExposeSecret;
 use serde::Deserialize;
@@ -39,19 +39,21 @@ pub(super) enum Lane {
     Check,
     Statistics,
     Glance,
+    Survey,
 }
 
 /// Requests at once, in the order of [`Lane`].
-const LANE_WIDTHS: [usize; 5] = [8, 2, 1, 1, 8];
+const LANE_WIDTHS: [usize; 6] = [8, 2, 1, 1, 8, 1];
 
 pub(super) struct Client {
     settings: ManagementSettings,
     base: String,
     peer: Peer,
-    lanes: [Semaphore; 5],
-    large_replies: [Semaphore; 5],
+    lanes: [Semaphore; 6],
+    large_replies: [Semaphore; 6],
     state: Mutex<State>,
     last_list: Mutex<Option<Listing>>,
+    round_trip: Mutex<Duration>,
 }
 
 /// A read's list of the vhost's totals.
@@ -97,8 +99,21 @@ impl Client {
     pub fn new(settings: ManagementSettings) -> Self {
         let state = Mutex::new(State { gate: Gate::new(), pool: None });
         let (base, peer) = (settings.base(), Peer::management(&settings.address));
-        let (lanes, large_replies) = (LANE_WIDTHS.map(Semaphore::new), [1; 5].map(Semaphore::new));
-        Self { base, peer, settings, lanes, large_replies, state, last_list: Mutex::default() }
+        let (lanes, large_replies) = (LANE_WIDTHS.map(Semaphore::new), [1; 6].map(Semaphore::new));
+        Self {
+            base,
+            peer,
+            settings,
+            lanes,
+            large_replies,
+            state,
+            last_list: Mutex::default(),
+            round_trip: Mutex::default(),
+        }
+    }
+
+    pub fn round_trip(&self) -> Duration {
+        *self.round_trip.lock()
     }
 
     pub fn last_list(&self) -> Option<Listing> {
@@ -152,14 +167,18 @@ impl Visit {
             .get(format!("{base}/api/{}?{query}", path.join("/")))
             .basic_auth(credentials.username.expose_secret(), Some(credentials.password.expose_secret()))
             .header(header::ACCEPT, "application/json");
+        let sent = Instant::now();
         let outcome = async { self.receive(lane, request.send().await?).await }.await;
-        // Statistics and glances are extras: how they fare must not decide whether counts are read.
-        let counts = !matches!(lane, Lane::Statistics | Lane::Glance);
+        // Statistics, glances and surveys are extras: how they fare must not decide whether counts are read.
+        let counts = !matches!(lane, Lane::Statistics | Lane::Glance | Lane::Survey);
         match outcome.unwrap_or_else(|error| Outcome::BrokerFailed(self.transport_error(&error))) {
             Outcome::BrokerFailed(error) => Err(if counts { self.fail(error) } else { error }),
             Outcome::Answered(reply) => {
                 if counts {
                     self.client.state.lock().gate.succeed(self.attempt);
+                }
+                if matches!(lane, Lane::Queue | Lane::Check) {
+                    *self.client.round_trip.lock() = sent.elapsed().min(READ_DEADLINE);
                 }
                 reply
             }

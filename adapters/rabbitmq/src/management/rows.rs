@@ -9,19 +9,23 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 use queuewake_core::{ErrorKind, ReadError};
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::errors;
-use crate::queue::{Counts, Head, Kind, Statistics, stamp_age};
+use crate::queue::{Acks, Counts, Head, Kind, Statistics, stamp_age};
 
 /// With both switches the broker asks the queues themselves, and not its statistics database.
 pub(super) const TOTALS_QUERY: &str = "disable_stats=true&enable_queue_totals=true&\
-    columns=name,type,state,leader,members,messages_ready,messages_unacknowledged";
+    columns=name,type,state,leader,members,messages_ready,messages_unacknowledged,auto_delete,exclusive,arguments";
+
+/// The broker answers this from its metadata alone.
+pub(super) const NAMES_QUERY: &str = "disable_stats=true&enable_queue_totals=false&columns=name";
 
 pub(super) const STATISTICS_QUERY: &str = "columns=name,consumers,messages_ready,messages_unacknowledged,\
-    head_message_timestamp,arguments,effective_policy_definition,message_stats.publish,message_stats.deliver_get";
+    head_message_timestamp,arguments,effective_policy_definition,message_stats.publish,message_stats.deliver_get,\
+    message_stats.deliver_no_ack,message_stats.get_no_ack,consumer_details.ack_required";
 
 /// Under these the head is not the oldest message, or can leave with no sign in the counts.
 const UNSTEADY_HEAD: [&str; 4] = ["max-priority", "max-length", "max-length-bytes", "message-ttl"];
@@ -68,6 +72,12 @@ pub(super) struct TotalsRow {
     messages_ready: Field<u64>,
     #[serde(default)]
     messages_unacknowledged: Field<u64>,
+    #[serde(default)]
+    auto_delete: Field<bool>,
+    #[serde(default)]
+    exclusive: Field<bool>,
+    #[serde(default)]
+    arguments: Field<Rules>,
 }
 
 impl TotalsRow {
@@ -86,21 +96,28 @@ impl TotalsRow {
 
     pub fn counts(&self) -> Result<Counts, ReadError> {
         let name = &self.name;
+        let arguments = self.arguments.get();
         let kind = match self.kind.get().map(String::as_str) {
             Some("stream") => return Err(errors::stream(name)),
+            None if arguments.is_some_and(|rules| rules.is_stream) => return Err(errors::stream(name)),
             _ if !self.runs() => return Err(errors::queue_down(name)),
             Some("classic") => Some(Kind::Classic),
             Some("quorum") => Some(Kind::Quorum),
             Some(_) => return Err(errors::wrong_type(name, "of a type that cannot be read")),
+            // LavinMQ names no type, and its counts are live.
+            None if matches!(self.kind, Field::Absent) => Some(Kind::Classic),
             None => None,
         };
+        let is_temporary = self.auto_delete.get() == Some(&true)
+            || self.exclusive.get() == Some(&true)
+            || arguments.is_some_and(|rules| rules.expires);
         let leader = self.leader.get().map(|node| BuildHasherDefault::<DefaultHasher>::new().hash_one(node));
         match (kind, self.messages_ready.get(), self.messages_unacknowledged.get()) {
-            (Some(kind), Some(&ready), Some(&unacked)) => Ok(Counts { kind, ready, unacked, leader }),
+            (Some(kind), Some(&ready), Some(&unacked)) => Ok(Counts { kind, ready, unacked, leader, is_temporary }),
             _ => Err(ReadError::new(
                 ErrorKind::BadReply,
                 format!(
-                    "the management API's reply for queue {name:?} lacks its type or the statistics messages_ready and \
+                    "the management API's reply for queue {name:?} has an odd type or lacks the statistics messages_ready and \
                      messages_unacknowledged; check that the queue runs, and that no proxy drops the URL's query"
                 ),
             )),
@@ -119,6 +136,13 @@ pub(super) struct StatisticsRow {
     arguments: Field<Rules>,
     effective_policy_definition: Field<Rules>,
     message_stats: Field<Counters>,
+    /// Only the page of one queue has these.
+    consumer_details: Field<Vec<Consumer>>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Consumer {
+    ack_required: bool,
 }
 
 /// What a queue's arguments, or its policies, do to it.
@@ -126,6 +150,8 @@ pub(super) struct StatisticsRow {
 struct Rules {
     expires: bool,
     unsteady_head: bool,
+    federated: bool,
+    is_stream: bool,
 }
 
 impl<'de> Deserialize<'de> for Rules {
@@ -135,9 +161,14 @@ impl<'de> Deserialize<'de> for Rules {
         if serde_json::from_str::<[(); 0]>(table).is_ok() {
             return Ok(Self::default());
         }
-        let keys: BTreeMap<String, IgnoredAny> = serde_json::from_str(table).map_err(serde::de::Error::custom)?;
+        let keys: BTreeMap<String, &RawValue> = serde_json::from_str(table).map_err(serde::de::Error::custom)?;
         let has = |rules: &[&str]| keys.keys().any(|key| rules.contains(&key.strip_prefix("x-").unwrap_or(key)));
-        Ok(Self { expires: has(&["expires"]), unsteady_head: has(&UNSTEADY_HEAD) })
+        Ok(Self {
+            expires: has(&["expires"]),
+            unsteady_head: has(&UNSTEADY_HEAD),
+            federated: has(&["federation-upstream", "federation-upstream-set"]),
+            is_stream: keys.get("x-queue-type").is_some_and(|kind| kind.get() == r#""stream""#),
+        })
     }
 }
 
@@ -146,6 +177,8 @@ impl<'de> Deserialize<'de> for Rules {
 struct Counters {
     publish: Field<u64>,
     deliver_get: Field<u64>,
+    deliver_no_ack: Field<u64>,
+    get_no_ack: Field<u64>,
 }
 
 /// When a request for statistics was made, by each clock.
@@ -167,7 +200,19 @@ impl StatisticsRow {
             taken: counters.and_then(|counters| counters.deliver_get.get().copied()),
             head: self.head(clocks),
             never_expires: self.never_expires(),
+            expires: self.rules().iter().flatten().any(|rules| rules.expires),
+            federated: self.rules().iter().flatten().any(|rules| rules.federated),
+            acks: self.acks(),
         })
+    }
+
+    fn acks(&self) -> Acks {
+        let counters = self.message_stats.get().into_iter().flat_map(|it| [&it.deliver_no_ack, &it.get_no_ack]);
+        let consumers = self.consumer_details.get().filter(|consumers| !consumers.is_empty());
+        Acks {
+            all_consumers_ack: consumers.map(|consumers| consumers.iter().all(|consumer| consumer.ack_required)),
+            taken_without_ack: counters.filter_map(Field::get).copied().fold(0, u64::saturating_add),
+        }
     }
 
     /// The effective definition covers operator policies, which the totals do not show.

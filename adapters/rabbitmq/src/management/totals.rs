@@ -14,7 +14,7 @@ use serde::de::IgnoredAny;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::client::{Lane, Reply, Visit, needs_no_escape};
-use super::rows::{Named, TOTALS_QUERY, TotalsRow};
+use super::rows::{NAMES_QUERY, Named, TOTALS_QUERY, TotalsRow};
 use super::{MOST_SINGLE_READS, has_own_url};
 use crate::errors;
 use crate::queue::{Counts, Kind};
@@ -198,8 +198,7 @@ async fn list(visit: Visit, vhost: Once<'_, ()>) -> Result<Option<Arc<Rows>>, Re
 
 /// Every declared queue, from the broker's metadata alone.
 async fn names(visit: Visit) -> Result<Arc<HashSet<String>>, ReadError> {
-    let query = "disable_stats=true&enable_queue_totals=false&columns=name";
-    match visit.get::<Vec<Named>>(Lane::List, &["queues", visit.vhost()], query).await? {
+    match visit.get::<Vec<Named>>(Lane::List, &["queues", visit.vhost()], NAMES_QUERY).await? {
         Reply::Found { body, .. } => Ok(Arc::new(body.into_iter().map(|queue| queue.name).collect())),
         Reply::NotFound => Err(visit.not_rabbitmq()),
         Reply::Crashed => Err(visit.unavailable()),

@@ -115,7 +115,8 @@ mod tests {
                 if failed {
                     doubt.interrupt();
                 }
-                let counts = Counts { kind: Kind::Quorum, ready, unacked: 0, leader: Some(leader) };
+                let counts =
+                    Counts { kind: Kind::Quorum, ready, unacked: 0, leader: Some(leader), is_temporary: false };
                 assert_eq!(doubt.check(counts, start + Duration::from_secs(at)).ready, expected, "{title}, at {at} s");
             }
         }

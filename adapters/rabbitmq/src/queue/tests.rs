@@ -19,7 +19,12 @@ impl Story {
 
     fn read(&mut self, at: u64, kind: Kind, (ready, unacked): (u64, u64), live: Option<u64>) -> Observation {
         let live = live.map(|ready| Live { ready, consumers: 1 });
-        self.memory.observe("q", Counts { kind, ready, unacked, leader: None }, live, self.start + seconds(at))
+        self.memory.observe(
+            "q",
+            Counts { kind, ready, unacked, leader: None, is_temporary: false },
+            live,
+            self.start + seconds(at),
+        )
     }
 
     fn classic(&mut self, at: u64, totals: (u64, u64)) -> QueueSample {
@@ -29,7 +34,17 @@ impl Story {
     fn statistics(&mut self, at: u64, taken: u64, head_age: u64, ready: u64) {
         let (asked, head) = (self.start + seconds(at), Some(Head { age: seconds(head_age), ready }));
         let (published, taken) = (Some(9), Some(taken));
-        self.memory.note_statistics(Statistics { asked, consumers: 0, published, taken, head, never_expires: true });
+        self.memory.note_statistics(Statistics {
+            asked,
+            consumers: 0,
+            published,
+            taken,
+            head,
+            never_expires: true,
+            expires: false,
+            federated: false,
+            acks: Acks::default(),
+        });
     }
 }
 
@@ -77,7 +92,7 @@ fn a_quorum_queue_keeps_what_left_ready_until_its_totals_can_show_it() {
         let mut story = Story::new();
         for &(at, totals, live, expected) in steps {
             let queue = story.read(at, Kind::Quorum, totals, live).queue;
-            assert_eq!((queue.ready, queue.in_flight.unwrap()), expected, "{title}, at {at} s");
+            assert_eq!((queue.ready, queue.in_flight.reported().unwrap()), expected, "{title}, at {at} s");
             assert_eq!(queue.count_lag.is_zero(), live.is_some(), "{title}, at {at} s");
         }
     }
@@ -160,8 +175,8 @@ fn work_that_only_a_glance_saw_in_a_quorum_queue_stays_in_flight() {
     for ready in [2, 0] {
         story.memory.note_glance(Some(Live { ready, consumers: 0 }));
     }
-    assert_eq!(story.read(1, Kind::Quorum, (0, 0), Some(0)).queue.in_flight, Some(2));
-    assert_eq!(story.read(8, Kind::Quorum, (0, 0), Some(0)).queue.in_flight, Some(0));
+    assert_eq!(story.read(1, Kind::Quorum, (0, 0), Some(0)).queue.in_flight.reported(), Some(2));
+    assert_eq!(story.read(8, Kind::Quorum, (0, 0), Some(0)).queue.in_flight.reported(), Some(0));
 }
 
 #[test]

@@ -31,6 +31,8 @@ const IDENTITY_FILE: [&str; 4] = ["certfile", "keyfile", "ssl_certfile", "ssl_ke
 pub(crate) struct TlsOptions {
     ca_file: bool,
     identity_file: bool,
+    /// The client certificate is the login.
+    pub external: bool,
     pub server_name: Option<String>,
 }
 
@@ -44,8 +46,11 @@ impl TlsOptions {
             match name {
                 _ if TUNING.contains(&name) => continue,
                 "auth_mechanism" if is(&["plain", "amqplain"]) => continue,
+                "auth_mechanism" if is(&["external"]) => options.external = true,
                 "auth_mechanism" => {
-                    return refuse("only a password can log in; remove the option auth_mechanism, and give a user");
+                    return refuse(
+                        "only a password or a client certificate can log in; remove the option auth_mechanism",
+                    );
                 }
                 "ssl" if is(&["0", "false"]) && !amqps => continue,
                 "ssl" if is(&["1", "true"]) => {}
@@ -74,6 +79,8 @@ impl TlsOptions {
             "names a CA file, which is never opened; give the CA in tls.caFrom, or remove the option"
         } else if self.identity_file && tls.certificate.is_none() {
             "names a certificate or key file, which is never opened; give them in tls.certFrom and tls.keyFrom"
+        } else if self.external && tls.certificate.is_none() {
+            "has auth_mechanism=external, which needs a client certificate; give tls.certFrom and tls.keyFrom"
         } else {
             return Ok(());
         };

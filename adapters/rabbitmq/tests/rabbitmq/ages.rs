@@ -36,19 +36,19 @@ async fn only_a_plain_classic_queue_with_nothing_unacknowledged_has_an_exact_age
         for watcher in &mut watchers {
             ages.push(watcher.next().await.1.age);
         }
-        assert!(ages[..3].iter().all(|age| age.kind == AgeKind::Estimated && age.value < HOUR), "{ages:?}");
+        assert!(ages[..3].iter().all(|age| age.kind == AgeKind::Estimated && age.wait.least() < HOUR), "{ages:?}");
         ensure!(ages[3..].iter().all(|age| age.kind == AgeKind::Exact), "{ages:?}");
         Ok(ages)
     })
     .await;
     let grain = Duration::from_secs(3);
-    assert!(ages[3..].iter().all(|age| (HOUR..HOUR + began.elapsed() + grain).contains(&age.value)), "{ages:?}");
-    assert!(ages[..2].iter().all(|age| !age.value.is_zero()), "{ages:?}");
+    assert!(ages[3..].iter().all(|age| (HOUR..HOUR + began.elapsed() + grain).contains(&age.wait.least())), "{ages:?}");
+    assert!(ages[..2].iter().all(|age| !age.wait.least().is_zero()), "{ages:?}");
 
     // The statistics still hold the old stamp, which must not pass to the next message.
     site.vhost.purge("seconds").await;
     site.vhost.publish("seconds", "work", 1).await;
-    assert!(watchers[4].next().await.1.age.value < HOUR);
+    assert!(watchers[4].next().await.1.age.wait.least() < HOUR);
 }
 
 #[tokio::test]
@@ -68,13 +68,16 @@ async fn with_no_consumer_the_estimate_runs_from_the_read_that_first_saw_the_mes
         .await;
         let published = Instant::now();
         site.vhost.publish(name, "work", 1).await;
-        assert_eq!(watcher.next().await.1.depth(), 1);
+        assert_eq!(watcher.next().await.1.depth().least(), 1);
         let seen = Instant::now();
         tokio::time::sleep(Duration::from_millis(200)).await;
 
         let least = seen.elapsed().saturating_sub(Duration::from_millis(100));
         let age = watcher.next().await.1.age;
-        assert!(age.kind == AgeKind::Estimated && (least..published.elapsed()).contains(&age.value), "{name}: {age:?}");
+        assert!(
+            age.kind == AgeKind::Estimated && (least..published.elapsed()).contains(&age.wait.least()),
+            "{name}: {age:?}"
+        );
     }
 }
 
@@ -87,7 +90,7 @@ async fn work_that_passes_between_two_reads_shows_as_traffic() {
         site.vhost.publish("jobs", "work", 1).await;
         site.vhost.purge("jobs").await;
         let (_, reading) = watcher.next().await;
-        ensure!(reading.traffic && reading.depth() == 0, "{reading:?}");
+        ensure!(reading.traffic && reading.depth().least() == 0, "{reading:?}");
         Ok(())
     })
     .await;

@@ -62,7 +62,7 @@ impl Reader {
         loop {
             let (_, answer) = self.broker.read(vec![query.clone()]).next().await.unwrap();
             if let Ok(sample) = &answer {
-                let depth: u64 = sample.queues.iter().map(|it| it.ready + it.in_flight.unwrap_or(0)).sum();
+                let depth: u64 = sample.queues.iter().map(|it| it.ready + it.in_flight.reported().unwrap_or(0)).sum();
                 assert!(depth >= 25, "the pattern has 25 by {}: {sample:?}", self.path);
             }
             self.latest.lock().insert("pattern", answer);
@@ -80,7 +80,7 @@ impl Reader {
             if let (Ok(sample), Some(&messages)) = (&answer, truth.get(name)) {
                 let queue = &sample.queues[0];
                 let excused = self.path == "amqp" && believed.elapsed() >= DOUBT;
-                let enough = queue.ready + queue.in_flight.unwrap_or(0) >= messages;
+                let enough = queue.ready + queue.in_flight.reported().unwrap_or(0) >= messages;
                 assert!(queue.presence == Presence::Present, "{}: {sample:?}", self.path);
                 assert!(enough || excused, "{} has {messages} by {}: {sample:?}", name, self.path);
                 if enough && queue.count_lag.is_zero() {
@@ -109,7 +109,7 @@ impl Reader {
             answer.as_ref().is_ok_and(|sample| {
                 let troubled = reasons(sample).iter().any(|it| ["AmqpFailed", "EmptyUnconfirmed"].contains(it));
                 let queue = &sample.queues[0];
-                !troubled && (queue.ready, queue.in_flight.unwrap_or(0)) == (messages, 0)
+                !troubled && (queue.ready, queue.in_flight.reported().unwrap_or(0)) == (messages, 0)
             })
         })
         .await;

@@ -85,7 +85,7 @@ fn settings(url: Option<&str>, management: Option<&str>, login: Option<(&str, &s
 
 pub fn query(queues: &[&str]) -> Query<Source> {
     static NEXT: AtomicU64 = AtomicU64::new(0);
-    let source = Arc::new(Source { queues: queues.iter().map(ToString::to_string).collect(), pattern: None });
+    let source = Arc::new(Source { queues: queues.iter().map(ToString::to_string).collect(), ..Source::default() });
     Query {
         id: SourceId(NEXT.fetch_add(1, Ordering::Relaxed)),
         source,
@@ -95,7 +95,7 @@ pub fn query(queues: &[&str]) -> Query<Source> {
 }
 
 pub fn matching(pattern: &str) -> Query<Source> {
-    Query { source: Arc::new(Source { queues: Vec::new(), pattern: Some(pattern.into()) }), ..query(&[]) }
+    Query { source: Arc::new(Source { pattern: Some(pattern.into()), ..Source::default() }), ..query(&[]) }
 }
 
 /// One read, whatever its outcome.
@@ -132,7 +132,7 @@ pub async fn read_all(broker: &RabbitMq, queries: &[Query<Source>]) -> Vec<Resul
 /// Ready and in flight, of a source with one queue.
 pub async fn counts(broker: &RabbitMq, queue: &str) -> (u64, Option<u64>) {
     let queue = read(broker, &[queue]).await.unwrap().queues.remove(0);
-    (queue.ready, queue.in_flight)
+    (queue.ready, queue.in_flight.reported())
 }
 
 pub fn reasons(sample: &Sample) -> Vec<&'static str> {

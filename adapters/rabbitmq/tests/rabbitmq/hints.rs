@@ -91,11 +91,11 @@ async fn first_work_is_read_from_the_glance_and_still_counts_once_a_worker_has_i
         Ok(answer.flatten().ok_or("it waits").map_err(std::io::Error::other)?.1?)
     })
     .await;
-    assert_eq!((sample.queues[0].ready, sample.queues[0].lower_bound), (1, true));
+    assert_eq!(sample.queues[0].ready, 1);
 
     let _worker = site.take("jobs").await;
     let queue = follower.read(&source).await.queues.remove(0);
-    assert_eq!((queue.ready, queue.in_flight, queue.lower_bound), (0, Some(1), false));
+    assert_eq!((queue.ready, queue.in_flight.reported(), queue.lower_bound), (0, Some(1), false));
 }
 
 #[tokio::test]

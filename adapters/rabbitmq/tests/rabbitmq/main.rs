@@ -7,6 +7,7 @@ mod celery;
 mod counts;
 mod faults;
 mod fixture;
+mod hazards;
 mod hints;
 mod network;
 mod odd_replies;

@@ -68,7 +68,7 @@ async fn silent_amqp_leaves_the_management_api_to_count() {
     proxy.set(Mode::Silent).await;
     let sample = eventually("the management API answers", async || Ok(try_read(&broker, &["jobs"]).await?)).await;
     assert_eq!(reasons(&sample), ["AmqpFailed"]);
-    assert!(sample.queues[0].ready + sample.queues[0].in_flight.unwrap() >= 2, "{sample:?}");
+    assert!(sample.queues[0].ready + sample.queues[0].in_flight.reported().unwrap() >= 2, "{sample:?}");
 
     proxy.set(Mode::Forward).await;
     eventually_eq("the warning ends", 0, async || read(&broker, &["jobs"]).await.unwrap().warnings.len()).await;

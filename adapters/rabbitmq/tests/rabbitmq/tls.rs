@@ -222,3 +222,21 @@ async fn with_no_ca_the_system_roots_are_trusted_and_a_given_ca_replaces_them() 
     let text = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success() && text.contains("1 passed"), "{text}");
 }
+
+#[tokio::test]
+async fn a_client_certificate_with_no_password_is_the_login() {
+    let (site, ca) = site_with_work().await;
+    let user = lab::unique("certified");
+    site.node.add_user(&user, PASSWORD, "").await;
+    site.vhost.permit(&user, "").await;
+    let certified = |name: &str, options: &str| {
+        let url = SecretString::from(format!("amqps://{}{options}", site.node.tls().amqps_address()));
+        let settings = Settings::new(Some(&url), None, Login::default(), Some(site.vhost.name())).unwrap();
+        let identity = site.node.tls().authority.client(name, None);
+        RabbitMq::new(settings.with_tls(Some(presenting(identity, &ca))).unwrap())
+    };
+    for options in ["", "?auth_mechanism=external"] {
+        assert_eq!(counts(&certified(&user, options), "jobs").await.0, 2);
+    }
+    assert_fails(certified("nobody", ""), ErrorKind::Login, "client certificate as a login").await;
+}

@@ -6,10 +6,10 @@ use std::net::SocketAddr;
 use std::pin::pin;
 
 use futures::FutureExt;
-use queuewake_core::{ErrorKind, ReadError};
+use queuewake_core::{ErrorKind, READ_DEADLINE, ReadError};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use url::Host;
 
 use crate::errors;
@@ -27,38 +27,36 @@ impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 pub async fn dial<T, F: Future<Output = Result<T, ReadError>>>(
     address: &Address,
     access: &Access,
-    deadline: Instant,
     greet: impl FnOnce(Box<dyn Stream>) -> F,
 ) -> Result<T, ReadError> {
-    let (socket, peer) = connect(address, deadline).await?;
-    let attempt = timeout_at(deadline, async {
+    let (socket, peer) = connect(address, Instant::now() + READ_DEADLINE).await?;
+    // Each step waits for an answer of its own.
+    let attempt = async {
+        let silent = |_| errors::timeout(address);
         let stream: Box<dyn Stream> = match &access.tls {
-            Some(tls) => Box::new(tls::handshake(socket, address, access, tls).await?),
+            Some(tls) => {
+                Box::new(timeout(READ_DEADLINE, tls::handshake(socket, address, access, tls)).await.map_err(silent)??)
+            }
             None => Box::new(socket),
         };
-        greet(stream).await
-    });
+        timeout(READ_DEADLINE, greet(stream)).await.map_err(silent)?
+    };
     let mut mismatch = pin!(tls::mismatch(peer, address, access).fuse());
     let when_stalled = async {
-        sleep_until(halfway_to(deadline)).await;
+        sleep(READ_DEADLINE / 2).await;
         mismatch.as_mut().await
     };
     let outcome = tokio::select! {
         biased;
-        outcome = attempt => outcome.map_err(|_| errors::timeout(address))?,
+        outcome = attempt => outcome,
         Some(error) = when_stalled => return Err(error),
     };
     match outcome {
         Err(error) if matches!(error.kind, ErrorKind::Connection | ErrorKind::BadReply) => {
-            Err(timeout_at(halfway_to(deadline), mismatch).await.ok().flatten().unwrap_or(error))
+            Err(timeout(READ_DEADLINE / 2, mismatch).await.ok().flatten().unwrap_or(error))
         }
         outcome => outcome,
     }
-}
-
-fn halfway_to(deadline: Instant) -> Instant {
-    let now = Instant::now();
-    now + deadline.saturating_duration_since(now) / 2
 }
 
 async fn connect(address: &Address, deadline: Instant) -> Result<(TcpStream, SocketAddr), ReadError> {

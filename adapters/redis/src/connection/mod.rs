@@ -68,9 +68,8 @@ impl Link {
     }
 
     /// The open connection, or a new one. While backing off, the last error at once.
-    pub async fn connection(&self, deadline: Instant) -> Result<Arc<Connection>, ReadError> {
+    pub async fn connection(&self) -> Result<Arc<Connection>, ReadError> {
         let asked = Instant::now();
-        // Whoever holds the lock asked earlier, and so has an earlier deadline.
         let mut current = self.current.lock().await;
         if let Some(open) = current.as_ref().filter(|connection| !connection.is_closed()) {
             return Ok(open.clone());
@@ -79,7 +78,7 @@ impl Link {
         if let Some((error, _)) = self.retry.lock().failure.as_ref().filter(|(_, until)| asked < *until) {
             return Err(error.clone());
         }
-        let opened = Connection::open(&self.address, &self.access, &self.options, deadline).await;
+        let opened = Connection::open(&self.address, &self.access, &self.options).await;
         let opened = opened.inspect_err(|error| self.back_off(error))?;
         self.serial.store(CONNECTIONS_MADE.fetch_add(1, Relaxed) + 1, Relaxed);
         Ok(current.insert(Arc::new(opened)).clone())

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use queuewake_core::{ErrorKind, ReadError};
+use queuewake_core::{ErrorKind, READ_DEADLINE, ReadError};
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Cmd, ProtocolVersion, PushInfo, RedisConnectionInfo, ServerError, Value, cmd};
 use secrecy::ExposeSecret;
 use tokio::task::AbortHandle;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout;
 
 use super::dial::dial;
 use super::meter::{Meter, Metered};
@@ -44,23 +44,18 @@ impl Life {
 }
 
 impl Connection {
-    pub async fn open(
-        address: &Address,
-        access: &Access,
-        options: &Options,
-        deadline: Instant,
-    ) -> Result<Self, ReadError> {
-        let connection = match Self::greet(address, access, options, ProtocolVersion::RESP3, deadline).await? {
+    pub async fn open(address: &Address, access: &Access, options: &Options) -> Result<Self, ReadError> {
+        let connection = match Self::greet(address, access, options, ProtocolVersion::RESP3).await? {
             Some(connection) => connection,
             None => {
-                let plain = Self::greet(address, access, options, ProtocolVersion::RESP2, deadline).await?;
+                let plain = Self::greet(address, access, options, ProtocolVersion::RESP2).await?;
                 let plain = plain.ok_or_else(|| errors::bad_reply("HELLO"))?;
-                plain.log_in(address, access, deadline).await?;
+                plain.log_in(address, access).await?;
                 plain
             }
         };
         if access.database != 0 {
-            let refusal = connection.set_up(cmd("SELECT").arg(access.database), address, deadline).await?;
+            let refusal = connection.set_up(cmd("SELECT").arg(access.database), address).await?;
             refusal.map_or(Ok(()), |refusal| Err(no_database(&refusal, access.database)))?;
         }
         Ok(connection)
@@ -82,7 +77,6 @@ impl Connection {
         access: &Access,
         options: &Options,
         protocol: ProtocolVersion,
-        deadline: Instant,
     ) -> Result<Option<Self>, ReadError> {
         let can_push = protocol == ProtocolVersion::RESP3;
         let listener = options.listener.clone().filter(|_| can_push);
@@ -100,7 +94,7 @@ impl Connection {
         }
 
         let meter = Arc::new(Meter::new(options.byte_limit));
-        let greeted = dial(address, access, deadline, |stream| async {
+        let greeted = dial(address, access, |stream| async {
             let stream = Metered { stream, meter: meter.clone() };
             match MultiplexedConnection::new_with_config(&info, stream, config).await {
                 Ok(greeted) => Ok(Some(greeted)),
@@ -122,9 +116,9 @@ impl Connection {
         Ok(Some(Self { commands, meter, can_push, tracking: AtomicBool::new(false), life, driver }))
     }
 
-    async fn log_in(&self, address: &Address, access: &Access, deadline: Instant) -> Result<(), ReadError> {
+    async fn log_in(&self, address: &Address, access: &Access) -> Result<(), ReadError> {
         let Some((username, password)) = login(access) else { return Ok(()) };
-        let refusal = self.set_up(cmd("AUTH").arg(username).arg(password), address, deadline).await?;
+        let refusal = self.set_up(cmd("AUTH").arg(username).arg(password), address).await?;
         // HELLO lets a needless password pass, so AUTH does too.
         let needless =
             |refusal: &ServerError| refusal.details().is_some_and(|why| why.contains("without any password"));
@@ -132,13 +126,8 @@ impl Connection {
     }
 
     /// Runs a command, and returns its refusal if that is about the command rather than the server.
-    async fn set_up(
-        &self,
-        command: &Cmd,
-        address: &Address,
-        deadline: Instant,
-    ) -> Result<Option<ServerError>, ReadError> {
-        let reply = timeout_at(deadline, self.commands.clone().send_packed_command(command)).await;
+    async fn set_up(&self, command: &Cmd, address: &Address) -> Result<Option<ServerError>, ReadError> {
+        let reply = timeout(READ_DEADLINE, self.commands.clone().send_packed_command(command)).await;
         let reply = reply.map_err(|_| errors::timeout(address))?;
         match reply.map_err(|error| errors::transport(&error, address))? {
             Value::ServerError(error) => {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use futures::try_join;
-use queuewake_core::{MAX_QUEUES, QueueSample, ReadError};
+use queuewake_core::{AwakeReason, Count, MAX_QUEUES, QueueSample, ReadError, Warning};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -67,13 +67,14 @@ impl Framework for Arq {
         if queue.reader.recall().is_some_and(|CronSeen(at)| at.elapsed() < CRON_MEMORY) {
             let message = "these workers enqueue their own cron jobs, which are skipped at zero replicas; move \
                            cron_jobs to a worker that stays up, or enqueue them from a CronJob";
-            queue.warn("SchedulerInWorker", message);
+            queue.reader.warn(Warning::keeps_awake(AwakeReason::SchedulerInWorker, message));
         }
+        queue.shows_traffic();
         // What was not examined counts as ready, so the depth is right however far the look went.
         let running = front.running.min(jobs.overdue);
         Ok(QueueSample {
             ready: jobs.overdue - running,
-            in_flight: Some(running),
+            in_flight: Count::exactly(running),
             due: jobs.due - jobs.overdue,
             next_due_in: jobs.next_due_in,
             exact_age: front.waiting_since.and_then(|since| time::age(since, queue.reader.now())),

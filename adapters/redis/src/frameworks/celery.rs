@@ -1,6 +1,7 @@
 //! Celery: a list for each priority step, and one hash of what the workers of all queues hold.
 //!
 //! A task with an ETA has no place of its own. It waits in the list or with a worker, so both are scanned.
+//! A running task is by default in no key at all, and shows only in its worker's heartbeat.
 
 mod routing;
 
@@ -8,18 +9,21 @@ use std::collections::BTreeSet;
 
 use futures::future::{join_all, try_join_all};
 use futures::try_join;
-use queuewake_core::{MAX_QUEUES, QueueSample, ReadError};
+use queuewake_core::{Count, Heartbeats, MAX_QUEUES, QueueSample, ReadError, Unknown, Warning};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::routing::Exchanges;
 use super::kit::{Delayed, Framework, Queue, WatchedKey};
 use crate::json::{self, Object};
-use crate::scan::{Entry, Found, Shape, Structure};
+use crate::scan::{Entry, Shape, Structure};
 use crate::{reply, time};
 
-const EARLY_ACK: &str = "by default Celery removes a task from Redis when it starts, so a busy worker can be stopped; \
-    set task_acks_late in the application, then acksLate in this source";
+const NO_HEARTBEATS: &str = "Redis refuses the subscription to the workers' heartbeats, so a running task cannot be \
+    seen; grant +subscribe and &*.celeryev/worker.heartbeat, or set linger to the longest task";
+
+/// Kombu keeps priorities within this, so these steps are read whatever the source says.
+const ALL_STEPS: std::ops::RangeInclusive<u8> = 1..=9;
 
 /// The labels of a list's tasks.
 const PLAIN: &str = "plain";
@@ -39,7 +43,7 @@ pub struct Celery {
     #[serde(default)]
     #[schemars(length(max = 1024))]
     pub prefix: String,
-    /// The transport option priority_steps.
+    /// The transport option priority_steps. The steps from 0 to 9 are read in any case.
     #[serde(default = "default_steps")]
     #[schemars(length(min = 1, max = 16))]
     pub priority_steps: Vec<u8>,
@@ -52,7 +56,7 @@ pub struct Celery {
     #[serde(default = "default_unacked_key")]
     #[schemars(length(min = 1, max = 1024))]
     pub unacked_key: String,
-    /// Whether the application sets task_acks_late. Without it a running task is not in Redis, and the status warns.
+    /// Whether the application sets task_acks_late. Without it a running task is seen through its worker's heartbeat.
     #[serde(default)]
     pub acks_late: bool,
     /// A JSON pointer into the message, such as /headers/enqueued_at, to the time at which it was sent. It makes the
@@ -83,31 +87,33 @@ impl Framework for Celery {
     }
 
     async fn read(&self, queue: &Queue<'_>) -> Result<QueueSample, ReadError> {
-        let (lists, unacked, bindings) =
-            (self.lists(queue.name), self.unacked(), self.exchanges().bindings(queue.name));
-        let (lengths, held, declared) = try_join!(
+        let (lists, unacked, exchanges) = (self.lists(queue.name), self.unacked(), self.exchanges());
+        let (lengths, held, declared, ()) = try_join!(
             try_join_all(lists.iter().map(|list| queue.count("LLEN", list))),
             queue.count("HLEN", &unacked),
-            queue.count("EXISTS", &bindings),
+            exchanges.check_separator(queue),
+            self.listen(queue),
         )?;
         let filled: Vec<_> = lists.iter().zip(lengths).filter(|(_, length)| *length > 0).collect();
-        let scans = try_join_all(filled.iter().map(|&(list, length)| queue.scan(&WAITING, list, length)));
+        let scans = try_join_all(filled.iter().map(|&(list, length)| List::read(queue, list, length)));
         let (scans, held) = try_join!(scans, self.held(queue, &unacked, held))?;
 
-        let mut sample = queue.sample(declared > 0 || !filled.is_empty() || held.members > 0);
-        let plain = |scan: &Found| scan.times(Some(PLAIN)).len() as u64;
-        sample.ready = scans.iter().map(plain).sum();
+        let mut sample = queue.sample(declared || !filled.is_empty() || held.members > 0);
+        sample.ready = scans.iter().map(|list| list.ready).sum();
         // A held task whose time has come is running, next in line, or left by a crashed worker.
-        sample.in_flight = (self.acks_late || held.overdue > 0).then_some(held.overdue);
-        if !self.acks_late {
-            queue.warn("InFlightUnknown", EARLY_ACK);
-        }
+        sample.in_flight = if held.lower_bound {
+            Count::at_least(held.overdue, Unknown::Unread)
+        } else if self.acks_late {
+            Count::exactly(held.overdue)
+        } else {
+            Count::at_least(held.overdue, Unknown::Unseen)
+        };
         if !queue.waking {
-            let ready = filled.iter().zip(&scans).filter(|(_, scan)| plain(scan) > 0);
+            let ready = filled.iter().zip(&scans).filter(|(_, list)| list.ready > 0);
             self.read_age(queue, ready.map(|((list, _), _)| list.as_str()), &mut sample).await;
         }
         let parked = Delayed { due: held.due - held.overdue, overdue: 0, earliest: None, ..held };
-        let timed = scans.iter().map(|scan| queue.share(scan, [TIMED])).fold(parked, Delayed::and);
+        let timed = scans.iter().map(|list| list.timed).fold(parked, Delayed::and);
         Ok(timed.add_to(sample, queue.reader.now()))
     }
 
@@ -125,7 +131,8 @@ impl Celery {
     /// In the order in which workers serve them. Step 0 is the bare name.
     fn lists(&self, queue: &str) -> Vec<String> {
         let (prefix, separator) = (&self.prefix, self.separator());
-        let steps: BTreeSet<_> = self.priority_steps.iter().filter(|&&step| step > 0).collect();
+        let steps: BTreeSet<_> =
+            self.priority_steps.iter().copied().filter(|&step| step > 0).chain(ALL_STEPS).collect();
         let steps = steps.into_iter().map(|step| format!("{prefix}{queue}{separator}{step}"));
         [format!("{prefix}{queue}")].into_iter().chain(steps).collect()
     }
@@ -136,6 +143,21 @@ impl Celery {
 
     fn exchanges(&self) -> Exchanges<'_> {
         Exchanges { prefix: &self.prefix, separator: self.separator() }
+    }
+
+    /// Adds the workers' heartbeats to the sample.
+    async fn listen(&self, queue: &Queue<'_>) -> Result<(), ReadError> {
+        let channel = format!("{}/{}.celeryev/worker.heartbeat", self.prefix, queue.reader.database());
+        let workers = queue.shared(&channel, queue.reader.listen(&channel)).await?;
+        match workers.as_ref().clone() {
+            Some(workers) => {
+                let heartbeats = Heartbeats { workers, jobs_are_counted: self.acks_late };
+                queue.reader.describe(|sample| sample.heartbeats = Some(heartbeats));
+            }
+            None if self.acks_late => {}
+            None => queue.reader.warn(Warning::in_flight_unknown(NO_HEARTBEATS)),
+        }
+        Ok(())
     }
 
     /// The held tasks that Celery would put back into this queue.
@@ -173,6 +195,27 @@ impl Celery {
         };
         let ages: Option<Vec<_>> = heads.into_iter().map(|head| age(head?)).collect();
         sample.exact_age = ages.and_then(|ages| ages.into_iter().max());
+    }
+}
+
+/// The tasks in one list.
+struct List {
+    ready: u64,
+    timed: Delayed,
+}
+
+impl List {
+    async fn read(queue: &Queue<'_>, key: &str, length: u64) -> Result<Self, ReadError> {
+        let found = queue.reader.scan(&WAITING, key, length).await?;
+        let timed = queue.share(&found, [TIMED]);
+        let plain = found.times(Some(PLAIN)).len() as u64;
+        // A stopping worker puts its parked tasks back, and their unread part must not wake it again.
+        if timed.members > plain {
+            found.warning(key).into_iter().for_each(|warning| queue.reader.warn(warning));
+            return Ok(Self { ready: plain.min(length), timed });
+        }
+        let unread = length.saturating_sub(found.entries());
+        Ok(Self { ready: (plain + unread).min(length), timed: Delayed { lower_bound: false, ..timed } })
     }
 }
 

@@ -4,7 +4,7 @@
 
 use futures::future::join_all;
 use futures::try_join;
-use queuewake_core::{MAX_QUEUES, QueueSample, ReadError};
+use queuewake_core::{Count, MAX_QUEUES, QueueSample, ReadError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -60,7 +60,9 @@ impl Framework for Dramatiq {
             queue.count("EXISTS", &dead_letters),
         )?;
         let mut sample = queue.sample([parked, ready, messages, dead_letters] != [0; 4]);
-        (sample.ready, sample.in_flight) = (ready, Some(messages.saturating_sub(ready)));
+        sample.ready = ready;
+        sample.in_flight = Count::exactly(messages.saturating_sub(ready));
+        queue.shows_traffic();
         let delayed = match parked {
             0 => Delayed::default(),
             _ => queue.share(&queue.scan(&DELAY_QUEUE, &delay_queue, parked).await?, [OWN]),

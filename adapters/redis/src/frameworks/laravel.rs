@@ -2,7 +2,7 @@
 
 use futures::future::try_join_all;
 use futures::{join, try_join};
-use queuewake_core::{MAX_QUEUES, QueueSample, ReadError};
+use queuewake_core::{Count, MAX_QUEUES, QueueSample, ReadError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -126,10 +126,11 @@ impl Framework for Laravel {
             }
         });
         let (oldest, now) = (oldest.as_ref().and_then(reply::bytes), queue.reader.now());
+        queue.shows_traffic();
         let is_one_list = all.iter().any(|jobs| jobs.ready == ready);
         let sample = QueueSample {
             ready,
-            in_flight: Some(reserved),
+            in_flight: Count::exactly(reserved),
             paused,
             exact_age: oldest.filter(|_| is_one_list).and_then(|job| time::age(ready_since(job)?, now)),
             head: oldest.map(reply::fingerprint),

@@ -2,7 +2,7 @@
 
 #[cfg(test)]
 mod fuzz;
-mod kit;
+pub(crate) mod kit;
 mod register;
 
 register::frameworks! {

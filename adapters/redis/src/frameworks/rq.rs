@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{join, try_join};
-use queuewake_core::{MAX_QUEUES, QueueSample, ReadError};
+use queuewake_core::{Count, Counter, MAX_QUEUES, QueueSample, ReadError};
 use redis::Value;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -52,8 +52,9 @@ impl Framework for Rq {
     async fn read(&self, queue: &Queue<'_>) -> Result<QueueSample, ReadError> {
         let [list, scheduled, released, popped, started, suspended, limits] = self.keys_of(queue.name);
         let all_queues = format!("{}:queues", self.prefix);
+        let finished = self.key("finished", queue.name);
         // In the order in which a job passes through them.
-        let (scheduled, released, limit_count, listed, popped, started, suspended, known) = try_join!(
+        let (scheduled, released, limit_count, listed, popped, started, suspended, known, finished) = try_join!(
             queue.delayed(&scheduled, Unit::SECONDS),
             queue.count("ZCARD", &released),
             queue.count("SCARD", &limits),
@@ -62,11 +63,14 @@ impl Framework for Rq {
             queue.count("ZCARD", &started),
             queue.count("EXISTS", &suspended),
             queue.ask("SISMEMBER", &all_queues, &list, reply::count),
+            queue.count("ZCARD", &finished),
         )?;
         let mut sample = queue.sample([known, scheduled.members, released, listed, popped, started] != [0; 6]);
         sample.ready = listed.saturating_add(released);
         // Abandoned jobs stay in these two until a worker retries or fails them.
-        sample.in_flight = Some(popped.saturating_add(started));
+        sample.in_flight = Count::exactly(popped.saturating_add(started));
+        sample.taken = Some(Counter::live(finished));
+        queue.shows_traffic();
         sample.paused = suspended > 0;
         let wakes = queue.waking && (sample.ready > 0 || scheduled.due > 0);
         if !sample.paused && !wakes {
@@ -91,7 +95,6 @@ impl Framework for Rq {
 }
 
 /// The jobs that rate limits hold back although a slot is free. Only a worker's maintenance lets them go.
-#[derive(Default)]
 struct Stranded {
     /// The queue of each.
     origins: Vec<String>,
@@ -150,29 +153,35 @@ impl Rq {
     }
 
     async fn add_stranded(&self, sample: &mut QueueSample, queue: &Queue<'_>, limits: &str) {
-        let stranded = queue.reader.shared(limits.to_owned(), self.stranded(queue, limits)).await.unwrap_or_default();
+        let stranded = queue.reader.shared(limits.to_owned(), self.stranded(queue, limits)).await;
+        let Some(Some(stranded)) = stranded.as_deref() else {
+            sample.lower_bound = true;
+            return;
+        };
         let ours = stranded.origins.iter().filter(|origin| *origin == queue.name).count();
         sample.ready = sample.ready.saturating_add(ours as u64);
-        sample.lower_bound = !stranded.is_complete;
-        if sample.lower_bound {
+        if !stranded.is_complete {
+            // However many are stranded, one worker's maintenance lets them go, and they then count as ready.
+            sample.ready = sample.ready.max(1);
             let message = format!(
-                "not every rate limit in {limits:?} could be read, so the depth is a lower bound and one worker stays \
-                 up; keep to {MOST_LIMITS} rate limit keys"
+                "not every rate limit in {limits:?} is examined, so one worker stays up to release what they hold; \
+                 keep to {MOST_LIMITS} rate limit keys"
             );
             queue.warn("ScanBounded", message);
         }
     }
 
-    async fn stranded(&self, queue: &Queue<'_>, limits: &str) -> Stranded {
-        let names = queue.fetch("the set of rate limits", "SRANDMEMBER", limits, MOST_LIMITS + 1).await;
-        let Some(names) = names.as_ref().and_then(reply::texts) else { return Stranded::default() };
+    /// `None` if a fetch brought nothing.
+    async fn stranded(&self, queue: &Queue<'_>, limits: &str) -> Option<Stranded> {
+        let names =
+            reply::texts(&queue.fetch("the set of rate limits", "SRANDMEMBER", limits, MOST_LIMITS + 1).await?)?;
         let mut all = Stranded { origins: Vec::new(), is_complete: names.len() <= MOST_LIMITS };
         for one in join_all(names.iter().map(|name| self.stranded_by(queue, name))).await {
-            let one = one.unwrap_or_default();
+            let one = one?;
             all.origins.extend(one.origins);
             all.is_complete &= one.is_complete;
         }
-        all
+        Some(all)
     }
 
     /// What RQ's maintenance would let through this limit.

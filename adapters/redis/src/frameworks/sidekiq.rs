@@ -1,10 +1,11 @@
 //! Sidekiq: a list for each queue. Scheduled jobs, retries and the records of running jobs are shared by all queues.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
 use futures::try_join;
-use queuewake_core::{MAX_QUEUES, QueueSample, ReadError};
+use queuewake_core::{AwakeReason, Count, Counter, MAX_QUEUES, QueueSample, ReadError, Warning};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -36,12 +37,24 @@ const SCHEDULERS: [&str; 3] = ["cron_jobs", "cron_jobs:default", "sidekiq-schedu
 /// Each record costs two commands a poll, be its process dead or alive.
 const MOST_PROCESSES: u64 = 2000;
 
+/// A process adds to `stat:processed` with its heartbeat, which comes every 10 s at most.
+const STATISTICS_LAG: Duration = Duration::from_secs(15);
+
 /// The sizes of what all queues share.
 #[derive(Clone, Copy)]
 struct Overview {
     delayed: [u64; 2],
     processes: u64,
     has_scheduler: bool,
+    /// Jobs that have ended in any queue, if that may be read.
+    processed: Option<u64>,
+}
+
+/// Sidekiq counts the jobs of all queues together. This counts the rises that may have been this source's.
+#[derive(Clone, Copy)]
+struct OwnRises {
+    processed: u64,
+    count: u64,
 }
 
 /// The jobs that the latest heartbeats told of. One taken since is in no key: `linger` bridges that gap.
@@ -59,12 +72,18 @@ impl Sidekiq {
 
     async fn overview(&self, queue: &Queue<'_>) -> Result<Overview, ReadError> {
         let count = async |verb, name| queue.count(verb, &self.key(name)).await;
-        // Only a warning depends on these, so an ACL may leave them out.
+        // An ACL with a pattern for each key may well leave these out.
         let schedulers = async { Ok(join_all(SCHEDULERS.map(|name| count("EXISTS", name))).await) };
-        let (schedule, retry, processes, schedulers) =
-            try_join!(count("ZCARD", DELAYED[0]), count("ZCARD", DELAYED[1]), count("SCARD", "processes"), schedulers)?;
+        let processed = self.key("stat:processed");
+        let (schedule, retry, processes, schedulers, processed) = try_join!(
+            count("ZCARD", DELAYED[0]),
+            count("ZCARD", DELAYED[1]),
+            count("SCARD", "processes"),
+            schedulers,
+            queue.counter(&processed),
+        )?;
         let has_scheduler = schedulers.iter().any(|found| matches!(found, Ok(1)));
-        Ok(Overview { delayed: [schedule, retry], processes, has_scheduler })
+        Ok(Overview { delayed: [schedule, retry], processes, has_scheduler, processed })
     }
 
     async fn running(&self, queue: &Queue<'_>, processes: u64) -> Result<Running, ReadError> {
@@ -92,21 +111,20 @@ impl Sidekiq {
         Ok(Running { by_queue, is_complete })
     }
 
-    /// This queue's running jobs, and whether there may be more.
-    async fn in_flight(&self, queue: &Queue<'_>, processes: u64) -> Result<(u64, bool), ReadError> {
+    async fn in_flight(&self, queue: &Queue<'_>, processes: u64) -> Result<Count, ReadError> {
         if processes == 0 {
-            return Ok((0, false));
+            return Ok(Count::ZERO);
         }
         let running = queue.shared(&self.key("processes"), self.running(queue, processes)).await?;
         if !running.is_complete {
             let message = format!(
-                "not all running jobs could be read, so the depth is a lower bound and one worker stays up; the limits \
+                "not all running jobs could be read, so the depth is a lower bound and replicas are held; the limits \
                  are {MOST_PROCESSES} process records, and 1 MiB of running jobs in each"
             );
             queue.warn("ProcessesUnread", message);
         }
         let owners = [Some(queue.name.to_owned())].into_iter().chain(queue.is_first.then_some(None));
-        Ok((owners.filter_map(|owner| running.by_queue.get(&owner)).sum(), !running.is_complete))
+        Ok(Count::read(owners.filter_map(|owner| running.by_queue.get(&owner)).sum(), running.is_complete))
     }
 
     async fn delayed(&self, queue: &Queue<'_>, set: &str, members: u64) -> Result<Delayed, ReadError> {
@@ -139,7 +157,7 @@ impl Framework for Sidekiq {
         let oldest = async {
             Ok(if ready > 0 && !queue.waking { queue.fetch("its age", "LINDEX", &list, -1).await } else { None })
         };
-        let (scheduled, retries, (in_flight, lower_bound), oldest) = try_join!(
+        let (scheduled, retries, in_flight, oldest) = try_join!(
             self.delayed(queue, DELAYED[0], overview.delayed[0]),
             self.delayed(queue, DELAYED[1], overview.delayed[1]),
             self.in_flight(queue, overview.processes),
@@ -147,20 +165,19 @@ impl Framework for Sidekiq {
         )?;
         if overview.has_scheduler {
             let message = "sidekiq-cron or sidekiq-scheduler keeps jobs here, and enqueues them only while a Sidekiq \
-                           process runs; keep one process up, such as on a queue of its own, or use a CronJob";
-            queue.warn("SchedulerInWorker", message);
+                           process runs; enqueue them from a CronJob, or from a process that stays up";
+            queue.reader.warn(Warning::keeps_awake(AwakeReason::SchedulerInWorker, message));
         }
         let (delayed, now) = (scheduled.and(retries), queue.reader.now());
         let oldest = oldest.as_ref().and_then(reply::bytes);
         let sample = QueueSample {
             ready,
-            // A paused queue's lower bound is not counted, though the jobs that were not read may be its own.
-            in_flight: Some(in_flight.max(u64::from(lower_bound && paused > 0 && queue.is_first))),
+            in_flight,
             paused: paused > 0,
-            lower_bound,
+            taken: overview.processed.map(|processed| own_rises(queue, processed)),
             exact_age: oldest.and_then(|job| time::age(time::in_json(job, "/enqueued_at")?, now)),
             head: oldest.map(reply::fingerprint),
-            ..queue.sample(known > 0 || ready > 0 || in_flight > 0 || delayed.members > 0)
+            ..queue.sample(known > 0 || ready > 0 || in_flight.least() > 0 || delayed.members > 0)
         };
         Ok(delayed.add_to(sample, now))
     }
@@ -172,6 +189,15 @@ impl Framework for Sidekiq {
             Some((prefix, _)) => DELAYED.map(|set| format!("{prefix}{set}")).into(),
         }
     }
+}
+
+fn own_rises(queue: &Queue<'_>, processed: u64) -> Counter {
+    let before = queue.reader.recall().unwrap_or(OwnRises { processed, count: 0 });
+    let is_ours = processed != before.processed && queue.reader.may_have_had_traffic(STATISTICS_LAG);
+    let count = before.count + u64::from(is_ours);
+    queue.reader.remember(OwnRises { processed, count });
+    queue.shows_traffic();
+    Counter { value: count, lag: STATISTICS_LAG }
 }
 
 /// The queue that a job, or the record of a running one, names.

@@ -1,17 +1,17 @@
 //! Plain lists: `LLEN` counts, and the item at the oldest end gives the age.
 
 use futures::future::{BoxFuture, join_all};
-use queuewake_core::{ErrorKind, QueueSample, ReadError, Warning};
+use queuewake_core::{Count, ErrorKind, QueueSample, ReadError, Warning};
 use redis::Value;
 
 use super::mistaken::Suspicion;
-use super::{Layout, Queues, command, presence};
+use super::{Layout, Queues, command, presence, warn_of_unseen_work};
 use crate::reader::Reader;
 use crate::watches::WatchedKey;
 use crate::{ListEnd, ListSource, errors, reply, time};
 
-const NO_IN_FLIGHT: &str = "an item leaves a list when a worker takes it, so a busy worker can be stopped; \
-    take items with BLMOVE and set processingKeys, or keep one worker with a long linger";
+const NO_IN_FLIGHT: &str = "an item leaves a list when a worker takes it, so a running job cannot be seen; \
+    take items with BLMOVE and set processingKeys, or set linger to the longest job";
 
 #[derive(Clone, Default)]
 struct Memory {
@@ -21,6 +21,10 @@ struct Memory {
 }
 
 impl Layout for ListSource {
+    fn names(&self) -> &[String] {
+        &self.keys
+    }
+
     fn keys(&self) -> Vec<WatchedKey> {
         let ready = self.keys.iter().map(|key| WatchedKey::new(key, true));
         ready.chain(self.processing_keys.iter().map(|key| WatchedKey::new(key, false))).collect()
@@ -47,14 +51,14 @@ async fn read(source: &ListSource, reader: &Reader) -> Queues {
 
     let in_flight = processing.iter().copied().reduce(u64::saturating_add);
     if in_flight.is_none() {
-        reader.warn(Warning::new("InFlightUnknown", NO_IN_FLIGHT));
+        warn_of_unseen_work(reader, NO_IN_FLIGHT);
     }
     let queues = keys.iter().zip(ready).enumerate().map(|(index, (&key, &ready))| QueueSample {
         name: key.to_owned(),
         presence: presence(ready > 0 || in_flight > Some(0)),
         ready,
         // Processing lists belong to the whole source, so its first queue carries them.
-        in_flight: in_flight.map(|count| if index == 0 { count } else { 0 }),
+        in_flight: in_flight.map_or(Count::UNSEEN, |count| Count::exactly(if index == 0 { count } else { 0 })),
         ..QueueSample::default()
     });
     let mut queues: Vec<_> = queues.collect();

@@ -6,7 +6,7 @@ mod sorted_set;
 mod stream;
 
 use futures::future::BoxFuture;
-use queuewake_core::{Presence, QueueSample, ReadError};
+use queuewake_core::{AwakeReason, Presence, QueueSample, ReadError, Warning};
 use redis::{Cmd, ToRedisArgs};
 
 use crate::Source;
@@ -17,6 +17,9 @@ pub type Queues = Result<Vec<QueueSample>, ReadError>;
 
 /// One kind of source.
 pub trait Layout: Sync {
+    /// The queues or keys, as the user named them.
+    fn names(&self) -> &[String];
+
     /// The keys whose change is a reason to read.
     fn keys(&self) -> Vec<WatchedKey>;
 
@@ -38,6 +41,16 @@ pub fn command(words: impl ToRedisArgs) -> Cmd {
     let mut command = Cmd::with_capacity(4, 64);
     command.arg(words);
     command
+}
+
+/// For a key that an item leaves when a worker takes it.
+fn warn_of_unseen_work(reader: &Reader, why: &str) {
+    reader.warn(Warning::in_flight_unknown(why));
+    if !reader.is_tracked() {
+        let message = "Redis refuses CLIENT TRACKING and the source shows no running job, so a job can pass with no \
+                       sign at all; grant +client|tracking, or set linger to the longest job";
+        reader.warn(Warning::keeps_awake(AwakeReason::TrafficUnseen, message));
+    }
 }
 
 pub fn presence(found: bool) -> Presence {

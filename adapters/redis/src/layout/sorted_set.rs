@@ -4,13 +4,13 @@ use futures::future::{BoxFuture, join};
 use queuewake_core::{ErrorKind, QueueSample, ReadError, Warning};
 use redis::Value;
 
-use super::{Layout, Queues, command, presence};
+use super::{Layout, Queues, command, presence, warn_of_unseen_work};
 use crate::reader::{Reader, Version};
 use crate::watches::WatchedKey;
 use crate::{Score, SortedSetSource, errors, reply, time};
 
-const NO_IN_FLIGHT: &str = "a sorted set does not show work in flight, so a busy worker can be stopped; \
-    remove a member only when its job is done, or keep one worker with a long linger";
+const NO_IN_FLIGHT: &str = "a sorted set does not show work in flight, so a running job cannot be seen; \
+    set linger to the longest job, or lower if workers remove a member only when its job is done";
 
 /// Scores from here on are markers for "never", such as the largest 64-bit integer, and no time in any unit.
 const NEVER: f64 = 5e18;
@@ -59,8 +59,13 @@ struct Memory {
 }
 
 impl Layout for SortedSetSource {
+    fn names(&self) -> &[String] {
+        std::slice::from_ref(&self.key)
+    }
+
     fn keys(&self) -> Vec<WatchedKey> {
-        vec![WatchedKey::new(&self.key, self.score == Score::None)]
+        // A member that is due as it is added can be gone before any read.
+        vec![WatchedKey::new(&self.key, true)]
     }
 
     fn read<'a>(&'a self, reader: &'a Reader) -> BoxFuture<'a, Queues> {
@@ -80,7 +85,7 @@ async fn read(key: &str, unit: Option<&Unit>, reader: &Reader) -> Queues {
         Some(unit) => count_by_time(key, unit, expect_members, reader).await?,
         None => count(key, reader).await.map(|members| Tally { members, due: members, overdue: members })?,
     };
-    reader.warn(Warning::new("InFlightUnknown", NO_IN_FLIGHT));
+    warn_of_unseen_work(reader, NO_IN_FLIGHT);
 
     let version = reader.version();
     let unwritten = before.filter(|before| version.is_some() && before.version == version);

@@ -1,6 +1,6 @@
 //! Goes through structures whose entries must be read to be counted, once for all signals.
 //!
-//! A scan is kept until its key changes, and one that ran out of time goes on at the next poll.
+//! A pass goes on from poll to poll until it is whole, whatever changes meanwhile. It is then kept until its key changes.
 
 mod progress;
 
@@ -18,19 +18,37 @@ use self::progress::{Progress, Stop};
 use crate::errors;
 use crate::payloads::{Missed, REST};
 
-/// A structure that keeps changing is scanned again no sooner than this rate allows.
+/// A structure that keeps changing is scanned again no sooner than this rate allows...
 const BYTES_A_SECOND: f64 = (4 << 20) as f64;
+
+/// ...or than this, which bounds how late a wake can be.
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// Of a key that has changed since, an older pass gives only a lower bound.
+const OLDEST_PASS: Duration = Duration::from_secs(60);
+
+/// No read has gone on with an unfinished pass for this long, so its key was empty, and what it saw is gone.
+const ABANDONED_AFTER: Duration = Duration::from_secs(300);
 
 /// The name of a structure, and its key.
 pub type ScanId = (&'static str, String);
 
-/// The latest scan of one key. The sources that read it keep it alive.
+/// The scan of one key. The sources that read it keep it alive.
 #[derive(Default)]
-pub struct Scan(tokio::sync::Mutex<Option<Pass>>);
+pub struct Scan(tokio::sync::Mutex<Passes>);
+
+#[derive(Default)]
+struct Passes {
+    latest: Option<Pass>,
+    /// The one before, which stands in while the latest is under way.
+    previous: Option<Pass>,
+}
 
 struct Pass {
     server: u64,
     began: Instant,
+    /// When it had first gone far enough.
+    ended: Option<Instant>,
     /// When the read that started it began. A key pushes once and then stays silent until a read touches it, so after
     /// any later push there may be changes that neither a push nor this pass saw.
     armed: Instant,
@@ -53,8 +71,8 @@ pub struct Need {
     pub read_began: Instant,
     /// How many entries this read counted in the key.
     pub length: u64,
-    /// An older scan will do while it has not paid for itself.
-    pub may_lag: bool,
+    /// Set while a fall to zero is being confirmed: a pass that began earlier may have missed a job on the move.
+    pub not_before: Option<Instant>,
     /// In a set that is scored by time, later entries do not matter.
     pub horizon: f64,
 }
@@ -86,16 +104,22 @@ impl Scan {
         need: Need,
         fetch: impl Fn(Cmd, usize) -> F,
     ) -> Result<Found, ReadError> {
-        let mut latest = self.0.lock().await;
-        let pass = latest.take().filter(|pass| pass.server == need.server && pass.serves(need));
-        let pass = latest.insert(pass.unwrap_or_else(|| Pass {
+        let Passes { latest, previous } = &mut *self.0.lock().await;
+        // A pass that has got nothing yet may as well start now.
+        latest.take_if(|pass| pass.server != need.server || (pass.progress.bytes == 0 && pass.began < need.look_began));
+        latest.take_if(|pass| pass.ended.is_none() && pass.missed.is_some_and(|at| at.elapsed() > ABANDONED_AFTER));
+        if let Some(outdated) = latest.take_if(|pass| pass.is_outdated(need)) {
+            *previous = Some(outdated);
+        }
+        let pass = latest.get_or_insert_with(|| Pass {
             server: need.server,
             began: Instant::now(),
+            ended: None,
             armed: need.read_began,
             length: need.length,
             missed: None,
             progress: Progress::default(),
-        }));
+        });
         while pass.missed.is_none_or(|missed| missed < need.read_began)
             && let Some((command, size)) = pass.progress.next_page(structure, key, need.horizon)
         {
@@ -107,22 +131,51 @@ impl Scan {
                 Err(Missed::Unavailable) => pass.missed = Some(Instant::now()),
             }
         }
-        Ok(pass.progress.found(need.horizon))
+        if pass.progress.next_page(structure, key, need.horizon).is_none() {
+            pass.ended.get_or_insert_with(Instant::now);
+            *previous = None;
+        }
+        let found = pass.found(need);
+        let stand_in = previous.as_mut().map(|previous| previous.found(need)).filter(|found| found.is_complete);
+        Ok(stand_in.unwrap_or(found))
     }
 }
 
 impl Pass {
-    fn serves(&self, need: Need) -> bool {
-        let age = self.began.elapsed();
-        if self.progress.stop == Some(Stop::TooLarge) {
-            return age < REST;
-        }
-        let paid_after = Duration::from_secs_f64(self.progress.bytes as f64 / BYTES_A_SECOND);
-        // What stopped at a bound never reads as zero, so it may always lag.
-        let may_lag = need.may_lag || self.progress.stop == Some(Stop::Bound);
+    /// It shows the key as it is during this read.
+    fn is_current(&self, need: Need) -> bool {
         let is_unchanged =
             need.changed_at.is_some_and(|changed_at| changed_at <= self.armed) && need.length == self.length;
-        self.began >= need.look_began || is_unchanged || (may_lag && age < paid_after)
+        self.began >= need.look_began || is_unchanged
+    }
+
+    fn pause(&self) -> Duration {
+        Duration::from_secs_f64(self.progress.bytes as f64 / BYTES_A_SECOND).min(LONGEST_PAUSE)
+    }
+
+    /// Whether it is time for a new pass.
+    fn is_outdated(&self, need: Need) -> bool {
+        let age = self.began.elapsed();
+        match self.progress.stop {
+            Some(Stop::TooLarge) => age >= REST,
+            _ if self.ended.is_none() || self.is_current(need) => false,
+            Some(Stop::Bound) => age >= OLDEST_PASS,
+            _ => age >= self.pause() || need.not_before > Some(self.began),
+        }
+    }
+
+    /// A large key that keeps changing is never seen as it is now. So a pass counts as complete for as long as the
+    /// next one should take to replace it.
+    fn is_recent_enough(&self, need: Need) -> bool {
+        let Some(ended) = self.ended else { return false };
+        let lifetime = (2 * self.pause() + 3 * (ended - self.began)).min(OLDEST_PASS);
+        self.began.elapsed() < lifetime && need.not_before <= Some(self.began)
+    }
+
+    fn found(&mut self, need: Need) -> Found {
+        let mut found = self.progress.found(need.horizon);
+        found.is_complete &= self.server == need.server && (self.is_current(need) || self.is_recent_enough(need));
+        found
     }
 }
 
@@ -143,7 +196,7 @@ mod tests {
                 changed_at: Some(changed_at),
                 read_began,
                 length: 0,
-                may_lag: false,
+                not_before: Some(read_began),
                 horizon: 0.0,
             };
             let fetch = |_, _| {

@@ -10,8 +10,12 @@ use crate::layout::command;
 use crate::payloads::Missed;
 use crate::reply;
 
-const MOST_ENTRIES: usize = 20_000;
-const MOST_BYTES: usize = 16 << 20;
+/// Each takes eight bytes of memory, and a new label what this many entries do, beside its text.
+const MOST_ENTRIES: usize = 1_000_000;
+const LABEL_OVERHEAD: usize = 16;
+
+/// What a reply that was cut off has cost.
+const CUT_OFF_BYTES: usize = 4 << 20;
 
 /// Pages are small enough to take Redis under a millisecond, and the first assumes large jobs.
 const FIRST_PAGE: usize = 8;
@@ -84,21 +88,23 @@ impl Found {
         label.map_or(&self.times.unlabelled, |label| self.times.labelled.get(label).map_or(&[], Vec::as_slice))
     }
 
+    /// How many entries were read, of any label.
+    pub fn entries(&self) -> u64 {
+        self.times.labelled.values().chain([&self.times.unlabelled]).map(|times| times.len() as u64).sum()
+    }
+
     pub fn labels(&self) -> impl Iterator<Item = &str> {
         self.times.labelled.keys().map(String::as_str)
     }
 
     pub fn warning(&self, key: &str) -> Option<Warning> {
-        const EFFECT: &str = "the depth is a lower bound and one worker stays up";
-        let bound = || {
-            let (entries, mebibytes) = (MOST_ENTRIES, MOST_BYTES >> 20);
-            let message = format!("{key:?} is read only up to {entries} entries or {mebibytes} MiB, so {EFFECT}");
-            Warning::new("ScanBounded", message)
-        };
+        const EFFECT: &str = "the depth is a lower bound and replicas are held";
         (!self.is_complete).then(|| match self.stop {
             Some(Stop::TooLarge) => Missed::TooLarge.warning(key, EFFECT),
-            Some(_) => bound(),
-            None => Missed::Unavailable.warning(key, EFFECT),
+            Some(Stop::Bound) => {
+                Warning::new("ScanBounded", format!("{key:?} is read only up to {MOST_ENTRIES} entries, so {EFFECT}"))
+            }
+            Some(Stop::End) | None => Missed::Unavailable.warning(key, EFFECT),
         })
     }
 }
@@ -115,6 +121,8 @@ pub(super) struct Progress {
     pub stop: Option<Stop>,
     pub bytes: usize,
     entries: usize,
+    /// The memory of the labels, in entries.
+    label_cost: usize,
     /// A sparse hash can answer with empty pages.
     pages: usize,
     /// A hash's cursor, or how many of a schedule's entries at the frontier were read.
@@ -153,7 +161,7 @@ impl Progress {
     }
 
     pub fn page_was_too_large(&mut self) {
-        self.bytes += MOST_BYTES / 4;
+        self.bytes += CUT_OFF_BYTES;
         self.stop = (self.singly > 0).then_some(Stop::TooLarge);
         self.singly = FIRST_PAGE;
     }
@@ -182,7 +190,7 @@ impl Progress {
         (self.entries, self.pages) = (self.entries + jobs.len(), self.pages + 1);
         (self.bytes, self.singly) = (self.bytes + reply::size(page), self.singly.saturating_sub(1));
         jobs.into_iter().for_each(|(job, score)| self.add((structure.parse)(job), score));
-        let is_bounded = self.entries.max(self.pages) >= MOST_ENTRIES || self.bytes >= MOST_BYTES;
+        let is_bounded = self.entries.max(self.pages) + self.label_cost >= MOST_ENTRIES;
         self.stop = ended.then_some(Stop::End).or(is_bounded.then_some(Stop::Bound));
         Some(())
     }
@@ -194,7 +202,10 @@ impl Progress {
         }
         let times = Arc::make_mut(&mut self.times);
         let times = match entry.label.filter(|label| label.len() <= LONGEST_LABEL) {
-            Some(label) => times.labelled.entry(label).or_default(),
+            Some(label) => times.labelled.entry(label).or_insert_with_key(|label| {
+                self.label_cost += LABEL_OVERHEAD + label.len() / size_of::<f64>();
+                Vec::new()
+            }),
             None => &mut times.unlabelled,
         };
         times.push(score.or(entry.due).filter(|due| !due.is_nan()).unwrap_or(f64::NEG_INFINITY));

@@ -111,6 +111,11 @@ impl Servers {
         }
     }
 
+    /// The number of the database that is read.
+    pub fn database(&self) -> u32 {
+        self.access.database
+    }
+
     pub fn is_cluster(&self) -> bool {
         matches!(self.topology, Topology::Cluster(_))
     }

@@ -2,20 +2,16 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use queuewake_core::{ErrorKind, ReadError};
+use queuewake_core::{ErrorKind, READ_DEADLINE, ReadError};
 use redis::{Pipeline, Value};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout};
 
 use crate::connection::{Link, Options};
 use crate::errors;
 use crate::settings::{Access, Address};
-
-/// Leaves a read the time to ask for its counts.
-const TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Room for a cluster in which no two neighbouring slots have the same owner.
 const BYTE_LIMIT: usize = 16 << 20;
@@ -41,11 +37,11 @@ impl Witness {
 
     async fn exchange(&self, questions: &Pipeline) -> Result<Vec<Value>, ReadError> {
         let (asked, address) = (Instant::now(), self.link.address());
-        let connection = self.link.connection(asked + TIMEOUT).await?;
+        let connection = self.link.connection().await?;
         let give_up = |error| self.link.failed(&connection, error, asked);
         connection.meter.reset();
         let mut sender = connection.commands.clone();
-        let replies = timeout_at(asked + TIMEOUT, sender.send_packed_commands(questions, 0, questions.len())).await;
+        let replies = timeout(READ_DEADLINE, sender.send_packed_commands(questions, 0, questions.len())).await;
         let replies = replies.map_err(|_| give_up(errors::timeout(address)))?;
         let replies = replies.map_err(|error| give_up(errors::transport(&error, address)))?;
         if let Some(Value::ServerError(error)) = replies.first()

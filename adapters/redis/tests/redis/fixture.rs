@@ -130,7 +130,7 @@ pub fn list(id: u64, key: &str) -> Query<Source> {
 }
 
 pub fn stream(id: u64, key: &str) -> Query<Source> {
-    query(id, Source::Stream(StreamSource { key: key.into(), group: "g".into() }))
+    query(id, Source::Stream(StreamSource { key: key.into(), group: "g".into(), delayed_key: None }))
 }
 
 pub fn sorted_set(id: u64, key: &str, score: Score) -> Query<Source> {

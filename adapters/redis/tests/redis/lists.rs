@@ -10,7 +10,11 @@ async fn work_counts_once_from_push_to_removal() {
     let counts = async || {
         let sample = redis.sample(&orders).await;
         assert_eq!(sample.warnings, []);
-        sample.queues.iter().map(|queue| (queue.ready, queue.in_flight.unwrap(), queue.presence)).collect::<Vec<_>>()
+        sample
+            .queues
+            .iter()
+            .map(|queue| (queue.ready, queue.in_flight.reported().unwrap(), queue.presence))
+            .collect::<Vec<_>>()
     };
     assert_eq!(counts().await, [(0, 0, Presence::NoTrace); 2]);
     redis.run("LPUSH jobs:a x; LPUSH jobs:b y z").await;
@@ -24,7 +28,7 @@ async fn a_plain_list_shows_its_head_but_no_work_in_flight() {
     let (redis, orders) = (Fixture::for_source("redisList").await, list(1, "jobs:a"));
     redis.run("LPUSH jobs:a first").await;
     let sample = redis.sample(&orders).await;
-    assert_eq!((reasons(&sample), sample.queues[0].in_flight), (vec!["InFlightUnknown"], None));
+    assert_eq!((reasons(&sample), sample.queues[0].in_flight.reported()), (vec!["InFlightUnknown"], None));
     assert!(sample.warnings[0].message.contains("processingKeys"));
     let head = sample.queues[0].head.unwrap();
     redis.run("LPUSH jobs:a second").await;
@@ -50,4 +54,12 @@ async fn the_age_comes_from_the_oldest_end_or_is_left_to_estimate() {
     assert_eq!((queue.ready, queue.exact_age, queue.head.is_some()), (3, None, true));
     assert_eq!(reasons(&sample), ["TimestampUnreadable"]);
     assert!(!sample.warnings[0].message.contains("private"));
+}
+
+#[tokio::test]
+async fn a_key_of_another_type_is_named_with_the_source_that_reads_it() {
+    let redis = Fixture::for_source("redisList").await;
+    redis.run("ZADD jobs:z 1 a").await;
+    let error = read(&redis.client, &list(1, "jobs:z")).await.unwrap_err();
+    assert!(error.message.contains("is a sorted set") && error.message.contains("redisSortedSet"), "{error}");
 }

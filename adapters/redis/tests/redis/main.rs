@@ -11,6 +11,7 @@ mod lists;
 mod load;
 mod rights;
 mod server_states;
+mod slow;
 mod sorted_sets;
 mod stream_histories;
 mod streams;

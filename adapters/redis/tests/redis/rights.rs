@@ -19,7 +19,7 @@ async fn each_source_runs_exactly_the_commands_that_it_is_granted() {
         (
             "redisStream",
             "XGROUP CREATE jobs:s g 0 MKSTREAM; XADD jobs:s * k v; XADD jobs:s * k v; \
-             XREADGROUP GROUP g c COUNT 1 STREAMS jobs:s >",
+             XREADGROUP GROUP g c COUNT 1 STREAMS jobs:s >; ZADD jobs:s__queue 4000000000000 x",
             vec![stream(1, "jobs:s")],
         ),
         (
@@ -31,12 +31,18 @@ async fn each_source_runs_exactly_the_commands_that_it_is_granted() {
         all.extend(grants(source));
         for release in RedisRelease::ALL {
             let redis = Fixture::on(release, source, &[]).await;
-            redis.run(&format!("{work}; CONFIG RESETSTAT")).await;
+            redis.run(&format!("{work}; SET jobs:text x; CONFIG RESETSTAT")).await;
             assert_eq!(redis.queue(&queries[0]).await.waiting(), 1);
             for query in &queries {
                 let sample = redis.sample(query).await;
                 assert!(reasons(&sample).iter().all(|&reason| reason == "InFlightUnknown"), "{release:?}: {sample:?}");
             }
+            let mistyped = match source {
+                "redisList" => list(3, "jobs:text"),
+                "redisStream" => stream(3, "jobs:text"),
+                _ => sorted_set(3, "jobs:text", Score::None),
+            };
+            assert!(read(&redis.client, &mistyped).await.unwrap_err().message.contains("is a string"));
             // Refused commands are listed too.
             let stats: String = redis.server.query(&["INFO", "commandstats"]).await;
             let run = stats.lines().filter_map(|line| line.strip_prefix("cmdstat_")?.split(':').next());

@@ -20,7 +20,7 @@ async fn members_count_from_the_look_ahead_and_age_from_their_time() {
 
         redis.run(&format!("ZADD jobs:z {} late {} soon", at(-500), at(200))).await;
         let queue = redis.queue(&timers).await;
-        assert_eq!((queue.ready, queue.due, queue.overdue, queue.in_flight), (0, 2, 1, None));
+        assert_eq!((queue.ready, queue.due, queue.overdue, queue.in_flight.reported()), (0, 2, 1, None));
         assert_about(queue.exact_age, 500);
         assert_about(queue.next_due_in, 700);
 

@@ -38,7 +38,7 @@ async fn each_state_on(release: RedisRelease) {
         for read in ["first", "second"] {
             let sample = redis.sample(&stream(id, "jobs:s")).await;
             let queue = &sample.queues[0];
-            let found = (queue.ready, queue.in_flight, queue.lower_bound, &reasons(&sample)[..]);
+            let found = (queue.ready, queue.in_flight.reported(), queue.lower_bound, &reasons(&sample)[..]);
             assert_eq!(found, (ready, Some(pending), false, warnings), "{release:?}: {read} read after {commands}");
             assert!(ready > 0 || queue.exact_age.is_none(), "only what waits has an age");
             assert_eq!(queue.presence == Presence::NoTrace, warnings == ["StreamMissing"]);
@@ -81,4 +81,33 @@ async fn a_long_backlog_is_exact_unless_the_lag_is_gone_and_both_sides_are_too_l
             assert_eq!((queue.ready, queue.lower_bound), expected, "{release:?} after {commands:.50}");
         }
     }
+}
+
+#[tokio::test]
+async fn running_jobs_are_unseen_until_an_entry_has_been_pending() {
+    let (redis, query) = (Fixture::for_source("redisStream").await, stream(1, "jobs:s"));
+    redis.run("XGROUP CREATE jobs:s g 0 MKSTREAM; XADD jobs:s 1-1 k v; XADD jobs:s 1-2 k v").await;
+    redis.run("XREADGROUP GROUP g c COUNT 1 NOACK STREAMS jobs:s >").await;
+    assert!(redis.queue(&query).await.in_flight.is_unseen());
+    redis.run("XREADGROUP GROUP g c COUNT 1 STREAMS jobs:s >").await;
+    assert_eq!(redis.queue(&query).await.in_flight.exact(), Some(1));
+    redis.run("XACK jobs:s g 1-2").await;
+    assert_eq!(redis.queue(&query).await.in_flight.exact(), Some(0));
+}
+
+#[tokio::test]
+async fn an_overdue_retry_counts_under_symfonys_name_or_the_given_one() {
+    let redis = Fixture::for_source("redisStream").await;
+    let (overdue, tomorrow) = ((now() - 600) * 1000, (now() + 86_400) * 1000);
+    redis.run("XGROUP CREATE jobs:s g 0 MKSTREAM").await;
+    redis.run(&format!("ZADD jobs:s__queue {overdue} a {tomorrow} b; ZADD jobs:later {overdue} a {overdue} b")).await;
+    let queue = redis.queue(&stream(1, "jobs:s")).await;
+    assert_eq!(queue.due, 1);
+    assert_about(queue.exact_age, 600);
+    let delayed_key = Some("jobs:later".into());
+    let named = queuewake_redis::StreamSource { key: "jobs:s".into(), group: "g".into(), delayed_key };
+    assert_eq!(redis.queue(&query(2, queuewake_redis::Source::Stream(named))).await.due, 2);
+
+    redis.run("ACL SETUSER queuewake -zcard").await;
+    assert!(reasons(&redis.sample(&stream(1, "jobs:s")).await).contains(&"DelayedUnread"));
 }

@@ -117,6 +117,27 @@ async fn the_server_is_always_verified() {
 }
 
 #[tokio::test]
+async fn a_pinned_certificate_is_accepted_though_it_is_marked_as_a_ca_and_names_no_host() {
+    let redis = start().await;
+    // As `openssl req -x509` makes one.
+    let self_signed = |year| {
+        let (mut params, key) = (rcgen::CertificateParams::default(), rcgen::KeyPair::generate().unwrap());
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        params.not_after = rcgen::date_time_ymd(year, 1, 1);
+        Identity { certificate: params.self_signed(&key).unwrap().pem(), key: key.serialize_pem() }
+    };
+    let pinning = |it: &Identity| {
+        settings(&redis.url(), Some(&Tls { ca: Some(it.certificate.as_str().into()), ..Tls::default() }))
+    };
+    let (own, expired) = (self_signed(4000), self_signed(2001));
+    redis.present(&own).await;
+    assert_eq!(ready(&pinning(&own)).await, Ok(1));
+    assert_fails(&pinning(&self_signed(4000)), ErrorKind::Tls, "that very certificate").await;
+    redis.present(&expired).await;
+    assert_fails(&pinning(&expired), ErrorKind::Tls, "expired").await;
+}
+
+#[tokio::test]
 async fn a_client_certificate_is_presented_and_its_refusal_named() {
     let redis = start().await;
     let (url, tls) = (redis.url(), trusting(&redis.authority));

@@ -841,9 +841,9 @@ spec:
                 maxLength: 253
                 type: string
               linger:
-                default: 30s
-                description: The served depth stays at 1 or more for this long after work or traffic was seen.
+                description: "The served depth stays at 1 or more for this long after work or traffic was seen. Left out, it is 30s where\nrunning jobs can be seen, and 30m where they cannot: there, set it to the longest job."
                 maxLength: 32
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: write a duration from 0s to 8760h with the units h, m, s or ms, such as 90s or 1h30m
@@ -880,6 +880,19 @@ spec:
                 x-kubernetes-validations:
                 - message: write a duration from 0s to 8760h with the units h, m, s or ms, such as 90s or 1h30m
                   rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms|us|ns))+$') && duration(self) >= duration('0s') && duration(self) <= duration('8760h')
+              sleepDespite:
+                description: Reasons of the condition KeptAwake that you accept, so that the workload sleeps all the same.
+                items:
+                  description: Why sleeping would strand or lose work.
+                  enum:
+                  - NeverSeen
+                  - SchedulerInWorker
+                  - QueueWouldBeDeleted
+                  - Federated
+                  - TrafficUnseen
+                  type: string
+                maxItems: 16
+                type: array
               source:
                 description: What to read. Give exactly one.
                 properties:
@@ -953,7 +966,7 @@ spec:
                     properties:
                       acksLate:
                         default: false
-                        description: Whether the application sets task_acks_late. Without it a running task is not in Redis, and the status warns.
+                        description: Whether the application sets task_acks_late. Without it a running task is seen through its worker's heartbeat.
                         type: boolean
                       prefix:
                         default: ""
@@ -966,7 +979,7 @@ spec:
                         - 3
                         - 6
                         - 9
-                        description: The transport option priority_steps.
+                        description: The transport option priority_steps. The steps from 0 to 9 are read in any case.
                         items:
                           format: uint8
                           maximum: 255.0
@@ -1063,6 +1076,9 @@ spec:
                     description: Classic or quorum queues in RabbitMQ, summed.
                     nullable: true
                     properties:
+                      acksLate:
+                        description: "The workers acknowledge a message when its job is done, as Celery does only with task_acks_late. It matters in a\nvhost that Celery uses, where a running job is otherwise taken to be unseen."
+                        type: boolean
                       pattern:
                         description: "A regular expression. Every queue with a match anywhere in its name counts, so anchor it with ^ and $. It needs\nthe broker's managementUrl."
                         maxLength: 1024
@@ -1143,6 +1159,12 @@ spec:
                     description: One consumer group of a Redis stream.
                     nullable: true
                     properties:
+                      delayedKey:
+                        description: "A sorted set of delayed entries, scored by due time in milliseconds, that only a worker moves to the stream.\nLeft out, it is Symfony Messenger's: the stream's name and __queue."
+                        maxLength: 1024
+                        minLength: 1
+                        nullable: true
+                        type: string
                       group:
                         description: The consumer group that the workers read as.
                         maxLength: 1024
@@ -1214,7 +1236,7 @@ spec:
                 type: string
               whenMissing:
                 default: Hold
-                description: For a RabbitMQ queue that does not exist, Hold withholds the metrics, Empty reads 0 and Wake reads 1.
+                description: "For a RabbitMQ queue that does not exist, Hold withholds the metrics, Empty reads 0 and Wake reads 1.\nEmpty also lets the workload of a Redis queue that was never seen sleep."
                 enum:
                 - Hold
                 - Empty
@@ -1244,7 +1266,7 @@ spec:
                 nullable: true
                 type: string
               conditions:
-                description: Ready, Held, NeverSeen, DirectWake, WakeStuck and Stranded.
+                description: Ready, Held, NeverSeen, KeptAwake, DirectWake, WakeStuck and Stranded.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1299,13 +1321,22 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              linger:
+                description: The linger that applies.
+                maxLength: 32
+                nullable: true
+                type: string
+              lingerReason:
+                description: "Why that one: Set in the spec, InFlightSeen or InFlightUnseen."
+                nullable: true
+                type: string
               lingerUntil:
                 description: Though the queue is empty, 1 is served until this time.
                 format: date-time
                 nullable: true
                 type: string
               lowerBound:
-                description: A scan stopped at its bound, so there may be more work.
+                description: A part of the queues was not read, so there may be more work, and replicas do not fall.
                 nullable: true
                 type: boolean
               observedGeneration:

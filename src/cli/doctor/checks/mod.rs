@@ -5,6 +5,7 @@ mod hpa;
 mod installation;
 mod jobs;
 mod signal;
+mod unseen;
 mod workload;
 
 use super::report::Report;

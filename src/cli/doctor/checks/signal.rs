@@ -2,16 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::json;
+use queuewake_core::AwakeReason;
 
+use super::unseen;
 use crate::cli::doctor::report::{Name, Report};
 use crate::cli::doctor::snapshot::{Snapshot, current_status};
-use crate::resources::{Key, Pin, QueueBroker, QueueSignal, QueueSignalStatus};
+use crate::resources::{Key, Pin, QueueBroker, QueueSignal, QueueSignalStatus, Source};
+use crate::signal::{NOT_PATTERNS, looks_like_pattern};
 
 const SECRET_FIX: &str = "create or correct the Secret in the broker's namespace, and let the adapter get it";
-const IN_FLIGHT_FIX: &str = "let the source show it (managementUrl, processingKeys, late acknowledgement), \
-    or make linger and terminationGracePeriodSeconds longer than the longest job and accept this with \
-    --ignore InFlightUnseen";
 
 /// Conditions that are a finding while they hold. Their message is the cause.
 const CONDITIONS: [(&str, Name, &str); 4] = [
@@ -44,7 +43,7 @@ pub fn check(snapshot: &Snapshot, report: &mut Report) {
             report.find(Name::BrokerMissing, &object, cause, "create it, or correct spec.broker");
         }
         let has_pattern = signal.spec.source.rabbitmq.as_ref().is_some_and(|source| source.pattern.is_some());
-        if has_pattern && broker.flatten().is_some_and(has_only_amqp) {
+        if has_pattern && broker.flatten().is_some_and(unseen::has_only_amqp) {
             let cause = "it has a pattern, and AMQP cannot list queues, so it is never read";
             let fix = "set managementUrl in its QueueBroker, or name the queues";
             report.find(Name::PatternNeedsManagement, &object, cause, fix);
@@ -63,10 +62,10 @@ pub fn check(snapshot: &Snapshot, report: &mut Report) {
             report.find(Name::Pinned, &object, cause, "remove spec.pin once it has served its purpose");
         }
         let status = current_status(signal);
-        in_flight(&object, signal, broker.flatten(), status, report);
+        unseen::check(snapshot, signal, broker.flatten(), report);
         match status {
             Some(status) => signal_status(&object, status, report),
-            None if snapshot.cluster.is_none() => {}
+            None if snapshot.cluster.is_none() => patterns(&object, signal, report),
             None => report.find(
                 Name::NotObserved,
                 &object,
@@ -97,6 +96,11 @@ fn signal_status(object: &str, status: &QueueSignalStatus, report: &mut Report) 
             report.find(name, object, &condition.message, fix);
         }
     }
+    // A queue that was never seen has a finding of its own.
+    let kept_awake = status.conditions.iter().find(|c| c.type_ == "KeptAwake" && c.status == "True");
+    if let Some(condition) = kept_awake.filter(|c| c.reason != AwakeReason::NeverSeen.name()) {
+        report.find(Name::KeptAwake, object, &condition.message, "remove the cause, or accept it in spec.sleepDespite");
+    }
     for queue in status.queues.iter().filter(|queue| queue.paused == Some(true)) {
         let cause = format!("queue {:?} is paused, so what waits in it ({}) wakes nothing", queue.name, queue.ready);
         report.find(Name::QueuePaused, object, cause, "resume it in the job framework");
@@ -106,35 +110,15 @@ fn signal_status(object: &str, status: &QueueSignalStatus, report: &mut Report) 
     }
 }
 
-fn has_only_amqp(broker: &QueueBroker) -> bool {
-    broker.spec.rabbitmq.as_ref().is_some_and(|it| it.management_url.is_none() && it.management_url_from.is_none())
-}
-
-fn in_flight(
-    object: &str,
-    signal: &QueueSignal,
-    broker: Option<&QueueBroker>,
-    status: Option<&QueueSignalStatus>,
-    report: &mut Report,
-) {
-    let source = &signal.spec.source;
-    if source.redis_sorted_set.is_some() {
-        let why = "a sorted set does not show it: workers must remove an item only when it is done";
-        return report.skip(format!("work in flight of {object}"), why);
+/// A Redis name is compared as it is written, so one with a star reads 0 for ever.
+fn patterns(object: &str, signal: &QueueSignal, report: &mut Report) {
+    let Some(Source::Redis(source)) = signal.spec.source.only() else { return };
+    for name in source.names().iter().filter(|name| looks_like_pattern(name)) {
+        report.find(
+            Name::QueueNeverSeen,
+            object,
+            format!("{name:?} matches only a queue of that very name"),
+            NOT_PATTERNS,
+        );
     }
-    let has_no_processing_keys = |list| json!(list)["processingKeys"].as_array().is_none_or(Vec::is_empty);
-    let why = if broker.is_some_and(has_only_amqp) {
-        "its broker has no managementUrl"
-    } else if source.redis_list.as_ref().is_some_and(has_no_processing_keys) {
-        "its list has no processingKeys"
-    } else if source.frameworks.celery.as_ref().is_some_and(|celery| !celery.acks_late) {
-        "its source does not say acksLate"
-    } else if let Some(status) = status.filter(|status| status.depth.is_some() && status.in_flight.is_none()) {
-        let warning = status.warnings.iter().find(|warning| warning.reason == "InFlightUnknown");
-        warning.map_or("its source does not show them", |warning| &warning.message)
-    } else {
-        return;
-    };
-    let cause = format!("jobs that are being worked on do not count, so a busy pod may be stopped: {why}");
-    report.find(Name::InFlightUnseen, object, cause, IN_FLIGHT_FIX);
 }

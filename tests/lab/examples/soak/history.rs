@@ -39,6 +39,8 @@ pub struct Message {
     pub body: String,
     /// When the broker confirmed it.
     pub sent: Time,
+    /// When a worker first began it.
+    pub started: Option<Time>,
     /// When a worker first finished it.
     pub done: Option<Time>,
 }

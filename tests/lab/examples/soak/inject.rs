@@ -1,6 +1,6 @@
 //! Carries out a fault, mends it, and records when it held.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use queuewake_lab::{Mode, Process};
 use tokio::time::sleep;
@@ -12,6 +12,9 @@ use crate::{
     replica,
     stack::Stack,
 };
+
+/// Two round trips would fit in 3 s, and three would not.
+const SLOW_ANSWER: Duration = Duration::from_millis(1200);
 
 pub async fn inject(stack: &Stack, recorder: &Recorder, Step { fault, delay, lasts }: Step) {
     sleep(Duration::from_secs(delay)).await;
@@ -38,6 +41,16 @@ async fn carry_out(
             stack.network.set(target, if silently { Mode::Silent } else { Mode::Refuse }).await;
             hold.await;
             stack.network.set(target, Mode::Forward).await;
+        }
+        (Action::Slow, _) => {
+            stack.network.set(target, Mode::Slow(SLOW_ANSWER)).await;
+            hold.await;
+            stack.network.set(target, Mode::Forward).await;
+        }
+        (Action::LargePayloads, _) => {
+            stack.large_payloads.store(true, Relaxed);
+            hold.await;
+            stack.large_payloads.store(false, Relaxed);
         }
         (Action::Throttle, _) => {
             let waits = [Some(1), None, Some(3)];

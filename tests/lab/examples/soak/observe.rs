@@ -1,6 +1,6 @@
 //! Follows the Deployments' replicas and the workers' journal.
 
-use std::{collections::HashMap, convert::Infallible, pin::pin, time::Duration};
+use std::{collections::HashMap, convert::Infallible, path::PathBuf, pin::pin, time::Duration};
 
 use futures::TryStreamExt;
 use k8s_openapi::api::apps::v1::Deployment;
@@ -51,15 +51,19 @@ fn record(recorder: &Recorder, deployment: &Deployment, after: Time) {
 }
 
 pub fn read_journal(stack: &Stack, recorder: &Recorder) {
-    let journal = std::fs::read_to_string(stack.journal()).unwrap_or_default();
-    let entries = journal.lines().filter_map(|line| {
-        let (time, body) = line.split_once(' ')?;
-        // A stream's entry comes with the name of its field.
-        Some((body.trim_start_matches("body "), recorder.time_of(time.parse().ok()?)))
-    });
-    // A message may be delivered again, and its first end counts.
-    let done: HashMap<_, _> = entries.rev().collect();
+    // A message may be delivered again, and its first start and its first end count.
+    let first_times = |journal: PathBuf| -> HashMap<String, Time> {
+        let journal = std::fs::read_to_string(journal).unwrap_or_default();
+        let entries = journal.lines().filter_map(|line| {
+            let (time, body) = line.split_once(' ')?;
+            // A stream's entry comes with the name of its field.
+            Some((body.trim_start_matches("body ").to_owned(), recorder.time_of(time.parse().ok()?)))
+        });
+        entries.rev().collect()
+    };
+    let (started, done) = (first_times(stack.journal().with_extension("started")), first_times(stack.journal()));
     for message in &mut recorder.history().messages {
-        message.done = done.get(message.body.as_str()).copied();
+        message.started = started.get(&message.body).copied();
+        message.done = done.get(&message.body).copied();
     }
 }

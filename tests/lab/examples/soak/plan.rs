@@ -31,6 +31,10 @@ pub enum Action {
     Throttle,
     /// A broker takes only a new password, which reaches the Secret when the fault ends.
     Rotate,
+    /// Each of a broker's answers to queuewake is late, but within the deadline.
+    Slow,
+    /// Each message sent to Redis is large, and the first too large to fetch.
+    LargePayloads,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -49,6 +53,8 @@ impl fmt::Display for Fault {
             Action::CutOff { silently: false } => "refuse the connections of ",
             Action::Throttle => "send 429s from ",
             Action::Rotate => "rotate the password of ",
+            Action::Slow => "delay the answers of ",
+            Action::LargePayloads => "send large messages to ",
         })?;
         match self.target {
             Target::Broker(broker) => f.write_str(broker.name()),
@@ -111,7 +117,10 @@ pub fn episodes(seed: u64) -> impl Iterator<Item = Episode> {
 fn shuffled_deck(rng: &mut Rng) -> Vec<Card> {
     let brokers = [Broker::Redis, Broker::RabbitMq].map(Target::Broker);
     let mut faults = vec![Fault { target: Target::ApiServer, action: Action::Throttle }];
-    faults.extend(brokers.map(|target| Fault { target, action: Action::Rotate }));
+    for action in [Action::Rotate, Action::Slow] {
+        faults.extend(brokers.map(|target| Fault { target, action }));
+    }
+    faults.push(Fault { target: Target::Broker(Broker::Redis), action: Action::LargePayloads });
     for target in brokers.into_iter().chain([Target::Replica(0), VETERAN, Target::ApiServer]) {
         let ends = if target == VETERAN { &[][..] } else { &[Action::Kill, Action::Restart] };
         let actions = [Action::Freeze, Action::CutOff { silently: rng.bool() }].into_iter().chain(ends.iter().copied());
@@ -143,13 +152,13 @@ mod tests {
     fn every_fault_comes_soon_and_no_target_has_two_at_once() {
         for seed in 0..200 {
             let mut kinds = HashSet::new();
-            for Episode { steps, .. } in episodes(seed).take(14) {
+            for Episode { steps, .. } in episodes(seed).take(16) {
                 let targets: HashSet<_> = steps.iter().map(|step| format!("{:?}", step.fault.target)).collect();
                 assert_eq!(targets.len(), steps.len(), "seed {seed}");
                 let kind = |step: &Step| (format!("{:?}", step.fault.target), discriminant(&step.fault.action));
                 kinds.extend(steps.iter().map(kind));
             }
-            assert_eq!(kinds.len(), 5 * 4 + 3, "seed {seed}");
+            assert_eq!(kinds.len(), 5 * 4 + 6, "seed {seed}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, atomic::AtomicBool},
     time::Duration,
 };
 
@@ -33,6 +33,8 @@ pub struct Stack {
     pub rabbitmq: Mutex<RabbitMq>,
     pub api_proxy: Arc<ApiProxy>,
     pub network: Network,
+    /// While it is on, Redis's producers pad their messages.
+    pub large_payloads: AtomicBool,
     /// For workers and producers, which go direct.
     pub redis_url: String,
     pub amqp_url: String,
@@ -72,13 +74,14 @@ impl Stack {
             redis: redis.into(),
             rabbitmq: rabbitmq.into(),
             api_proxy,
+            large_payloads: AtomicBool::new(false),
             folder,
         };
         stack.deploy().await;
         stack
     }
 
-    /// Where the workers note what they have finished.
+    /// Where the workers note what they have started and finished.
     pub fn journal(&self) -> PathBuf {
         self.folder.path().join("journal")
     }
@@ -106,7 +109,10 @@ impl Stack {
                     json!([{"type": "Percent", "value": 200, "periodSeconds": 1}]);
             }
             self.namespace.apply(resource("QueueSignal", name, signal_spec(queue, queue.broker().name()))).await;
-            self.namespace.apply(worker.journal(&self.journal())).await;
+            let mut worker = worker.journal(&self.journal()).manifest();
+            // Shorter than the long jobs, so that a pod which is stopped in one loses it.
+            worker["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = json!(2);
+            self.namespace.apply(worker).await;
             self.namespace.apply(hpa).await;
         }
         for queue in Queue::ALL {

@@ -1,6 +1,6 @@
 //! Bursts of messages, with quiet times in which a workload can fall asleep.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
@@ -19,20 +19,28 @@ const DEADLINE: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 const PERSISTENT: u8 = 2;
 
+/// Past what queuewake fetches of one item, and large enough for a few to fill a stream's scan.
+const HUGE_PAYLOAD: usize = 5 << 20;
+const LARGE_PAYLOAD: usize = 200 << 10;
+
 /// Sends each message until its broker confirms it, so one may arrive twice.
 pub async fn produce(stack: &Stack, recorder: &Recorder, queue: Queue, mut rng: Rng) -> Infallible {
     let (mut producer, mut number) = (None, 0);
     loop {
         let burst = if rng.bool() { rng.u32(1..=3) } else { rng.u32(4..=30) };
-        for _ in 0..burst {
+        for place in 0..burst {
             number += 1;
             let work = if rng.u8(..40) == 0 { rng.u32(5000..15_000) } else { rng.u32(20..900) };
             let body = format!("{}-{number} work={work}ms", queue.name());
-            while !matches!(timeout(DEADLINE, send(stack, &mut producer, queue, &body)).await, Ok(Ok(()))) {
+            let mut padded = body.clone();
+            if queue.broker() == Broker::Redis && stack.large_payloads.load(Relaxed) {
+                padded += &" ".repeat(if place == 0 { HUGE_PAYLOAD } else { LARGE_PAYLOAD });
+            }
+            while !matches!(timeout(DEADLINE, send(stack, &mut producer, queue, &padded)).await, Ok(Ok(()))) {
                 producer = None;
                 sleep(RETRY_PAUSE).await;
             }
-            recorder.history().messages.push(Message { queue, body, sent: recorder.now(), done: None });
+            recorder.history().messages.push(Message { queue, body, sent: recorder.now(), started: None, done: None });
             sleep(Duration::from_millis(rng.u64(..150))).await;
         }
         sleep(Duration::from_millis(rng.u64(1000..40_000))).await;

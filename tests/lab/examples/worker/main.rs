@@ -51,6 +51,7 @@ enum Source {
 struct Shift {
     work_time: Duration,
     journal: Option<File>,
+    starts: Option<File>,
     terminated: watch::Receiver<bool>,
 }
 
@@ -65,13 +66,12 @@ impl Shift {
 
     async fn work(&self, message: &[u8]) {
         let message = String::from_utf8_lossy(message);
+        let message = message.trim_end();
+        note(self.starts.as_ref(), message);
         let asked = message.split_whitespace().find_map(|word| duration(word.strip_prefix("work=")?).ok());
         sleep(asked.unwrap_or(self.work_time)).await;
         println!("done: {message:?}");
-        if let Some(mut journal) = self.journal.as_ref() {
-            // One write, so that the lines of several workers do not mix.
-            journal.write_all(format!("{} {message}\n", Timestamp::now()).as_bytes()).expect("write the journal");
-        }
+        note(self.journal.as_ref(), message);
     }
 
     /// Repeats a session until it ends well, or fails after the shift is over.
@@ -83,6 +83,13 @@ impl Shift {
             }
             sleep(RECONNECT_PAUSE).await;
         }
+    }
+}
+
+fn note(journal: Option<&File>, message: &str) {
+    if let Some(mut journal) = journal {
+        // One write, so that the lines of several workers do not mix.
+        journal.write_all(format!("{} {message}\n", Timestamp::now()).as_bytes()).expect("write the journal");
     }
 }
 
@@ -99,8 +106,10 @@ async fn main() -> Result<()> {
         sigterm.recv().await;
         terminate.send_replace(true);
     });
-    let journal = arguments.journal.map(|path| File::options().append(true).create(true).open(path)).transpose()?;
-    let shift = Shift { work_time: arguments.work_time, journal, terminated };
+    let open = |path: PathBuf| File::options().append(true).create(true).open(path);
+    let starts = arguments.journal.as_ref().map(|path| open(path.with_extension("started"))).transpose()?;
+    let journal = arguments.journal.map(open).transpose()?;
+    let shift = Shift { work_time: arguments.work_time, journal, starts, terminated };
 
     tokio::select! {
         () = sleep(arguments.start_delay) => {}

@@ -19,6 +19,8 @@ use crate::{Port, Process, Shared, programs, runtime, scratch, server, unique};
 
 const ADMIN: &str = "guest";
 
+const PLUGINS: &str = "[rabbitmq_management,rabbitmq_federation,rabbitmq_auth_mechanism_ssl].\n";
+
 /// A real RabbitMQ node with the management plugin. Its administrator is `guest`, with the password `guest`.
 #[derive(Debug)]
 pub struct RabbitMq {
@@ -201,7 +203,7 @@ impl Home {
              {tls}{more}\n"
         );
         scratch::write(self.folder.path(), "rabbitmq.conf", configuration);
-        scratch::write(self.folder.path(), "enabled_plugins", "[rabbitmq_management].\n");
+        scratch::write(self.folder.path(), "enabled_plugins", PLUGINS);
     }
 
     fn launch(&self) -> Process {

@@ -50,7 +50,9 @@ impl RabbitMqTls {
         });
         let (amqps, https) = (self.amqps.address(), &self.https);
         format!(
-            "listeners.ssl.1 = {amqps}\nmanagement.ssl.ip = 127.0.0.1\nmanagement.ssl.port = {https}\n{}",
+            "listeners.ssl.1 = {amqps}\nmanagement.ssl.ip = 127.0.0.1\nmanagement.ssl.port = {https}\n\
+             auth_mechanisms.1 = PLAIN\nauth_mechanisms.2 = AMQPLAIN\nauth_mechanisms.3 = EXTERNAL\n\
+             ssl_cert_login_from = common_name\n{}",
             options.concat()
         )
     }

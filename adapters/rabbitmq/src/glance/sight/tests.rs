@@ -1,10 +1,10 @@
-use queuewake_core::QueueSample;
+use queuewake_core::{Count, QueueSample};
 
 use super::*;
 
 fn sample(counts: &[(u64, u64)]) -> Sample {
-    let queue = |&(ready, unacked)| QueueSample { ready, in_flight: Some(unacked), ..QueueSample::default() };
-    Sample { queues: counts.iter().map(queue).collect(), warnings: Vec::new() }
+    let queue = |&(ready, unacked)| QueueSample { ready, in_flight: Count::exactly(unacked), ..QueueSample::default() };
+    Sample { queues: counts.iter().map(queue).collect(), ..Sample::default() }
 }
 
 fn glimpse(asked: Instant, ready: u64) -> Option<Glimpse> {
@@ -33,7 +33,7 @@ fn glances_stand_in_once_for_a_read_of_an_idle_source_with_no_worker() {
     let idle = Some(sample(&[(0, 0), (0, 0)]));
     let attended = Some(Glimpse { asked: now, ready: 0, attended: true });
     for (case, last_read, first, second, expected) in [
-        ("first work", &idle, 2, glimpse(now, 0), Some(vec![(2, true), (0, false)])),
+        ("first work", &idle, 2, glimpse(now, 0), Some(vec![2, 0])),
         ("no work", &idle, 0, glimpse(now, 0), None),
         ("an old glance", &idle, 2, glimpse(then, 0), None),
         ("a queue gone", &idle, 2, None, None),
@@ -47,7 +47,7 @@ fn glances_stand_in_once_for_a_read_of_an_idle_source_with_no_worker() {
         sight.read(last_read.as_ref(), then);
         sight.glance(0, glimpse(now, first));
         sight.glance(1, second);
-        let found = sight.first_work(now).map(|it| it.queues.iter().map(|q| (q.ready, q.lower_bound)).collect());
+        let found = sight.first_work(now).map(|it| it.queues.iter().map(|q| q.ready).collect());
         assert_eq!(found, expected, "{case}");
         assert_eq!(sight.first_work(now), None, "{case}");
     }

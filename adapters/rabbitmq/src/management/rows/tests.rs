@@ -14,13 +14,19 @@ fn with<T: serde::de::DeserializeOwned>(row: &Value, field: &str, value: &Value)
 fn totals_are_counts_only_when_whole_and_of_a_running_queue() {
     let row =
         json!({"name": "q", "type": "classic", "state": "running", "messages_ready": 2, "messages_unacknowledged": 1});
-    let counts = |kind| Ok(Counts { kind, ready: 2, unacked: 1, leader: None });
+    let lasting = |kind| Counts { kind, ready: 2, unacked: 1, leader: None, is_temporary: false };
+    let counts = |kind| Ok(lasting(kind));
+    let temporary = Ok(Counts { is_temporary: true, ..lasting(Kind::Classic) });
     for (field, value, expected) in [
         ("state", json!("flow"), counts(Kind::Classic)),
         ("type", json!("quorum"), counts(Kind::Quorum)),
         ("type", json!("stream"), Err(ErrorKind::WrongType)),
         ("type", json!("rabbit_mqtt_qos0_queue"), Err(ErrorKind::WrongType)),
-        ("type", Value::Null, Err(ErrorKind::BadReply)),
+        ("type", Value::Null, counts(Kind::Classic)),
+        ("type", json!(7), Err(ErrorKind::BadReply)),
+        ("auto_delete", json!(true), temporary),
+        ("exclusive", json!(true), temporary),
+        ("arguments", json!({"x-expires": 1000}), temporary),
         ("state", json!("down"), Err(ErrorKind::Unavailable)),
         ("state", json!("minority"), Err(ErrorKind::Unavailable)),
         ("state", json!("crashed"), Err(ErrorKind::Unavailable)),

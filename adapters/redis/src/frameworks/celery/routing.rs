@@ -1,8 +1,10 @@
-//! Which queue a held task belongs to, where it was sent through an exchange.
+//! Kombu's bindings: which queue a held task belongs to, and whether the application's separator is the source's.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
+use futures::try_join;
+use queuewake_core::{ErrorKind, ReadError};
 
 use crate::frameworks::kit::Queue;
 use crate::reply;
@@ -13,6 +15,13 @@ const MOST_EXCHANGES: usize = 16;
 const MOST_BINDINGS: u64 = 1000;
 
 const VIA: char = '\0';
+
+/// A queue that names no exchange is bound to this one.
+const DEFAULT_EXCHANGE: &str = "celery";
+
+/// For each queue, the size of the set of bindings when that last showed the right separator.
+#[derive(Clone, Default)]
+struct Checked(BTreeMap<String, u64>);
 
 /// A held task's label is its queue, or else its exchange and routing key.
 pub fn label(exchange: &str, routing_key: String) -> String {
@@ -28,6 +37,37 @@ pub struct Exchanges<'a> {
 impl Exchanges<'_> {
     pub fn bindings(&self, exchange: &str) -> String {
         format!("{}_kombu.binding.{exchange}", self.prefix)
+    }
+
+    /// Fails if the queue is bound with another separator, since its prioritised tasks would then go unseen. Says whether
+    /// an exchange of its name has bindings.
+    pub async fn check_separator(&self, queue: &Queue<'_>) -> Result<bool, ReadError> {
+        let [own, default] = [queue.name, DEFAULT_EXCHANGE].map(|exchange| self.bindings(exchange));
+        // An ACL may leave out the default exchange.
+        let of_default = async { Ok(queue.count("SCARD", &default).await.unwrap_or(0)) };
+        let (of_own, of_default) = try_join!(queue.count("SCARD", &own), queue.shared(&default, of_default))?;
+        let (key, size) = if of_own > 0 { (&own, of_own) } else { (&default, *of_default) };
+        let checked = || queue.reader.recall::<Checked>().unwrap_or_default();
+        if queue.waking || !(1..=MOST_BINDINGS).contains(&size) || checked().0.get(queue.name) == Some(&size) {
+            return Ok(of_own > 0);
+        }
+        if let Some(members) = queue.fetch("its separator", "SMEMBERS", key, None::<u8>).await {
+            if let Some(other) =
+                other_separator(&reply::texts(&members).unwrap_or_default(), queue.name, self.separator)
+            {
+                let message = format!(
+                    "the application binds {:?} with another sep than this source's, so tasks with a priority would be \
+                     missed; set separator to {}",
+                    queue.name,
+                    serde_json::Value::from(other)
+                );
+                return Err(ReadError::new(ErrorKind::Settings, message));
+            }
+            let mut checked = checked();
+            checked.0.insert(queue.name.to_owned(), size);
+            queue.reader.remember(checked);
+        }
+        Ok(of_own > 0)
     }
 
     /// The labels that lead to this queue.
@@ -60,6 +100,21 @@ impl Exchanges<'_> {
         let members = reply::items(table.as_ref().as_ref()?)?.iter().filter_map(reply::text);
         Some(members.filter_map(|member| Route::to(queue.name, member, self.separator)).collect())
     }
+}
+
+/// The separator that a queue is bound with, unless it is also bound with `ours`. A binding to a direct exchange is the
+/// routing key, the separator twice, and the queue.
+fn other_separator<'a>(members: &'a [String], queue: &str, ours: &str) -> Option<&'a str> {
+    if members.iter().any(|member| Route::to(queue, member, ours).is_some()) {
+        return None;
+    }
+    let separators = members.iter().filter_map(|member| {
+        let rest = member.strip_suffix(queue)?;
+        let twice = rest.strip_prefix(queue).or_else(|| rest.strip_prefix(DEFAULT_EXCHANGE))?;
+        let (first, second) = twice.split_at_checked(twice.len() / 2)?;
+        (first == second && (1..=16).contains(&first.len())).then_some(first)
+    });
+    separators.min()
 }
 
 /// One binding of a queue to an exchange.
@@ -99,6 +154,20 @@ impl Route {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn another_separator_shows_in_a_queues_own_bindings() {
+        for (members, expected) in [
+            (&["mail::mail"][..], Some(":")),
+            (&["celery::celery", "celery::mail"], Some(":")),
+            (&["mail::mail", "mail||mail"], None),
+            (&["celery::email", "celery::video"], None),
+            (&["mail.#|^mail$|mail"], None),
+        ] {
+            let members: Vec<_> = members.iter().map(ToString::to_string).collect();
+            assert_eq!(other_separator(&members, "mail", "|"), expected, "{members:?}");
+        }
+    }
 
     #[test]
     fn bindings_match_as_in_kombu() {

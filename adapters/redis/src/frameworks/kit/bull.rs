@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use futures::{join, try_join};
-use queuewake_core::{QueueSample, ReadError};
+use queuewake_core::{Count, Counter, QueueSample, ReadError};
 use redis::Value;
 use serde::Deserialize;
 
@@ -55,22 +55,25 @@ pub struct Counts {
     pub delayed: Delayed,
     /// The job counter, which outlasts the jobs.
     has_counter: bool,
+    /// Its value, if that may be read.
+    added: Option<u64>,
 }
 
 impl Counts {
     pub async fn read(queue: &Queue<'_>, keys: &Keys) -> Result<Self, ReadError> {
         let count = async |verb, part| queue.count(verb, &keys.of(part)).await;
-        let delayed = keys.of("delayed");
+        let [delayed, id] = ["delayed", "id"].map(|part| keys.of(part));
         // In the order in which a job moves, so that one that moves meanwhile counts twice rather than not at all.
-        let (delayed, set_aside, wait, prioritized, active, counter) = try_join!(
+        let (delayed, set_aside, wait, prioritized, active, counter, added) = try_join!(
             queue.delayed(&delayed, DELAYED),
             count("LLEN", "paused"),
             count("LLEN", "wait"),
             count("ZCARD", "prioritized"),
             count("LLEN", "active"),
             count("EXISTS", "id"),
+            queue.counter(&id),
         )?;
-        Ok(Self { wait, prioritized, set_aside, active, delayed, has_counter: counter > 0 })
+        Ok(Self { wait, prioritized, set_aside, active, delayed, has_counter: counter > 0, added })
     }
 
     /// All but the age and the delayed jobs.
@@ -86,7 +89,11 @@ impl Counts {
         let ready = self.wait.saturating_add(self.prioritized).saturating_add(if paused { self.set_aside } else { 0 });
         let has_jobs = [ready, self.set_aside, self.active, self.delayed.members].iter().any(|&count| count > 0);
         let empty = queue.sample(traced || paused || self.has_counter || has_jobs);
-        QueueSample { ready, in_flight: Some(self.active), paused, ..empty }
+        if self.added.is_some() {
+            queue.shows_traffic();
+        }
+        let published = self.added.map(Counter::live);
+        QueueSample { ready, in_flight: Count::exactly(self.active), paused, published, ..empty }
     }
 }
 

@@ -14,6 +14,7 @@ pub struct Unit(pub f64);
 
 impl Unit {
     pub const SECONDS: Self = Self(1.0);
+    pub const MILLIS: Self = Self(1e3);
 }
 
 /// Some jobs, by when they are due.

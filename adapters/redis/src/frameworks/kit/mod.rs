@@ -5,7 +5,8 @@ mod delayed;
 mod queue;
 
 use futures::future::{BoxFuture, try_join_all};
-use queuewake_core::{ErrorKind, QueueSample, ReadError};
+use queuewake_core::{Count, ErrorKind, QueueSample, ReadError};
+use tokio::time::Instant;
 
 pub use self::delayed::{Delayed, Unit};
 pub use self::queue::Queue;
@@ -28,11 +29,20 @@ pub trait Framework: Sync {
     fn signs(name: &str) -> Vec<String>;
 }
 
-/// The last read found unfinished work.
+/// What the last read found.
 #[derive(Clone, Copy, PartialEq)]
-struct HadWork(bool);
+enum Last {
+    Work,
+    /// No work since then, but no complete second look has confirmed that.
+    Unconfirmed(Instant),
+    Empty,
+}
 
 impl<F: Framework> Layout for F {
+    fn names(&self) -> &[String] {
+        self.queues()
+    }
+
     fn keys(&self) -> Vec<WatchedKey> {
         names(self).flat_map(|name| Framework::keys(self, name)).collect()
     }
@@ -42,8 +52,11 @@ impl<F: Framework> Layout for F {
             if self.queues().is_empty() {
                 return Err(ReadError::new(ErrorKind::Settings, "the source has no queues; name at least one"));
             }
-            let before = reader.recall::<HadWork>();
-            let waking = reader.hinted && before == Some(HadWork(false));
+            let before = reader.recall().unwrap_or(Last::Work);
+            if let Last::Unconfirmed(since) = before {
+                reader.confirm_empty_since(since);
+            }
+            let waking = reader.hinted && before == Last::Empty;
             let read = || {
                 let queues = names(self).enumerate().map(|(index, name)| Queue::new(name, index, waking, reader));
                 try_join_all(queues.map(|queue| async move { Framework::read(self, &queue).await }))
@@ -51,12 +64,25 @@ impl<F: Framework> Layout for F {
             let clock_was_off = reader.check_clock();
             let mut queues = read().await?;
             // Jobs move between keys in a circle, so no order of reads is sure to see one. A fall to zero takes two.
-            let fell = !has_work(&queues) && before != Some(HadWork(false));
-            if fell || clock_was_off() {
-                reader.look_again();
-                queues = read().await?;
+            let mut last = before;
+            if before == Last::Work && !has_work(&queues) {
+                let since = Instant::now();
+                reader.confirm_empty_since(since);
+                last = Last::Unconfirmed(since);
             }
-            reader.remember(HadWork(has_work(&queues)));
+            if last != before || clock_was_off() {
+                if reader.look_again() {
+                    queues = read().await?;
+                } else {
+                    queues.iter_mut().for_each(|queue| queue.in_flight = queue.in_flight + Count::read(0, false));
+                }
+            }
+            if has_work(&queues) {
+                last = Last::Work;
+            } else if !queues.iter().any(|queue| queue.depth().is_unread()) {
+                last = Last::Empty;
+            }
+            reader.remember(last);
             Ok(queues)
         })
     }

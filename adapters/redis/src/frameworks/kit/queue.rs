@@ -24,7 +24,7 @@ pub struct Queue<'a> {
 }
 
 impl<'a> Queue<'a> {
-    pub(super) fn new(name: &'a str, index: usize, waking: bool, reader: &'a Reader) -> Self {
+    pub fn new(name: &'a str, index: usize, waking: bool, reader: &'a Reader) -> Self {
         Self { name, is_first: index == 0, waking, reader }
     }
 
@@ -48,6 +48,20 @@ impl<'a> Queue<'a> {
     /// A command that takes only a key and gives a number, such as `LLEN` or `EXISTS`.
     pub async fn count(&self, verb: &str, key: &str) -> Result<u64, ReadError> {
         self.ask(verb, key, None::<u8>, reply::count).await
+    }
+
+    /// A number that a framework keeps in a string, and 0 before its first use. `None` if it may not be read.
+    pub async fn counter(&self, key: &str) -> Result<Option<u64>, ReadError> {
+        let replies = self.reader.ask(vec![command(("GET", key))]).await?;
+        Ok(match replies.first() {
+            Some(Value::Nil) => Some(0),
+            other => other.and_then(reply::text).and_then(|text| text.parse().ok()),
+        })
+    }
+
+    /// Says that this source's counts and counters show what passes through it, so that pushes need not be believed.
+    pub fn shows_traffic(&self) {
+        self.reader.describe(|sample| sample.shows_traffic = true);
     }
 
     /// A command whose reply carries jobs. `what` names it among this queue's fetches, and the warning that a miss
@@ -93,9 +107,11 @@ impl<'a> Queue<'a> {
     }
 
     /// Goes through a structure, sharing the work with every signal that reads it. `length` is this read's count of
-    /// its entries. Call it only where that is not 0, and watch the key.
+    /// its entries. Call it only where that is not 0, and watch the key. A scan that is incomplete gives a warning.
     pub async fn scan(&self, structure: &'static Structure, key: &str, length: u64) -> Result<Found, ReadError> {
-        self.reader.scan(structure, key, length).await
+        let found = self.reader.scan(structure, key, length).await?;
+        found.warning(key).into_iter().for_each(|warning| self.reader.warn(warning));
+        Ok(found)
     }
 
     /// This queue's part of a scan whose entries bear these labels, by their due times.

@@ -7,11 +7,12 @@ mod count;
 mod group;
 
 use futures::future::{BoxFuture, join};
-use queuewake_core::{Counter, QueueSample, ReadError, Warning};
+use queuewake_core::{Count, Counter, ErrorKind, QueueSample, ReadError, Warning};
 use redis::Value;
 
 use self::group::{EntryId, Group, Waiting};
 use super::{Layout, Queues, command, presence};
+use crate::frameworks::kit::{Delayed, Queue, Unit};
 use crate::reader::{Reader, Version};
 use crate::watches::WatchedKey;
 use crate::{StreamSource, reply, time};
@@ -20,6 +21,13 @@ const HEAD_SLOT: usize = 0;
 const PAGE_SLOT: usize = 1;
 const PENDING_SLOT: usize = 2;
 const DELIVERED_SLOT: usize = 3;
+
+const NO_IN_FLIGHT: &str = "no entry has been seen pending yet, and with NOACK none ever is, so a running job may not \
+    show; read without NOACK, or set linger to the longest job";
+
+/// An entry has been seen pending, so the workers do not read with `NOACK`.
+#[derive(Clone, Copy)]
+struct ShowsPending;
 
 #[derive(Clone, Copy)]
 struct Memory {
@@ -30,21 +38,48 @@ struct Memory {
 }
 
 impl Layout for StreamSource {
+    fn names(&self) -> &[String] {
+        std::slice::from_ref(&self.key)
+    }
+
     fn keys(&self) -> Vec<WatchedKey> {
-        vec![WatchedKey::new(&self.key, true)]
+        vec![WatchedKey::new(&self.key, true), WatchedKey::new(&delayed_key(self), false)]
     }
 
     fn read<'a>(&'a self, reader: &'a Reader) -> BoxFuture<'a, Queues> {
-        Box::pin(async move { Ok(vec![read(self, reader).await?]) })
+        Box::pin(async move {
+            // In the order in which an entry moves, so that one that moves meanwhile counts twice.
+            let (delayed, queue) = join(delayed(self, reader), read(self, reader)).await;
+            let queue = queue?;
+            Ok(vec![delayed?.add_to(queue, reader.now())])
+        })
+    }
+}
+
+fn delayed_key(source: &StreamSource) -> String {
+    source.delayed_key.clone().unwrap_or_else(|| format!("{}__queue", source.key))
+}
+
+async fn delayed(source: &StreamSource, reader: &Reader) -> Result<Delayed, ReadError> {
+    let found = Queue::new(&source.key, 0, false, reader).delayed(&delayed_key(source), Unit::MILLIS).await;
+    match found {
+        // Symfony's name is only a guess, so it must not fail the streams of others.
+        Err(error) if source.delayed_key.is_none() && error.kind == ErrorKind::WrongType => Ok(Delayed::default()),
+        Err(error) if source.delayed_key.is_none() && error.kind == ErrorKind::Permission => {
+            reader.warn(Warning::new("DelayedUnread", format!("Symfony Messenger's retries do not count: {error}")));
+            Ok(Delayed::default())
+        }
+        found => found,
     }
 }
 
 async fn read(source: &StreamSource, reader: &Reader) -> Result<QueueSample, ReadError> {
-    let StreamSource { key, group: name } = source;
+    let StreamSource { key, group: name, .. } = source;
     let replies = reader.ask(vec![command(("XLEN", key)), command(("XINFO", "GROUPS", key))]).await?;
     let length = reply::decode(replies.first(), "XLEN", key, reply::count)?;
     let exists = !matches!(replies.get(1), Some(Value::ServerError(error)) if error.details() == Some("no such key"));
-    let queue = QueueSample { name: key.clone(), presence: presence(exists), in_flight: Some(0), ..Default::default() };
+    let queue =
+        QueueSample { name: key.clone(), presence: presence(exists), in_flight: Count::ZERO, ..Default::default() };
     if !exists {
         let message = format!("there is no stream {key:?}, so it reads as empty; check the key and the database");
         reader.warn(Warning::new("StreamMissing", message));
@@ -68,9 +103,17 @@ async fn read(source: &StreamSource, reader: &Reader) -> Result<QueueSample, Rea
         );
         reader.warn(Warning::new("PendingEntriesGone", message));
     }
+    if group.pending > 0 {
+        reader.remember(ShowsPending);
+    }
+    let shows_pending = reader.recall::<ShowsPending>().is_some();
+    if !shows_pending {
+        reader.warn(Warning::in_flight_unknown(NO_IN_FLIGHT));
+    }
+    reader.describe(|sample| sample.shows_traffic = true);
     Ok(QueueSample {
         ready: waiting.count,
-        in_flight: Some(group.pending),
+        in_flight: if shows_pending { Count::exactly(group.pending) } else { Count::UNSEEN },
         lower_bound: waiting.lower_bound,
         exact_age: waiting.first.and_then(|first| time::age(first.seconds(), reader.now())),
         head: waiting.first.map(reply::fingerprint),

@@ -16,7 +16,7 @@ async fn start() -> (Fixture, Library, Query<Source>) {
 async fn counts(redis: &Fixture, query: &Query<Source>) -> [u64; 3] {
     let queue = redis.queue(query).await;
     assert!(!queue.lower_bound);
-    [queue.ready, queue.in_flight.unwrap(), queue.due]
+    [queue.ready, queue.in_flight.reported().unwrap(), queue.due]
 }
 
 #[tokio::test]
@@ -106,7 +106,7 @@ async fn the_depth_is_right_however_many_jobs_run_or_wait() {
     mark(0..2000).await;
     let sample = redis.sample(&query).await;
     let queue = &sample.queues[0];
-    assert_eq!((queue.ready, queue.in_flight, queue.exact_age), (3976, Some(1024), None));
+    assert_eq!((queue.ready, queue.in_flight.reported(), queue.exact_age), (3976, Some(1024), None));
     assert_eq!(reasons(&sample), ["ScanBounded"]);
 
     redis.run("DEL arq:queue; ZADD arq:queue -inf odd 7 small +inf never").await;

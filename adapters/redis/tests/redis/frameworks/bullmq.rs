@@ -44,7 +44,7 @@ impl Bench {
         let count = |state: &str| theirs[state].as_u64().unwrap_or(0);
         let ready = count("waiting") + count("prioritized") + count("paused");
         assert_eq!(
-            (ours.ready, ours.in_flight, ours.paused),
+            (ours.ready, ours.in_flight.reported(), ours.paused),
             (ready, Some(count("active")), theirs["isPaused"] == true),
             "after {verb}: {theirs}"
         );
@@ -62,7 +62,7 @@ impl Bench {
 
     async fn depth(&self) -> u64 {
         let now = std::time::Instant::now();
-        History::default().observe(self.redis.sample(&self.query).await, now, now).depth()
+        History::default().observe(self.redis.sample(&self.query).await, now, now).depth().least()
     }
 
     fn worker(&self, options: Value) -> Process {
@@ -116,7 +116,7 @@ async fn jobs_count_from_enqueue_through_a_crash_to_the_end(bench: Bench) {
     };
     worker.ready(holds).await;
     let (queue, theirs) = bench.step("counts", json!({})).await;
-    assert_eq!((queue.ready, queue.in_flight, queue.due, queue.overdue), (0, Some(1), 1, 0));
+    assert_eq!((queue.ready, queue.in_flight.reported(), queue.due, queue.overdue), (0, Some(1), 1, 0));
     assert_eq!((&theirs["delayed"], queue.exact_age), (&json!(10_003), None), "work in flight has no age");
     assert_about(queue.next_due_in, 3600 - 300);
 
@@ -135,7 +135,7 @@ async fn jobs_count_from_enqueue_through_a_crash_to_the_end(bench: Bench) {
     let _worker = bench.worker(json!({"recover": true}));
     bench.await_size("ZCARD", "mail:completed", 7).await;
     let (queue, _) = bench.step("counts", json!({})).await;
-    assert_eq!((queue.ready, queue.in_flight, queue.due), (0, Some(0), 1), "only the retry is left");
+    assert_eq!((queue.ready, queue.in_flight.reported(), queue.due), (0, Some(0), 1), "only the retry is left");
     assert_eq!(reasons(&bench.redis.sample(&bench.query).await), [""; 0]);
 }
 

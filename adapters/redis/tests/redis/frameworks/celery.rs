@@ -1,12 +1,12 @@
 use std::time::Duration;
 
-use queuewake_core::{Presence, Query, QueueSample, SourceId};
+use queuewake_core::{ErrorKind, Presence, Query, QueueSample, SourceId};
 use queuewake_lab::{Library, Process, ensure, eventually, eventually_eq, scratch};
 use queuewake_redis::Source;
 use serde_json::{Value, json};
 
 use super::source;
-use crate::fixture::{Fixture, assert_about, client, list, now, read, reasons};
+use crate::fixture::{Fixture, assert_about, client, list, now, read, read_all, reasons};
 
 const DAY: u64 = 86_400;
 
@@ -51,7 +51,7 @@ impl App {
     async fn expect(&self, query: &Query<Source>, counts: (u64, Option<u64>, u64)) -> QueueSample {
         eventually(&format!("the counts are {counts:?}"), async || {
             let queue = self.redis.queue(query).await;
-            ensure!((queue.ready, queue.in_flight, queue.due) == counts && !queue.lower_bound, "{queue:?}");
+            ensure!((queue.ready, queue.in_flight.reported(), queue.due) == counts && !queue.lower_bound, "{queue:?}");
             Ok(queue)
         })
         .await
@@ -144,7 +144,7 @@ async fn transport_options_and_topic_routes_are_followed() {
 }
 
 #[tokio::test]
-async fn early_acknowledgement_hides_a_running_task_and_gives_a_warning() {
+async fn early_acknowledgement_hides_a_running_task_from_a_login_that_may_not_subscribe() {
     let app = App::start(json!({})).await;
     let query = source(1, json!({"celery": {"queues": ["celery"]}}));
     app.send(json!([{"priority": 9, "kwargs": {"until": "/nonexistent"}}])).await;
@@ -155,11 +155,20 @@ async fn early_acknowledgement_hides_a_running_task_and_gives_a_warning() {
     let _worker = app.work("celery", "started job").await;
     assert_eq!(app.call("held", json!({})).await, json!([1, 0, 0]));
     app.expect(&query, (0, None, 0)).await;
-    assert_eq!(reasons(&app.redis.sample(&query).await), ["InFlightUnknown"]);
+    assert_eq!(app.redis.sample(&query).await.heartbeats.map(|heard| heard.workers.len()), Some(0));
+
+    app.redis.run("ACL SETUSER queuewake resetchannels -subscribe").await;
+    eventually("the login of an earlier manual is read", async || {
+        let sample = read(&app.redis.client, &query).await?;
+        assert_eq!((reasons(&sample), &sample.heartbeats), (vec!["InFlightUnknown"], &None));
+        assert!(sample.queues[0].in_flight.is_unseen());
+        Ok(())
+    })
+    .await;
 }
 
 #[tokio::test]
-async fn tomorrows_tasks_add_nothing_up_to_the_scans_bound_and_malformed_ones_count() {
+async fn tomorrows_tasks_add_nothing_however_many_and_malformed_ones_count() {
     let app = App::start(json!({})).await;
     let query = source(1, json!({"celery": {"queues": ["celery"], "acksLate": true}}));
     app.send(json!([{"countdown": DAY}])).await;
@@ -176,13 +185,61 @@ async fn tomorrows_tasks_add_nothing_up_to_the_scans_bound_and_malformed_ones_co
 
     app.redis.run("DEL unacked").await;
     push(20_000).await;
-    eventually("the scan stops at its bound", async || {
-        let sample = app.redis.sample(&query).await;
-        ensure!(reasons(&sample) == ["ScanBounded"] && sample.queues[0].lower_bound, "{sample:?}");
-        ensure!((sample.queues[0].ready, sample.queues[0].due) == (0, 0), "{sample:?}");
+    // The list changes before each read, and is too large for one.
+    push(10_000).await;
+    app.redis.run("RPOP celery").await;
+    eventually("a scan is whole", async || {
+        push(1).await;
+        let depth = read(&app.redis.client, &query).await?.queues[0].depth();
+        ensure!(depth.exact() == Some(0), "{depth:?}");
         Ok(())
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_lists_unread_part_counts_as_ready() {
+    let redis = Fixture::documented_in("frameworks/celery.md").await;
+    let fill = async |queue: &str, tasks: u32, bytes: u32| {
+        let script = r#"local task = '{"body": "' .. string.rep('x', ARGV[2]) .. '"}'
+            for _ = 1, ARGV[1] do redis.call('LPUSH', KEYS[1], task) end"#;
+        redis.server.run(&["EVAL", script, "1", queue, &tasks.to_string(), &bytes.to_string()]).await;
+    };
+    let mut queues = vec![("mail-large".to_owned(), 4000), ("mail-huge".to_owned(), 4001)];
+    fill("mail-large", 4000, 50_000).await;
+    fill("mail-huge", 4000, 1000).await;
+    fill("mail-huge", 1, 5 << 20).await;
+    for name in (0..30).map(|index| format!("mail-{index}")) {
+        fill(&name, 5000, 1000).await;
+        queues.push((name, 5000));
+    }
+    let query = |(id, (name, _))| source(id, json!({"celery": {"queues": [name], "acksLate": true}}));
+    let queries: Vec<_> = (0..).zip(queues.clone()).map(query).collect();
+    let mut whole_polls = 0;
+    eventually("three polls are answered", async || {
+        for (answer, (name, length)) in read_all(&redis.client, &queries).await.into_iter().zip(&queues) {
+            assert_eq!(answer?.queues[0].depth().exact(), Some(*length), "{name}");
+        }
+        whole_polls += 1;
+        ensure!(whole_polls == 3);
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn other_priority_steps_are_counted_and_another_separator_is_named() {
+    let options = json!({"sep": ":", "priority_steps": [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]});
+    let app = App::start(json!({"config": {"broker_transport_options": options}})).await;
+    app.send(json!([{"priority": 5}])).await;
+    let error = eventually("the read fails", async || {
+        let answer = read(&app.redis.client, &source(1, json!({"celery": {"queues": ["celery"]}}))).await;
+        ensure!(answer.as_ref().is_err_and(|error| error.kind == ErrorKind::Settings), "{answer:?}");
+        Ok(answer.unwrap_err())
+    })
+    .await;
+    assert!(error.message.ends_with(r#"set separator to ":""#), "{error}");
+    app.expect(&source(2, json!({"celery": {"queues": ["celery"], "separator": ":"}})), (1, None, 0)).await;
 }
 
 #[tokio::test]

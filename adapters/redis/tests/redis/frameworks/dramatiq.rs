@@ -10,7 +10,7 @@ use crate::fixture::{Fixture, assert_about, list, now, reasons};
 async fn counts(redis: &Fixture, query: &Query<Source>) -> [u64; 3] {
     let queue = redis.queue(query).await;
     assert!(!queue.lower_bound);
-    [queue.ready, queue.in_flight.unwrap(), queue.due]
+    [queue.ready, queue.in_flight.reported().unwrap(), queue.due]
 }
 
 #[tokio::test]

@@ -23,7 +23,9 @@ async fn the_reading_follows_real_laravel() {
     let expect = async |step, counts: [u64; 3], later: u64| {
         let ours = async || {
             let queues = redis.sample(&query).await.queues.into_iter();
-            queues.fold([0; 3], |[a, b, c], queue| [a + queue.ready, b + queue.in_flight.unwrap(), c + queue.due])
+            queues.fold([0; 3], |[a, b, c], queue| {
+                [a + queue.ready, b + queue.in_flight.reported().unwrap(), c + queue.due]
+            })
         };
         eventually_eq(step, counts, ours).await;
         let size = laravel.call("size", json!({"queues": names})).await;
@@ -68,7 +70,7 @@ async fn each_key_counts_as_its_own_part() {
     redis.run(&format!("ZADD {MAIL}:delayed {past} a {soon} b {later} c; ZADD {MAIL}:reserved {soon} d")).await;
     redis.run(&format!("RPUSH {MAIL}:notify 1 1")).await;
     let queue = redis.queue(&query).await;
-    assert_eq!((queue.ready, queue.in_flight, queue.due, queue.overdue), (0, Some(1), 2, 1));
+    assert_eq!((queue.ready, queue.in_flight.reported(), queue.due, queue.overdue), (0, Some(1), 2, 1));
     assert_about(queue.exact_age, 600);
     assert_about(queue.next_due_in, 600);
 

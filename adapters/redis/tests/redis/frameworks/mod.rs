@@ -14,6 +14,6 @@ use queuewake_redis::frameworks::FrameworkFields;
 use serde_json::Value;
 
 /// A query for a source as a user writes it, such as `{"rq": {"queues": ["mail"]}}`. It looks 300 s ahead.
-fn source(id: u64, fields: Value) -> Query<Source> {
+pub fn source(id: u64, fields: Value) -> Query<Source> {
     crate::fixture::query(id, serde_json::from_value::<FrameworkFields>(fields).unwrap().sources().next().unwrap())
 }

@@ -16,7 +16,7 @@ async fn start() -> (Fixture, Library, Query<Source>) {
 async fn counts(redis: &Fixture, query: &Query<Source>) -> [u64; 3] {
     let queue = redis.queue(query).await;
     assert!(!queue.lower_bound);
-    [queue.ready, queue.in_flight.unwrap(), queue.due]
+    [queue.ready, queue.in_flight.reported().unwrap(), queue.due]
 }
 
 fn enqueued_ago(id: &str, seconds: u64) -> String {

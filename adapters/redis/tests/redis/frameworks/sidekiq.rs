@@ -14,7 +14,9 @@ fn queues(id: u64, names: &[&str]) -> Query<Source> {
 
 /// Ready, in flight and due.
 fn counts(sample: &Sample) -> [u64; 3] {
-    let add = |[a, b, c]: [u64; 3], queue: &QueueSample| [a + queue.ready, b + queue.in_flight.unwrap(), c + queue.due];
+    let add = |[a, b, c]: [u64; 3], queue: &QueueSample| {
+        [a + queue.ready, b + queue.in_flight.reported().unwrap(), c + queue.due]
+    };
     sample.queues.iter().fold([0; 3], add)
 }
 

@@ -20,7 +20,7 @@ struct Signal<'a> {
 impl Signal<'_> {
     async fn read(&self) -> Result<(), ReadError> {
         let sample = read(self.client, &self.query).await?;
-        let depth: u64 = sample.queues.iter().map(|queue| queue.ready + queue.in_flight.unwrap_or(0)).sum();
+        let depth: u64 = sample.queues.iter().map(|queue| queue.ready + queue.in_flight.reported().unwrap_or(0)).sum();
         // A busy machine may leave a scan unfinished, which the sample then says.
         if sample.queues.iter().any(|queue| queue.lower_bound) || reasons(&sample).contains(&"ItemsUnread") {
             return Err(ReadError::new(ErrorKind::Timeout, format!("{sample:?}")));

@@ -17,13 +17,14 @@ use crate::{
 };
 
 /// A run of this length has had every fault. In a shorter one, chance may give a rule no case at all.
-const WHOLE_DECK: Time = 600.0;
+const WHOLE_DECK: Time = 720.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Rule {
     BlindScaleDown,
     EarlyScaleDown,
     ScaleDownBelowWork,
+    JobCutShort,
     SlowWake,
     NeverProcessed,
     NeverAsleep,

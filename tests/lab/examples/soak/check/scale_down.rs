@@ -6,13 +6,16 @@ use super::{
     times_with,
 };
 use crate::{
-    history::{Count, History, Outage, Time},
-    plan::{Action, Target},
+    history::{Count, History, Message, Outage, Time},
+    plan::{Action, Fault, Target},
     queues::{MESSAGES_PER_WORKER, POLL_SECONDS, Queue, RECOVERY_SECONDS},
 };
 
 /// A poll, a read's deadline and its retry: docs/serving.md.
 const BLIND: Time = POLL_SECONDS as Time + 7.0;
+
+/// Two reads of five late answers each.
+const SLOW_READS: Time = 12.0;
 
 /// From queuewake's answer, through the HPA's write, to our watch.
 const DELIVERY: Time = 2.0;
@@ -41,12 +44,15 @@ pub fn check(history: &History, verdict: &mut Verdict) {
                     .push((Rule::EarlyScaleDown, format!("{fall}, before a blind period was made up for")));
             }
             // Whichever replica answered, any reading within the bound had these in it.
-            let since = decided.start - BLIND - broker_lag(queue);
+            let since = decided.start - reading_age(history, queue, &decided) - broker_lag(queue);
             let messages = history.messages.iter().filter(|message| message.queue == queue && message.sent < since);
             let work = messages.filter(|message| message.done.is_none_or(|done| done > decided.end)).count();
             if work > (count.replicas * MESSAGES_PER_WORKER) as usize {
                 let why = format!("{work} messages had been unfinished since {since:.1}s");
                 verdict.violations.push((Rule::ScaleDownBelowWork, format!("{fall}, though {why}")));
+            }
+            if let Some(message) = cut_short(history, count, since, &decided) {
+                verdict.violations.push((Rule::JobCutShort, format!("{fall}, while a worker ran {:?}", message.body)));
             }
         }
     }
@@ -56,6 +62,22 @@ pub fn check(history: &History, verdict: &mut Verdict) {
     } else if held == 0.0 && history.end >= WHOLE_DECK {
         verdict.violations.push((Rule::NoEvidence, "no workload was above zero while it had to be held".into()));
     }
+}
+
+/// How old the reading behind an answer may be. A slow broker's reads take longer: docs/serving.md.
+fn reading_age(history: &History, queue: Queue, decided: &Span) -> Time {
+    let slow = Fault { target: Target::Broker(queue.broker()), action: Action::Slow };
+    let mut outages = history.outages.iter().filter(|outage| outage.fault == slow);
+    let was_slow = outages.any(|outage| outage.began <= decided.end && decided.start <= outage.over + SLOW_READS);
+    BLIND + if was_slow { SLOW_READS } else { 0.0 }
+}
+
+/// A job that the step to zero stopped, by its worker's own record. With no fault about, each read is a poll old.
+fn cut_short<'a>(history: &'a History, count: Count, since: Time, decided: &Span) -> Option<&'a Message> {
+    let is_calm = history.outages.iter().all(|outage| outage.over < since || decided.end < outage.began);
+    let seen_by = if is_calm { decided.start - Time::from(POLL_SECONDS) - broker_lag(count.queue) } else { since };
+    let mut messages = history.messages.iter().filter(|message| message.queue == count.queue && count.replicas == 0);
+    messages.find(|it| it.started.is_some_and(|at| at < seen_by) && it.done.is_none_or(|at| at > decided.end))
 }
 
 /// When queuewake may have given the answer behind this count.
@@ -79,7 +101,12 @@ fn unfit(history: &History, queue: Queue, replica: usize, recovery: Time) -> Spa
     let certain = |outage: &Outage| outage.in_force..outage.lifted;
     let ends = own(&[Action::Kill, Action::Restart]);
 
-    let blind: Spans = of(Target::Broker(queue.broker())).chain(own(&[Action::Freeze])).map(certain).collect();
+    let is_read = |outage: &&Outage| matches!(outage.fault.action, Action::Slow | Action::LargePayloads);
+    let blind: Spans = of(Target::Broker(queue.broker()))
+        .filter(|outage| !is_read(outage))
+        .chain(own(&[Action::Freeze]))
+        .map(certain)
+        .collect();
     let held = blind.iter().filter(|blind| length(blind) > BLIND).map(|blind| {
         let paid = blind.end + (length(&blind) - BLIND).min(recovery);
         // A new process knows of the debt only if the API server could be told, so it is held to none.

@@ -24,7 +24,7 @@ impl History {
     }
 
     fn sent(mut self, queue: Queue, count: usize, sent: Time, done: Option<Time>) -> Self {
-        self.messages.extend(vec![Message { queue, body: "job".into(), sent, done }; count]);
+        self.messages.extend(vec![Message { queue, body: "job".into(), sent, started: None, done }; count]);
         self
     }
 
@@ -59,7 +59,7 @@ fn a_sound_run_passes_and_an_empty_one_does_not() {
 
 #[test]
 fn a_long_run_must_have_a_hold_and_an_unhindered_wake_to_judge() {
-    let long = History { end: 600.0, ..sound() }.scaled(Queue::List, &[(0.0, 1), (200.0, 0)]);
+    let long = History { end: 720.0, ..sound() }.scaled(Queue::List, &[(0.0, 1), (200.0, 0)]);
     assert_eq!(long.broken(), [Rule::NoEvidence]);
     let held = long.with(REDIS, SILENCE, 100.0, 120.0);
     assert_eq!(held.broken(), []);
@@ -112,6 +112,25 @@ fn replicas_may_not_fall_below_work_that_any_recent_reading_had() {
     assert_eq!(fall(Queue::List, 5, 89.9), [Rule::ScaleDownBelowWork]);
     assert_eq!(fall(Queue::Quorum, 5, 84.9), [Rule::ScaleDownBelowWork]);
     assert_eq!([fall(Queue::List, 4, 89.9), fall(Queue::List, 5, 90.1), fall(Queue::Quorum, 5, 85.1)].concat(), []);
+}
+
+#[test]
+fn the_step_to_zero_may_not_stop_a_job_that_a_reading_had_to_show() {
+    let fall = |history: History, started| {
+        let mut history = history.scaled(Queue::List, &[(0.0, 1), (100.0, 0)]).sent(Queue::List, 1, 95.0, Some(101.0));
+        history.messages.last_mut().unwrap().started = Some(started);
+        history.broken()
+    };
+    assert_eq!(fall(sound(), 96.9), [Rule::JobCutShort]);
+    assert_eq!(fall(sound(), 97.1), []);
+    assert_eq!(fall(sound().with(REDIS, Action::Slow, 80.0, 120.0), 96.9), []);
+}
+
+#[test]
+fn a_slow_broker_and_large_payloads_blind_nobody() {
+    for action in [Action::Slow, Action::LargePayloads] {
+        assert!(sound().with(REDIS, action, 100.0, 130.0).forbidden(&[115.0, 131.0]).is_empty());
+    }
 }
 
 #[test]

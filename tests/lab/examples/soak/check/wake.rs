@@ -63,5 +63,6 @@ pub fn check(history: &History, verdict: &mut Verdict) {
 fn hindered(history: &History, queue: Queue, replica: usize) -> Spans {
     let path = [Target::Broker(queue.broker()), Target::Replica(replica), Target::ApiServer];
     let outages = history.outages.iter().filter(|outage| path.contains(&outage.fault.target));
+    let outages = outages.filter(|outage| outage.fault.action != Action::LargePayloads);
     outages.map(|outage| outage.began..outage.over + grace(outage.fault)).collect()
 }

@@ -1,0 +1,92 @@
+//! What makes it unsafe to stop a queue's last worker, as far as its statistics have shown.
+
+use queuewake_core::{AwakeReason, Warning};
+
+use super::Statistics;
+
+/// What one set of statistics says of acknowledgements.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Acks {
+    /// `None` with no consumer, and in a list of queues.
+    pub all_consumers_ack: Option<bool>,
+    /// Messages that were ever delivered with automatic acknowledgement.
+    pub taken_without_ack: u64,
+}
+
+/// It outlives the statistics, since a sleeping workload has no consumer to show it again.
+#[derive(Debug, Default)]
+pub(super) struct Hazards {
+    /// `None` until the first statistics.
+    pub auto_ack: Option<bool>,
+    taken_without_ack: u64,
+    expires: bool,
+    federated: bool,
+}
+
+impl Hazards {
+    pub fn note(&mut self, statistics: &Statistics) {
+        let Acks { all_consumers_ack, taken_without_ack } = statistics.acks;
+        let has_taken_more = taken_without_ack > self.taken_without_ack;
+        *self = Self {
+            auto_ack: Some(has_taken_more || all_consumers_ack.map_or(self.auto_ack == Some(true), |all| !all)),
+            taken_without_ack,
+            expires: statistics.expires,
+            federated: statistics.federated,
+        };
+    }
+
+    /// `is_temporary` is what the totals say, which do not show policies.
+    pub fn warnings(&self, name: &str, is_temporary: bool) -> Vec<Warning> {
+        let mut warnings = Vec::new();
+        if is_temporary || self.expires {
+            let message = format!(
+                "queue {name:?} is auto-delete, exclusive or expires, so it would go with its last consumer and later \
+                 messages would be dropped; declare it to last"
+            );
+            warnings.push(Warning::keeps_awake(AwakeReason::QueueWouldBeDeleted, message));
+        }
+        if self.federated {
+            let message = format!(
+                "queue {name:?} is federated, and pulls from upstream only while it has a consumer; give the HPA a \
+                 signal for the upstream queue too, or move the messages with a shovel"
+            );
+            warnings.push(Warning::keeps_awake(AwakeReason::Federated, message));
+        }
+        warnings
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use super::*;
+
+    #[test]
+    fn automatic_acknowledgement_is_remembered_until_consumers_show_otherwise() {
+        let mut hazards = Hazards::default();
+        for (all_consumers_ack, taken_without_ack, expected) in [
+            (None, 0, false),
+            (Some(false), 0, true),
+            (None, 0, true),
+            (Some(true), 0, false),
+            (Some(true), 3, true),
+            (None, 3, true),
+            (Some(true), 3, false),
+            (None, 4, true),
+        ] {
+            hazards.note(&Statistics {
+                asked: Instant::now(),
+                consumers: 0,
+                published: None,
+                taken: None,
+                head: None,
+                never_expires: true,
+                expires: false,
+                federated: false,
+                acks: Acks { all_consumers_ack, taken_without_ack },
+            });
+            assert_eq!(hazards.auto_ack, Some(expected), "{all_consumers_ack:?}, {taken_without_ack}");
+        }
+    }
+}

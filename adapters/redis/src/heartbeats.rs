@@ -1,0 +1,115 @@
+//! The heartbeats that Celery's workers publish, which are the only sign of a task that was acknowledged at its start.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use parking_lot::Mutex;
+use queuewake_core::Heartbeat;
+use redis::Value;
+use serde::Deserialize;
+
+use crate::{json, reply};
+
+/// Beyond these a worker is not heard, which makes its work unknown.
+const MOST_WORKERS: usize = 10_000;
+const LONGEST_NAME: usize = 512;
+
+/// Celery's default `--heartbeat-interval`, and the longest that is believed, in seconds.
+const USUAL_INTERVAL: f64 = 2.0;
+const LONGEST_INTERVAL: f64 = 10.0;
+
+/// The latest heartbeat of each worker by its name, and until when it holds.
+type Workers = BTreeMap<String, (Heartbeat, Instant)>;
+
+/// What has been heard on each channel.
+#[derive(Default)]
+pub struct Channels(Mutex<HashMap<Vec<u8>, Workers>>);
+
+impl Channels {
+    /// Takes in a published message: its channel and its payload.
+    pub fn hear(&self, message: &[Value]) {
+        let [channel, payload] = message else { return };
+        let (Some(channel), Some(event)) = (reply::bytes(channel), reply::bytes(payload).and_then(decode)) else {
+            return;
+        };
+        let mut channels = self.0.lock();
+        let workers = channels.entry(channel.to_vec()).or_default();
+        if workers.len() < MOST_WORKERS || workers.contains_key(&event.hostname) {
+            let heard = (event.heartbeat(), Instant::now() + event.lifetime());
+            workers.insert(event.hostname, heard);
+        }
+    }
+
+    /// The workers that have been heard on a channel lately.
+    pub fn workers(&self, channel: &str) -> Arc<[Heartbeat]> {
+        let mut channels = self.0.lock();
+        let Some(workers) = channels.get_mut(channel.as_bytes()) else { return Arc::default() };
+        let now = Instant::now();
+        workers.retain(|_, (_, until)| now < *until);
+        workers.values().map(|(heartbeat, _)| heartbeat.clone()).collect()
+    }
+}
+
+#[derive(Deserialize)]
+struct Event {
+    /// The worker's name, which by default is `celery@HOST`.
+    hostname: String,
+    active: u64,
+    processed: u64,
+    freq: Option<f64>,
+}
+
+impl Event {
+    fn heartbeat(&self) -> Heartbeat {
+        let host = self.hostname.rsplit('@').next().unwrap_or_default();
+        Heartbeat { host: host.to_owned(), running: self.active, started: self.processed }
+    }
+
+    /// Three intervals, so that one late heartbeat changes nothing.
+    fn lifetime(&self) -> Duration {
+        Duration::from_secs_f64(3.0 * self.freq.unwrap_or(USUAL_INTERVAL).clamp(USUAL_INTERVAL, LONGEST_INTERVAL))
+    }
+}
+
+fn decode(message: &[u8]) -> Option<Event> {
+    #[derive(Deserialize)]
+    struct Envelope {
+        body: String,
+    }
+    let body = BASE64_STANDARD.decode(json::object::<Envelope>(message)?.body).ok()?;
+    json::object::<Event>(&body).filter(|event| event.hostname.len() <= LONGEST_NAME)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const INPUTS: queuewake_fuzz::Inputs = queuewake_fuzz::Inputs {
+        examples: &[
+            r#"{"hostname": "celery@mail-7d9", "freq": 2.0, "active": 1, "processed": 7}"#,
+            r#"{"hostname": "mail", "freq": -1e308, "active": 0, "processed": 0}"#,
+        ],
+        words: r#""hostname" "active" "freq" null @ - 1e999 { } [ ]"#,
+    };
+
+    #[test]
+    fn fuzz_heartbeat() {
+        INPUTS.check_text(|body| {
+            let channels = Channels::default();
+            let message = format!(r#"{{"body": "{}"}}"#, BASE64_STANDARD.encode(body));
+            channels.hear(&["channel", &message].map(|text| Value::BulkString(text.into())));
+            assert!(channels.workers("another").is_empty());
+            let workers = channels.workers("channel");
+            let (Some(worker), Ok(tree)) = (workers.first(), serde_json::from_str::<serde_json::Value>(body)) else {
+                return false;
+            };
+            // Only its own word makes a worker idle.
+            assert_eq!(tree["active"], worker.running);
+            assert!(tree["hostname"].as_str().unwrap().ends_with(&worker.host) && !worker.host.contains('@'));
+            true
+        });
+    }
+}

@@ -1,0 +1,140 @@
+//! The pods of a namespace by host name, and which workers' heartbeats are a workload's.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use queuewake_core::{Count, Counter, Heartbeat, Heartbeats, Sample, Warning};
+
+use crate::selector::Selector;
+
+/// A pod's last heartbeat is believed for less than this after the pod has gone.
+const REMEMBERED_FOR: Duration = Duration::from_secs(60);
+
+/// What the join needs of a pod.
+#[derive(Clone, Debug)]
+pub struct Host {
+    pub hostname: String,
+    pub labels: BTreeMap<String, String>,
+    /// It has started, and has not been told to stop.
+    pub may_work: bool,
+}
+
+/// The pods of one namespace.
+#[derive(Debug, Default)]
+pub struct Hosts {
+    by_pod: HashMap<String, Host>,
+    /// The host names of pods that have gone, and when.
+    gone: HashMap<String, Instant>,
+    pub is_listed: bool,
+}
+
+impl Hosts {
+    pub fn insert(&mut self, pod: String, host: Host) {
+        self.by_pod.insert(pod, host);
+    }
+
+    /// Removes the pods for whose names `has_gone` is true.
+    pub fn remove(&mut self, has_gone: impl Fn(&str) -> bool, now: Instant) {
+        self.gone.retain(|_, at| now < *at + REMEMBERED_FOR);
+        self.gone.extend(self.by_pod.extract_if(|pod, _| has_gone(pod)).map(|(_, host)| (host.hostname, now)));
+    }
+
+    /// The host names of a workload's pods that may be running a job.
+    pub fn workers<'a>(&'a self, selector: &'a Selector) -> impl Iterator<Item = &'a str> {
+        let is_selected = |host: &Host| selector.matches(|label| host.labels.get(label).map(String::as_str));
+        self.by_pod.values().filter(move |host| host.may_work && is_selected(host)).map(|host| host.hostname.as_str())
+    }
+
+    /// The host name of every pod that is here, or lately was.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.by_pod.values().map(|host| &host.hostname).chain(self.gone.keys()).map(String::as_str)
+    }
+}
+
+/// The pods that a signal's heartbeats are joined to.
+pub struct Fleet<'a> {
+    /// Those of its workloads that may be running a job.
+    pub own: HashSet<&'a str>,
+    /// Every pod of its namespace.
+    pub known: HashSet<&'a str>,
+}
+
+const NO_PODS: &str = "the workers' heartbeats cannot be joined to pods here, so a running task cannot be seen; that \
+    takes an HPA on this signal, and the right to read its workload's /scale and pods";
+
+const NOT_HEARD: &str = "a pod sends no heartbeat under its own host name, so its running task cannot be seen; that is \
+    so while it starts, and with the solo pool, --without-heartbeat or another --hostname: if it lasts, set linger to \
+    the longest task";
+
+const STRANGER: &str = "a worker's name matches no pod of this namespace, so its running task may be this workload's; \
+    set linger to the longest task, or to 30s if that worker runs elsewhere";
+
+/// Adds the jobs that the workload's own pods report to a sample. They are all there is only if each pod is heard.
+pub fn join_heartbeats(sample: &mut Sample, fleet: Option<&Fleet>) {
+    let (Some(Heartbeats { workers, jobs_are_counted }), Some(first)) =
+        (sample.heartbeats.take(), sample.queues.first_mut())
+    else {
+        return;
+    };
+    let own: Vec<_> = workers.iter().filter_map(|it| Some((find(&fleet?.own, it)?, it))).collect();
+    let heard: HashSet<_> = own.iter().map(|(pod, _)| *pod).collect();
+    let doubt = match fleet {
+        None => Some(NO_PODS),
+        Some(fleet) if heard.len() < fleet.own.len() => Some(NOT_HEARD),
+        Some(fleet) if !heard.is_empty() && workers.iter().any(|it| find(&fleet.known, it).is_none()) => Some(STRANGER),
+        Some(_) => None,
+    };
+    let sum = |field: fn(&Heartbeat) -> u64| own.iter().map(|(_, it)| field(it)).fold(0, u64::saturating_add);
+    first.taken = (!own.is_empty()).then(|| Counter::live(sum(|worker| worker.started)));
+    sample.shows_traffic = doubt.is_none();
+    if jobs_are_counted {
+        return;
+    }
+    first.in_flight = first.in_flight + Count::exactly(sum(|worker| worker.running));
+    match doubt {
+        Some(why) => sample.warnings.push(Warning::in_flight_unknown(why)),
+        None => {
+            for queue in sample.queues.iter_mut().filter(|queue| queue.in_flight.is_unseen()) {
+                queue.in_flight = Count::exactly(queue.in_flight.least());
+            }
+        }
+    }
+}
+
+/// The pod that a worker runs in. With `setHostnameAsFQDN` its host name goes on past the pod's.
+fn find<'a>(pods: &HashSet<&'a str>, worker: &Heartbeat) -> Option<&'a str> {
+    let short = worker.host.split('.').next().unwrap_or_default();
+    pods.get(worker.host.as_str()).or_else(|| pods.get(short)).copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use queuewake_core::{QueueSample, Unknown};
+
+    use super::*;
+
+    /// One task is prefetched, and each worker runs two.
+    fn in_flight(hosts: &[&str], own: Option<&[&str]>, jobs_are_counted: bool) -> (Count, Option<String>) {
+        let workers = hosts.iter().map(|host| Heartbeat { host: host.to_string(), running: 2, started: 9 }).collect();
+        let held = if jobs_are_counted { Count::exactly(1) } else { Count::at_least(1, Unknown::Unseen) };
+        let mut sample = Sample {
+            queues: vec![QueueSample { in_flight: held, ..QueueSample::default() }],
+            heartbeats: Some(Heartbeats { workers, jobs_are_counted }),
+            ..Sample::default()
+        };
+        let fleet = own.map(|own| Fleet { own: own.iter().copied().collect(), known: ["a", "b", "other"].into() });
+        join_heartbeats(&mut sample, fleet.as_ref());
+        (sample.queues[0].in_flight, sample.warnings.pop().map(|warning| warning.message))
+    }
+
+    #[test]
+    fn running_tasks_are_known_only_when_each_pod_is_heard_and_each_worker_is_some_pod() {
+        let unseen = |least, why: &str| (Count::at_least(least, Unknown::Unseen), Some(why.to_owned()));
+        assert_eq!(in_flight(&["a", "b.mail.shop.svc", "other"], Some(&["a", "b"]), false), (Count::exactly(5), None));
+        assert_eq!(in_flight(&["a", "a"], Some(&["a", "b"]), false), unseen(5, NOT_HEARD));
+        assert_eq!(in_flight(&["a", "laptop"], Some(&["a"]), false), unseen(3, STRANGER));
+        assert_eq!(in_flight(&["a"], None, false), unseen(1, NO_PODS));
+        assert_eq!(in_flight(&["laptop"], Some(&[]), false), (Count::exactly(1), None));
+        assert_eq!(in_flight(&["a"], Some(&["a", "b"]), true), (Count::exactly(1), None));
+    }
+}

@@ -1,0 +1,16 @@
+"""RQ with its defaults."""
+
+import json
+import sys
+
+import job
+from redis import Redis
+from rq import Queue, Worker
+
+url, verb, options = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
+queue = Queue(connection=Redis.from_url(url))
+
+if verb == "send":
+    queue.enqueue(job.run, **options)
+else:
+    Worker([queue]).work()
