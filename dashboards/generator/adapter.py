@@ -65,7 +65,7 @@ def _brokers() -> list[Panel]:
     )
     latency = graph(
         "Read latency, p99",
-        "A read has 3 s, and one retry.",
+        "A broker has 3 s for each answer.",
         "s",
         {BY_BROKER: p99(f"queuewake_broker_read_duration_seconds_bucket{{{NAMESPACE}}}", *labels)},
     )

@@ -28,6 +28,7 @@ spec:
   source:
     rabbitmq:
       queues: [celery]
+      acksLate: true # As the worker sets it.
   whenMissing: Wake # The worker declares the queue.
 ---
 apiVersion: apps/v1

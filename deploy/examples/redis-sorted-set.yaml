@@ -25,6 +25,7 @@ spec:
     redisSortedSet:
       key: timers
       score: UnixSeconds
+  linger: 30s # A claimed timer cannot be seen, so this covers the longest job (20 s).
   lookAhead: 30s # Longer than a cold start, so that a worker is up when a timer comes due.
 ---
 apiVersion: apps/v1

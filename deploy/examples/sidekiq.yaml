@@ -24,7 +24,6 @@ spec:
   source:
     sidekiq:
       queues: [critical, default] # The worker's -q options.
-  linger: 30s # A job shows as running only at the next heartbeat, up to 10 s after it was taken.
 ---
 apiVersion: apps/v1
 kind: Deployment

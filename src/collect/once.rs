@@ -11,12 +11,16 @@ use crate::resources::{Connection, QueueSignalSpec};
 use crate::signal::apply_when_missing;
 use crate::workloads::join_heartbeats;
 
+/// A long scan goes on from read to read.
+const MOST_READS: usize = 10;
+
 /// Reads the signals of one broker as `serve` would, retry included. Results come in the order given.
 pub async fn read_once(connection: Connection, signals: &[&QueueSignalSpec]) -> Vec<Result<Reading, ReadError>> {
     let client = Client::new(connection);
     let mut results = vec![Err(ReadError::new(ErrorKind::Settings, "give exactly one spec.source")); signals.len()];
-    for _try in 0..2 {
-        let open = (0..).zip(signals).zip(&results).filter(|(_, result)| result.is_err());
+    for reads in 0..MOST_READS {
+        let is_open = |result: &Result<Reading, _>| result.as_ref().map_or(reads < 2, |it| it.depth().is_unread());
+        let open = (0..).zip(signals).zip(&results).filter(|(_, result)| is_open(result));
         let queries = open.filter_map(|((id, spec), _)| {
             Some(Query {
                 id: SourceId(id),

@@ -60,8 +60,13 @@ fn saw_host(store: &Store, namespace: &str, change: Change<Pod>) -> bool {
     let Some(hosts) = world.hosts.get_mut(namespace) else { return false };
     match change {
         Change::Applied(key, Ok(pod)) | Change::Found(key, Ok(pod)) => {
-            let (hostname, may_work) = (pod.hostname(), pod.has_run() && !pod.is_leaving());
-            hosts.insert(key.name, Host { hostname, may_work, labels: pod.metadata.labels.unwrap_or_default() });
+            let host = Host {
+                hostname: pod.hostname(),
+                may_work: pod.has_run() && !pod.is_leaving(),
+                runs_beat: pod.runs_celery_beat(),
+                labels: pod.metadata.labels.unwrap_or_default(),
+            };
+            hosts.insert(key.name, host);
         }
         Change::Applied(..) | Change::Found(..) => {}
         Change::Deleted(key, _) => hosts.remove(|pod| pod == key.name, now),

@@ -27,6 +27,7 @@ pub struct Linger {
     traffic_at: Option<Instant>,
     /// The last time at which any number of jobs may have begun with no sign.
     gap_at: Option<Instant>,
+    last_depth: Milli,
     /// The highest depth of each step, oldest first.
     peaks: VecDeque<Peak>,
 }
@@ -69,13 +70,17 @@ impl Linger {
             }
             self.unseen = in_flight.is_unseen();
         }
+        if depth > Milli::ZERO {
+            self.work_at = Some(now);
+        }
+        // What the last read found may have been taken only a moment ago.
+        let depth = depth.max(std::mem::replace(&mut self.last_depth, depth));
         // Kept for the longest that the linger can become, since it is often learnt late that jobs are unseen.
         let longest = self.set.unwrap_or(LONG_LINGER);
         self.peaks.retain(|peak| now < peak.last_seen + longest && peak.depth >= depth);
         if depth == Milli::ZERO {
             return;
         }
-        self.work_at = Some(now);
         match self.peaks.back_mut() {
             Some(peak) if now < peak.began + longest / STEPS => peak.last_seen = now,
             _ => self.peaks.push_back(Peak { depth, began: now, last_seen: now }),

@@ -110,6 +110,8 @@ pub struct Rule {
     unread_since: Option<Instant>,
     /// How long the last good read took.
     read_took: Duration,
+    /// How long the broker is expected to take over a read.
+    slowness: Duration,
     kept_awake: bool,
 }
 
@@ -130,6 +132,7 @@ impl Rule {
             linger,
             unread_since: None,
             read_took: Duration::ZERO,
+            slowness: Duration::ZERO,
             kept_awake: false,
         }
     }
@@ -190,8 +193,10 @@ impl Rule {
         if expired_at < now {
             self.hold.lose_sight(expired_at);
         }
-        // No broker is given longer, so a read that took more was held up in this process.
-        self.read_took = if now <= asked + LONGEST_READ { now - asked } else { Duration::ZERO };
+        // One very late answer may have waited for a frozen process. Only a second shows that the broker is slow.
+        let took = now.saturating_duration_since(asked).min(LONGEST_READ);
+        self.slowness = if now <= asked + self.lifetime() { took } else { took.min(self.read_took) };
+        self.read_took = took;
         // An answer that is too old as it arrives ends no blind period.
         if now <= asked + self.lifetime() {
             self.hold.regain_sight(now, self.policy.recovery);
@@ -382,7 +387,7 @@ impl Rule {
     fn lifetime(&self) -> Duration {
         let next_read = self.next_read_within.filter(|_| self.good.is_some());
         // A slow broker took that long over this read, and will over the next.
-        next_read.map_or(Duration::MAX, |within| within + 2 * self.read_took).min(self.policy.max_sample_age)
+        next_read.map_or(Duration::MAX, |within| within + 2 * self.slowness).min(self.policy.max_sample_age)
     }
 
     fn expires_at(&self) -> Instant {

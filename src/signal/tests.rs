@@ -217,16 +217,16 @@ fn after_unseen_jobs<const N: usize>(policy: Policy, replicas: u32, seconds: [u6
 
 #[test]
 fn unseen_jobs_keep_the_replicas_that_they_asked_for_and_no_more_for_thirty_minutes() {
-    assert_eq!(after_unseen_jobs(DEFAULTS, 1, [1, 1799, 1800]), [1, 1, 0]);
-    assert_eq!(after_unseen_jobs(DEFAULTS, 3, [1, 1799, 1800]), [21, 21, 0]);
-    assert_eq!(after_unseen_jobs(DEFAULTS, 9, [1, 1799, 1800]), [40, 40, 0]);
+    assert_eq!(after_unseen_jobs(DEFAULTS, 1, [1, 1800, 1801]), [1, 1, 0]);
+    assert_eq!(after_unseen_jobs(DEFAULTS, 3, [1, 1800, 1801]), [21, 21, 0]);
+    assert_eq!(after_unseen_jobs(DEFAULTS, 9, [1, 1800, 1801]), [40, 40, 0]);
     assert_eq!(after_unseen_jobs(DEFAULTS, 0, [29, 30]), [1, 0], "no job runs at zero");
 }
 
 #[test]
 fn a_linger_that_is_set_is_obeyed_where_jobs_are_unseen() {
     let policy = Policy { linger: Some(Duration::from_secs(90)), ..DEFAULTS };
-    assert_eq!(after_unseen_jobs(policy, 3, [89, 90]), [21, 0]);
+    assert_eq!(after_unseen_jobs(policy, 3, [90, 91]), [21, 0]);
 }
 
 #[test]
@@ -248,6 +248,11 @@ fn a_reading_of_a_slow_broker_lasts_until_the_next_can_have_come() {
     assert_eq!([8, 9].map(|second| rule.is_fresh(at(second).mono)), [true, false]);
     rule.read(&reading(5), at(1).mono, at(7).mono);
     assert_eq!([21, 22].map(|second| rule.is_fresh(at(second).mono)), [true, false]);
+    let after_reads_of_19_s = [100, 120].map(|asked| {
+        rule.read(&reading(5), at(asked).mono, at(asked + 19).mono);
+        rule.is_fresh(at(asked + 19).mono)
+    });
+    assert_eq!(after_reads_of_19_s, [false, true], "once may be a frozen process");
 }
 
 #[test]

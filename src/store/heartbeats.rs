@@ -24,11 +24,10 @@ impl World {
         if workloads.is_empty() {
             return None;
         }
-        let mut fleet = Fleet { own: Default::default(), known: Default::default() };
+        let mut fleet = Fleet::default();
         for (_, workload) in workloads.iter().filter(|(_, workload)| !workload.is_asleep()) {
             let hosts = self.hosts.get(&key.namespace).filter(|hosts| hosts.is_listed)?;
-            fleet.own.extend(hosts.workers(workload.selector.as_ref()?));
-            fleet.known.extend(hosts.names());
+            fleet.add(hosts, workload.selector.as_ref()?);
         }
         Some(fleet)
     }

@@ -22,9 +22,17 @@ pub struct Pod {
 struct Spec {
     node_name: Option<String>,
     hostname: Option<String>,
+    containers: Vec<Program>,
     scheduling_gates: Vec<Named>,
     init_containers: Vec<IgnoredAny>,
     readiness_gates: Vec<IgnoredAny>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Program {
+    command: Vec<String>,
+    args: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -79,6 +87,15 @@ impl Pod {
     pub fn hostname(&self) -> String {
         let name = self.spec.hostname.as_ref().or(self.metadata.name.as_ref()).map_or("", String::as_str);
         name.get(..63).unwrap_or(name).trim_end_matches(['-', '.']).to_owned()
+    }
+
+    /// It runs a Celery worker with the scheduler inside.
+    pub fn runs_celery_beat(&self) -> bool {
+        self.spec.containers.iter().any(|Program { command, args }| {
+            // A shell is given the whole line as one argument.
+            let words = command.iter().chain(args).flat_map(|line| line.split_whitespace());
+            words.skip_while(|word| *word != "worker").any(|word| matches!(word, "-B" | "--beat"))
+        })
     }
 
     pub fn has_init_containers(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use queuewake_core::{Count, Counter, Heartbeat, Heartbeats, Sample, Warning};
+use queuewake_core::{AwakeReason, Count, Counter, Heartbeat, Heartbeats, Sample, Warning};
 
 use crate::selector::Selector;
 
@@ -17,6 +17,7 @@ pub struct Host {
     pub labels: BTreeMap<String, String>,
     /// It has started, and has not been told to stop.
     pub may_work: bool,
+    pub runs_beat: bool,
 }
 
 /// The pods of one namespace.
@@ -38,25 +39,31 @@ impl Hosts {
         self.gone.retain(|_, at| now < *at + REMEMBERED_FOR);
         self.gone.extend(self.by_pod.extract_if(|pod, _| has_gone(pod)).map(|(_, host)| (host.hostname, now)));
     }
-
-    /// The host names of a workload's pods that may be running a job.
-    pub fn workers<'a>(&'a self, selector: &'a Selector) -> impl Iterator<Item = &'a str> {
-        let is_selected = |host: &Host| selector.matches(|label| host.labels.get(label).map(String::as_str));
-        self.by_pod.values().filter(move |host| host.may_work && is_selected(host)).map(|host| host.hostname.as_str())
-    }
-
-    /// The host name of every pod that is here, or lately was.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.by_pod.values().map(|host| &host.hostname).chain(self.gone.keys()).map(String::as_str)
-    }
 }
 
 /// The pods that a signal's heartbeats are joined to.
+#[derive(Default)]
 pub struct Fleet<'a> {
     /// Those of its workloads that may be running a job.
     pub own: HashSet<&'a str>,
     /// Every pod of its namespace.
     pub known: HashSet<&'a str>,
+    /// One of its workloads' pods runs `celery worker -B`.
+    pub runs_beat: bool,
+}
+
+impl<'a> Fleet<'a> {
+    /// Adds the workload that has this selector.
+    pub fn add(&mut self, hosts: &'a Hosts, selector: &Selector) {
+        self.known.extend(hosts.gone.keys().map(String::as_str));
+        for host in hosts.by_pod.values() {
+            self.known.insert(&host.hostname);
+            if selector.matches(|label| host.labels.get(label).map(String::as_str)) {
+                self.own.extend(host.may_work.then_some(host.hostname.as_str()));
+                self.runs_beat |= host.runs_beat;
+            }
+        }
+    }
 }
 
 const NO_PODS: &str = "the workers' heartbeats cannot be joined to pods here, so a running task cannot be seen; that \
@@ -68,6 +75,9 @@ const NOT_HEARD: &str = "a pod sends no heartbeat under its own host name, so it
 
 const STRANGER: &str = "a worker's name matches no pod of this namespace, so its running task may be this workload's; \
     set linger to the longest task, or to 30s if that worker runs elsewhere";
+
+const BEAT: &str = "the worker runs celery beat itself (-B), so its periodic tasks would stop with it; run beat in a \
+    Deployment of its own";
 
 /// Adds the jobs that the workload's own pods report to a sample. They are all there is only if each pod is heard.
 pub fn join_heartbeats(sample: &mut Sample, fleet: Option<&Fleet>) {
@@ -87,6 +97,9 @@ pub fn join_heartbeats(sample: &mut Sample, fleet: Option<&Fleet>) {
     let sum = |field: fn(&Heartbeat) -> u64| own.iter().map(|(_, it)| field(it)).fold(0, u64::saturating_add);
     first.taken = (!own.is_empty()).then(|| Counter::live(sum(|worker| worker.started)));
     sample.shows_traffic = doubt.is_none();
+    if fleet.is_some_and(|fleet| fleet.runs_beat) {
+        sample.warnings.push(Warning::keeps_awake(AwakeReason::SchedulerInWorker, BEAT));
+    }
     if jobs_are_counted {
         return;
     }
@@ -122,7 +135,7 @@ mod tests {
             heartbeats: Some(Heartbeats { workers, jobs_are_counted }),
             ..Sample::default()
         };
-        let fleet = own.map(|own| Fleet { own: own.iter().copied().collect(), known: ["a", "b", "other"].into() });
+        let fleet = own.map(|own| Fleet { own: own.iter().copied().collect(), known: ["a", "b", "other"].into(), runs_beat: false });
         join_heartbeats(&mut sample, fleet.as_ref());
         (sample.queues[0].in_flight, sample.warnings.pop().map(|warning| warning.message))
     }

@@ -36,7 +36,7 @@ impl Site {
 
     async fn read(&self, broker: Value, source: Value) {
         self.stage.broker("main", broker).await;
-        let spec = json!({"broker": "main", "source": source, "linger": "0s", "recovery": "0s"});
+        let spec = json!({"broker": "main", "source": source, "linger": "0s", "recovery": "0s", "sleepDespite": ["NeverSeen"]});
         self.stage.apply(resource("QueueSignal", "orders", spec)).await;
     }
 

@@ -237,13 +237,21 @@ async fn files_are_checked_with_no_cluster() {
         ("Pinned", vec![broker.clone(), with(signal.clone(), "/spec/pin", json!("Awake"))]),
         (
             "InFlightUnseen",
-            vec![broker.clone(), with(signal.clone(), "/spec/source", json!({"celery": {"queues": ["a"]}}))],
+            vec![broker.clone(), with(signal.clone(), "/spec/source", json!({"redisSortedSet": {"key": "a"}}))],
         ),
+        ("QueueNeverSeen", vec![broker.clone(), with(signal.clone(), "/spec/source/redisList/keys", json!(["Doc*"]))]),
         ("InFlightUnseen", vec![broker, with(signal.clone(), "/spec/source/redisList", json!({"keys": ["jobs"]}))]),
     ] {
         let input = file(&[&objects[..], &sound].concat());
         assert_eq!(names(&doctor(&["-f", "-"], &input).await), [finding].into());
         assert_eq!(doctor(&["-f", "-", "--ignore", finding], &input).await["ignored"], 1);
+    }
+
+    let plain = with(signal.clone(), "/spec/source/redisList", json!({"keys": ["jobs"]}));
+    for (linger, grace, findings) in [("2m", 119, 1), ("2m", 120, 0), ("30s", 30, 0)] {
+        let patient = with(worker("w"), "/spec/template/spec/terminationGracePeriodSeconds", json!(grace));
+        let input = file(&[with(plain.clone(), "/spec/linger", json!(linger)), patient, sound[1].clone()]);
+        assert_eq!(names(&doctor(&["-f", "-"], &input).await).len(), findings, "{linger} against {grace} s");
     }
 
     let amqp = resource("QueueBroker", "redis", json!({"rabbitmq": {"url": "amqp://127.0.0.1:1"}}));

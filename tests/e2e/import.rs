@@ -151,7 +151,7 @@ async fn settings_are_mapped_and_the_rest_is_named() {
     let redis = json!({"sentinel": sentinel, "database": 3, "tls": {}, "passwordFrom": from("app", "PASS")});
     assert_eq!(*specs[0], json!({"redis": redis, "pollInterval": "15s"}));
     let source = json!({"redisList": {"keys": ["010"]}});
-    assert_eq!(*specs[1], json!({"broker": "list", "source": source, "wake": "Always", "linger": "300s"}));
+    assert_eq!(*specs[1], json!({"broker": "list", "source": source, "wake": "Always"}));
     assert_eq!([&specs[2]["minReplicas"], &specs[2]["maxReplicas"]], [0, 100]);
     assert_eq!(specs[2]["metrics"][0]["external"]["target"]["averageValue"], "5");
     assert_eq!(

@@ -56,7 +56,12 @@ async fn the_quick_start_takes_a_worker_to_zero_and_back() {
     let create_secret = notes.lines().find(|line| line.contains("kubectl create secret")).unwrap();
     assert!(from_the_page("kubectl apply").contains(create_secret.trim()), "{notes}");
 
+    assert!(yaml.contains("linger: 30s") && notes.contains("terminationGracePeriodSeconds: 30"), "{yaml}{notes}");
+
     hurry(&stage, "orders").await;
+    stage.await_condition("orders", "KeptAwake", "NeverSeen").await;
+    stage.assert_stays("orders", 1).await;
+    redis.run(&["LPUSH", "orders", "first"]).await;
     stage.await_asleep("orders").await;
     redis.run(&["LPUSH", "orders", "work=1s"]).await;
     assert_eq!(stage.await_wake("orders", 0).await["outcome"], "Completed");

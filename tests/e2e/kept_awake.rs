@@ -1,6 +1,6 @@
 //! Workloads that may not sleep, and how the user learns why.
 
-use queuewake_lab::{MetricsApi, Redis, Worker, unique};
+use queuewake_lab::{Hpa, MetricsApi, Redis, Worker, unique};
 use serde_json::{Value, json};
 
 use crate::stage::{Stage, adapter, condition, resource};
@@ -87,4 +87,18 @@ async fn a_frameworks_key_that_is_busy_in_another_database_keeps_nobody_up() {
         () = stage.sleeper("worker", Worker::idle("worker"), false) => {}
         () = busy_elsewhere => {}
     }
+}
+
+#[tokio::test]
+async fn a_celery_worker_with_beat_inside_is_kept_awake() {
+    let (stage, redis, prefix) = (Stage::new("beat").await, Redis::shared().await, unique("app"));
+    stage.broker("worker", json!({"redis": {"url": redis.url()}})).await;
+    let source = json!({"celery": {"queues": ["celery"], "prefix": prefix}});
+    let spec = json!({"broker": "worker", "source": source, "sleepDespite": ["NeverSeen"]});
+    stage.apply(resource("QueueSignal", "worker", spec)).await;
+    let mut worker = Worker::idle("worker").manifest();
+    worker["spec"]["template"]["spec"]["containers"][0]["args"] = json!(["celery -A shop worker -B"]);
+    stage.apply(worker).await;
+    stage.apply(Hpa::new("worker").metric(MetricsApi::External, "worker", "queue_depth", 1)).await;
+    assert!(stage.await_condition("worker", "KeptAwake", "SchedulerInWorker").await.contains("celery beat"));
 }

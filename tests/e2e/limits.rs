@@ -122,12 +122,14 @@ async fn read_in_full(input: &str, cap: usize) -> Value {
 }
 
 #[tokio::test]
-async fn a_scan_past_its_bounds_stops_and_never_reads_zero() {
+async fn a_long_scan_ends_or_says_that_it_is_a_lower_bound() {
     let redis = Redis::start().await;
     let parked = |bytes| json!({"headers": {"eta": "2200-01-01T00:00:00Z"}, "body": "x".repeat(bytes)}).to_string();
     let broker = json!({"redis": {"url": redis.url()}});
     let input = signal_on(broker, json!({"celery": {"queues": ["tasks"], "acksLate": true}}));
-    for (bytes, count, depth) in [(1, 100, 0), (1, 500_000, 1), (64 << 10, 3200, 1), (200 * MIB, 1, 1)] {
+    for (bytes, count, depth, is_whole) in
+        [(1, 100, 0, true), (64 << 10, 3200, 0, true), (1, 1_000_001, 0, false), (200 * MIB, 1, 1, true)]
+    {
         redis.run(&["DEL", "tasks"]).await;
         let task = parked(bytes.min(MIB));
         fill(&redis, "tasks", &task, count).await;
@@ -135,17 +137,17 @@ async fn a_scan_past_its_bounds_stops_and_never_reads_zero() {
             let grow = "redis.call('LSET', 'tasks', 0, string.rep(string.rep('x', 1024), ARGV[1] / 1024))";
             redis.run(&["EVAL", grow, "0", &bytes.to_string()]).await;
         }
-        let signal = match depth {
-            0 => read_in_full(&input, 128).await,
-            _ => probe_within(128, &input).await.signals(0)[0].take(),
+        let signal = match is_whole {
+            true => read_in_full(&input, 128).await,
+            false => probe_within(128, &input).await.signals(0)[0].take(),
         };
         assert_eq!(signal["depth"], depth, "{count} tasks of {bytes} bytes: {signal}");
-        assert_eq!(signal["warnings"].to_string().contains("lower bound"), depth == 1, "{signal}");
+        assert_eq!(signal["lowerBound"], !is_whole, "{signal}");
     }
 }
 
 #[tokio::test]
-async fn running_sidekiq_jobs_past_their_bounds_keep_a_worker() {
+async fn running_sidekiq_jobs_past_their_bounds_give_a_lower_bound() {
     let redis = Redis::start().await;
     let input = signal_on(json!({"redis": {"url": redis.url()}}), json!({"sidekiq": {"queues": ["mail"]}}));
     let add = r#"local job = '{"queue":"other","payload":"' .. string.rep(string.rep('x', 1024), ARGV[2]) .. '"}'
@@ -153,20 +155,20 @@ async fn running_sidekiq_jobs_past_their_bounds_keep_a_worker() {
             redis.call('SADD', 'processes', id)
             if ARGV[2] ~= '0' or id == 1 then redis.call('HSET', id .. ':work', 't', job) end
         end"#;
-    for (processes, kibibytes, depth) in [(2000, 0, 0), (2001, 0, 1), (200_000, 0, 1), (200, 1025, 1), (1, 204_800, 1)]
+    for (processes, kibibytes, lower_bound) in [(2000, 0, false), (2001, 0, true), (200_000, 0, true), (200, 1025, true), (1, 204_800, true)]
     {
         redis.run(&["FLUSHALL"]).await;
         redis.run(&["SADD", "queues", "mail"]).await;
         redis.run(&["EVAL", add, "0", &processes.to_string(), &kibibytes.to_string()]).await;
-        // On a busy machine a read may run out of time, which fails it or raises its depth.
+        // On a busy machine a read may run out of time, which fails it or makes it a lower bound.
         let signal = eventually("a read has time for the records", async || {
             let outcome = probe_within(128, &input).await;
             ensure!(outcome.code != Some(1), "{outcome:?}");
             let signal = outcome.signals(0)[0].take();
-            ensure!(depth == 1 || !signal["warnings"].to_string().contains("ProcessesUnread"), "{signal}");
+            ensure!(lower_bound || !signal["warnings"].to_string().contains("ProcessesUnread"), "{signal}");
             Ok(signal)
         });
-        assert_eq!(signal.await["depth"], depth, "{processes} processes with {kibibytes} KiB each");
+        assert_eq!(signal.await["lowerBound"], lower_bound, "{processes} processes with {kibibytes} KiB each");
     }
 }
 

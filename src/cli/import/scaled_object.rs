@@ -16,7 +16,6 @@ use crate::names::is_object_name;
 use crate::workloads::ScaleUp;
 
 const DEFAULT_MAX_REPLICAS: i32 = 100;
-const DEFAULT_COOLDOWN_SECONDS: i32 = 300;
 /// Under KEDA every sync of the HPA reads the broker, so a longer interval would serve it older numbers than before.
 const MAX_POLL_SECONDS: i32 = 15;
 /// A signal's name is a label value.
@@ -47,14 +46,22 @@ pub fn convert(source: &Object, input: &Input, args: &Args, notes: &mut Notes) -
         }
         hpa["behavior"] = behavior;
     }
-    let cooldown = spec.count("cooldownPeriod")?.unwrap_or(DEFAULT_COOLDOWN_SECONDS);
-    let mut signal = json!({"wake": "Always", "linger": format!("{cooldown}s")});
+    let mut signal = json!({"wake": "Always"});
     if asleep {
         signal["pin"] = json!("Asleep");
-    } else if min == 0 {
-        let note =
-            format!("now linger: {cooldown}s, after which the HPA's scale-down window (300 s by default) passes too");
-        spec.note("cooldownPeriod", &note, notes);
+    }
+    // KEDA's default says nothing of the longest job, so it does not stand in for ours.
+    if let Some(cooldown) = spec.count("cooldownPeriod")? {
+        signal["linger"] = json!(format!("{cooldown}s"));
+        if min == 0 && !asleep {
+            let note =
+                format!("now linger: {cooldown}s, after which the HPA's scale-down window (300 s by default) passes too");
+            spec.note("cooldownPeriod", &note, notes);
+        }
+    } else if min == 0 && !asleep {
+        let note = "not set, so linger is 30s, or 30m where running jobs cannot be seen; the HPA's scale-down window \
+                    (300 s by default) follows it";
+        spec.note("cooldownPeriod", note, notes);
     }
     spec.leave_out("initialCooldownPeriod", "only the HPA's scale-down window delays the first sleep", notes);
     let instead =

@@ -64,11 +64,11 @@ impl Sink for &Mutex<Vec<Outcome>> {
 }
 
 async fn ten_seconds_of<const N: usize>(scripts: [Script; N]) -> [(Vec<ErrorKind>, usize); N] {
-    ten_seconds_on(Scripted { in_bulk: false }, scripts).await
+    outcomes_within(10, Scripted { in_bulk: false }, scripts).await
 }
 
-/// For each script, the errors among ten seconds of outcomes, and how many reads succeeded.
-async fn ten_seconds_on<const N: usize>(broker: Scripted, scripts: [Script; N]) -> [(Vec<ErrorKind>, usize); N] {
+/// For each script, the errors among so many seconds of outcomes, and how many reads succeeded.
+async fn outcomes_within<const N: usize>(seconds: u64, broker: Scripted, scripts: [Script; N]) -> [(Vec<ErrorKind>, usize); N] {
     let urgency = Urgency::default();
     urgency.set(true);
     let query = |(id, script)| Query {
@@ -79,7 +79,7 @@ async fn ten_seconds_on<const N: usize>(broker: Scripted, scripts: [Script; N]) 
     };
     let plan = Plan { interval: Duration::from_secs(1), queries: (0..).zip(scripts).map(query).collect() };
     let ((_sender, plan), outcomes) = (watch::channel(plan), Mutex::new(Vec::new()));
-    let _ = tokio::time::timeout(Duration::from_secs(10), poll(broker, plan, &outcomes)).await;
+    let _ = tokio::time::timeout(Duration::from_secs(seconds), poll(broker, plan, &outcomes)).await;
     let outcomes = outcomes.into_inner();
     std::array::from_fn(|index| {
         let results = outcomes.iter().filter(|outcome| outcome.id.0 == index as u64).map(|outcome| &outcome.result);
@@ -96,9 +96,9 @@ async fn one_failure_is_retried_unseen_and_two_are_reported() {
 
 #[tokio::test(start_paused = true)]
 async fn a_source_that_hangs_times_out_and_delays_no_other() {
-    let [hanging, other] = ten_seconds_of([Script::Hangs, Script::Answers]).await;
+    let [hanging, other] = outcomes_within(60, Scripted { in_bulk: false }, [Script::Hangs, Script::Answers]).await;
     assert_eq!(hanging, (vec![ErrorKind::Timeout], 0));
-    assert!(other.0.is_empty() && other.1 >= 10, "{other:?}");
+    assert!(other.0.is_empty() && other.1 >= 60, "{other:?}");
 }
 
 #[tokio::test(start_paused = true)]
