@@ -135,7 +135,11 @@ mod tests {
             heartbeats: Some(Heartbeats { workers, jobs_are_counted }),
             ..Sample::default()
         };
-        let fleet = own.map(|own| Fleet { own: own.iter().copied().collect(), known: ["a", "b", "other"].into(), runs_beat: false });
+        let fleet = own.map(|own| Fleet {
+            own: own.iter().copied().collect(),
+            known: ["a", "b", "other"].into(),
+            runs_beat: false,
+        });
         join_heartbeats(&mut sample, fleet.as_ref());
         (sample.queues[0].in_flight, sample.warnings.pop().map(|warning| warning.message))
     }

@@ -155,7 +155,8 @@ async fn running_sidekiq_jobs_past_their_bounds_give_a_lower_bound() {
             redis.call('SADD', 'processes', id)
             if ARGV[2] ~= '0' or id == 1 then redis.call('HSET', id .. ':work', 't', job) end
         end"#;
-    for (processes, kibibytes, lower_bound) in [(2000, 0, false), (2001, 0, true), (200_000, 0, true), (200, 1025, true), (1, 204_800, true)]
+    for (processes, kibibytes, lower_bound) in
+        [(2000, 0, false), (2001, 0, true), (200_000, 0, true), (200, 1025, true), (1, 204_800, true)]
     {
         redis.run(&["FLUSHALL"]).await;
         redis.run(&["SADD", "queues", "mail"]).await;

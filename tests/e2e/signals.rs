@@ -27,8 +27,9 @@ async fn creating_changing_and_deleting_take_effect_live() {
     stage.apply(list_signal("orders", "main", &second.name)).await;
     stage.await_depth("orders", 7).await;
     stage.patch("queuebroker/main", json!({"spec": {"redis": {"database": 5}}})).await;
-    stage.await_depth("orders", 0).await;
     stage.await_status("orders", "it is never seen", |s| condition(s, "NeverSeen")["status"] == "True").await;
+    // What is never seen keeps one worker.
+    stage.await_depth("orders", 1).await;
     let labels = [("namespace", stage.name()), ("signal", "orders")];
     assert_eq!(adapter().await.metric("queuewake_signal_never_seen", &labels).await, Some(1.0));
 

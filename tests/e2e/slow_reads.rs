@@ -17,9 +17,12 @@ async fn busy_replicas_stay_and_their_neighbour_sleeps() {
     }
     let proxy = Proxy::start(redis.address()).await;
     stage.broker("main", json!({"redis": {"url": format!("redis://{}", proxy.address())}})).await;
-    for (name, pin) in [("busy", None), ("idle", Some("Awake"))] {
+    for name in ["busy", "idle"] {
         let source = json!({"sidekiq": {"queues": [name]}});
-        let spec = json!({"broker": "main", "source": source, "linger": "0s", "recovery": "0s", "pin": pin});
+        let mut spec = json!({"broker": "main", "source": source, "linger": "0s", "recovery": "0s"});
+        if name == "idle" {
+            spec["pin"] = json!("Awake");
+        }
         stage.apply(resource("QueueSignal", name, spec)).await;
         let hpa = Hpa::new(name).metric(MetricsApi::External, name, "queue_depth", 1);
         stage.autoscale_with(name, Worker::idle(name), hpa).await;

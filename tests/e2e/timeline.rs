@@ -18,12 +18,14 @@ pub fn assert_in_order(wake: &Value, steps: &[&str]) {
 cases!(a_known_start_delay_is_measured_as_that_delay: redis(Kind::RedisStream), rabbitmq(Kind::Classic));
 async fn a_known_start_delay_is_measured_as_that_delay(kind: Kind) {
     let (stage, queue) = (Stage::new("delay").await, Queue::new(kind).await);
-    stage.signal("orders", &queue, json!({"linger": "1h"})).await;
+    stage.signal("orders", &queue, json!({})).await;
     let worker = queue.worker("orders").start_delay(Duration::from_secs(4)).annotate(PULL_DELAY, "1s");
     let mut worker = worker.manifest();
     worker["spec"]["template"]["spec"]["initContainers"] =
         json!([{"name": "init", "image": "init", "command": ["sleep", "2"]}]);
     stage.sleeper("orders", worker, true).await;
+    stage.patch("queuesignal/orders", json!({"spec": {"linger": "1h"}})).await;
+    stage.hpa_syncs("orders", 2).await;
 
     // The test's own clock bounds each figure from above, however slow the machine is.
     let pushed = Instant::now();

@@ -54,8 +54,9 @@ pub fn convert(source: &Object, input: &Input, args: &Args, notes: &mut Notes) -
     if let Some(cooldown) = spec.count("cooldownPeriod")? {
         signal["linger"] = json!(format!("{cooldown}s"));
         if min == 0 && !asleep {
-            let note =
-                format!("now linger: {cooldown}s, after which the HPA's scale-down window (300 s by default) passes too");
+            let note = format!(
+                "now linger: {cooldown}s, after which the HPA's scale-down window (300 s by default) passes too"
+            );
             spec.note("cooldownPeriod", &note, notes);
         }
     } else if min == 0 && !asleep {

@@ -68,7 +68,11 @@ async fn ten_seconds_of<const N: usize>(scripts: [Script; N]) -> [(Vec<ErrorKind
 }
 
 /// For each script, the errors among so many seconds of outcomes, and how many reads succeeded.
-async fn outcomes_within<const N: usize>(seconds: u64, broker: Scripted, scripts: [Script; N]) -> [(Vec<ErrorKind>, usize); N] {
+async fn outcomes_within<const N: usize>(
+    seconds: u64,
+    broker: Scripted,
+    scripts: [Script; N],
+) -> [(Vec<ErrorKind>, usize); N] {
     let urgency = Urgency::default();
     urgency.set(true);
     let query = |(id, script)| Query {
@@ -104,8 +108,10 @@ async fn a_source_that_hangs_times_out_and_delays_no_other() {
 #[tokio::test(start_paused = true)]
 async fn a_crowd_of_slow_reads_puts_off_only_a_poll_in_bulk_and_not_for_longer_than_a_read() {
     let script = |index| if index == 0 { Script::Answers } else { Script::Hangs };
-    let [(_, beside_1000), ..] = ten_seconds_on::<1001>(Scripted { in_bulk: true }, std::array::from_fn(script)).await;
-    let [(_, beside_1001), ..] = ten_seconds_on::<1002>(Scripted { in_bulk: true }, std::array::from_fn(script)).await;
+    let [(_, beside_1000), ..] =
+        outcomes_within::<1001>(10, Scripted { in_bulk: true }, std::array::from_fn(script)).await;
+    let [(_, beside_1001), ..] =
+        outcomes_within::<1002>(10, Scripted { in_bulk: true }, std::array::from_fn(script)).await;
     assert!(beside_1000 >= 10 && (4..=6).contains(&beside_1001), "{beside_1000} and {beside_1001} reads");
     let [(_, one_by_one), ..] = ten_seconds_of::<1002>(std::array::from_fn(script)).await;
     assert!(one_by_one >= 10, "{one_by_one} reads");

@@ -21,6 +21,8 @@ pub(super) fn new_pool(settings: &ManagementSettings, connections: usize) -> Res
         .tls_backend_preconfigured(tls)
         .dns_resolver(Arc::new(Always(settings.address.to_string())))
         .no_proxy()
+        // An attempt outlives its request, if that found a free connection meanwhile.
+        .connect_timeout(queuewake_core::LONGEST_READ)
         .redirect(reqwest::redirect::Policy::none())
         .pool_max_idle_per_host(connections)
         .pool_idle_timeout(IDLE_TIMEOUT)

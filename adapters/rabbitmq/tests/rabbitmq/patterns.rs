@@ -61,7 +61,7 @@ async fn every_match_counts_beyond_a_page_of_the_management_api() {
     let queries = [matching("^shard-"), matching("."), matching("519$"), query(&["other"])];
     let answers = read_all(&site.both(), &queries).await.into_iter().map(|answer| {
         let queues = answer.unwrap().queues;
-        (queues.len(), queues.iter().map(|queue| queue.ready + queue.in_flight.reported().unwrap()).sum::<u64>())
+        (queues.len(), queues.iter().map(|queue| queue.depth().least()).sum::<u64>())
     });
     assert_eq!(answers.collect::<Vec<_>>(), [(QUEUES, 3), (QUEUES + 1, 7), (1, 2), (1, 4)]);
     owner.close(200, "done".into()).await.unwrap();

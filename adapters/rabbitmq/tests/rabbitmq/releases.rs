@@ -93,7 +93,10 @@ async fn statistics_are_used_or_missed(site: &SiteOn<'_>, statistics: bool) {
         let sample = follower.read(&source).await;
         assert_eq!(sample.queues[0].ready, 1);
         let seen = (sample.queues[0].consumers, reasons(&sample));
-        ensure!(seen == if statistics { (Some(0), vec![]) } else { (None, vec!["NoStatistics"]) }, "{seen:?}");
+        ensure!(
+            seen == if statistics { (Some(0), vec![]) } else { (None, vec!["NoStatistics", "InFlightUnknown"]) },
+            "{seen:?}"
+        );
         Ok(())
     })
     .await;

@@ -49,7 +49,7 @@ async fn a_refused_passive_declare_goes_on_through_the_management_api() {
     }
     let strict = demanding_configure(site.node.amqp_address()).await;
     let error = read(&site.via(Some(strict), None), &["classic"]).await.unwrap_err();
-    assert!(error.kind == ErrorKind::Permission && error.message.contains("configure right"), "{error:?}");
+    assert!(error.kind == ErrorKind::Permission && error.message.contains("grant it write"), "{error:?}");
 
     let both = site.via(Some(strict), Some(site.node.management_address()));
     assert_eq!(counts(&both, "classic").await, (2, Some(0)));

@@ -67,13 +67,17 @@ async fn refused_optional_commands_are_warnings() {
         let (redis, timers) = (Fixture::start_with(arguments).await, sorted_set(1, "jobs:z", Score::UnixSeconds));
         redis.run(&format!("ACL SETUSER queuewake -client|tracking -role -time; ZADD jobs:z {} x", now() - 500)).await;
         let sample = redis.sample(&timers).await;
-        assert_eq!(reasons(&sample), ["TrackingRefused", "RoleRefused", "TimeRefused", "InFlightUnknown"]);
+        assert_eq!(
+            reasons(&sample),
+            ["TrackingRefused", "RoleRefused", "TimeRefused", "InFlightUnknown", "TrafficUnseen"]
+        );
         assert_about(sample.queues[0].exact_age, 500);
 
         redis.run("ACL SETUSER queuewake +client|tracking +role +time -zrange").await;
         let sample = redis.sample(&timers).await;
-        let still_refused: &[_] = if arguments.is_empty() { &[] } else { &["TrackingRefused"] };
-        assert_eq!(reasons(&sample), [still_refused, &["InFlightUnknown", "AgeUnknown"]].concat());
+        let with_pushes = ["InFlightUnknown", "AgeUnknown"];
+        let without = ["TrackingRefused", "InFlightUnknown", "AgeUnknown", "TrafficUnseen"];
+        assert_eq!(reasons(&sample), if arguments.is_empty() { &with_pushes[..] } else { &without });
         assert_eq!(sample.queues[0].overdue, 1);
     }
 }

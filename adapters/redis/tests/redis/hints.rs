@@ -26,7 +26,7 @@ async fn first_work_is_hinted_and_read_in_one_round_trip() {
         (list(1, "jobs:l"), "LPUSH jobs:l x".to_owned(), true),
         (stream(2, "jobs:s"), "XADD jobs:s * k v".into(), true),
         (sorted_set(3, "jobs:p", Score::None), "ZADD jobs:p 1 x".into(), true),
-        (sorted_set(4, "jobs:z", Score::UnixSeconds), format!("ZADD jobs:z {} x", now() - 1), false),
+        (sorted_set(4, "jobs:z", Score::UnixSeconds), format!("ZADD jobs:z {} x", now() - 1), true),
     ] {
         assert_eq!(redis.queue(&query).await.waiting(), 0);
         redis.commands().await;

@@ -49,9 +49,10 @@ async fn check(release: RedisRelease, refusal: Refusal, refused: &[&str]) {
         refused.contains(&"TIME").then_some("TimeRefused"),
     ];
     let expected: Vec<_> = expected.into_iter().flatten().collect();
+    let of_the_source = ["InFlightUnknown", "TrafficUnseen"];
     for query in [list(1, "jobs:a"), stream(2, "jobs:s"), sorted_set(3, "jobs:z", Score::UnixSeconds)] {
         let sample = redis.sample(&query).await;
-        let warned: Vec<_> = reasons(&sample).into_iter().filter(|&reason| reason != "InFlightUnknown").collect();
+        let warned: Vec<_> = reasons(&sample).into_iter().filter(|reason| !of_the_source.contains(reason)).collect();
         assert_eq!((sample.queues[0].waiting(), &warned), (1, &expected), "{case}");
         if query.id.0 > 1 {
             assert_about(sample.queues[0].exact_age, 500);

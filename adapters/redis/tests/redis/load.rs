@@ -17,7 +17,7 @@ async fn an_idle_poll_is_one_pipeline_of_counts() {
     }
     redis.commands().await;
     assert!(read_all(&redis.client, &queries).await.iter().all(Result::is_ok));
-    assert_eq!(redis.commands().await, "llen=2 role=1 time=1 xinfo|groups=1 xlen=1 zcard=2 zcount=3");
+    assert_eq!(redis.commands().await, "llen=2 role=1 time=1 xinfo|groups=1 xlen=1 zcard=3 zcount=3");
 }
 
 #[tokio::test]

@@ -113,7 +113,7 @@ async fn compare(redis: &Fixture, case: &str, seed: u64, stride: u64, steps: u32
 
         let queue = redis.queue(&events).await;
         let at = format!("{case}, seed {seed}, step {step}: {waiting} wait after {delivered}, read as {queue:?}");
-        assert_eq!(queue.in_flight.reported(), Some(pending), "{at}");
+        assert_eq!(queue.in_flight.least(), pending, "{at}");
         if let Some((true_head, read_head)) = before.replace((head, queue.head)) {
             assert_eq!(true_head == head, read_head == queue.head, "the head moves when it should: {at}");
         }

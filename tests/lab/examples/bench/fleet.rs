@@ -82,7 +82,8 @@ impl<'a> Fleet<'a> {
             self.create(SCALED_OBJECT, &name, spec).await?;
         } else {
             let wake = if self.scenario == Scenario::Hpa { "HPA" } else { "Direct" };
-            let spec = json!({"broker": BROKER_NAME, "source": self.queues.source(&name), "wake": wake});
+            let spec = json!({"broker": BROKER_NAME, "source": self.queues.source(&name), "wake": wake,
+                "linger": "30s", "sleepDespite": ["NeverSeen"]});
             self.create(SIGNAL, &name, spec).await?;
             self.post(HPA, Hpa::new(&name).metric(MetricsApi::External, &name, "queue_depth", 100).manifest()).await?;
         }

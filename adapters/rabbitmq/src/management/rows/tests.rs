@@ -100,7 +100,8 @@ fn fuzz_management_row() {
 fn totals_say_what_the_tree_does(row: &TotalsRow, tree: &Value) -> bool {
     let runs =
         tree["state"].is_null() || ["running", "idle", "flow", "live"].iter().any(|state| tree["state"] == *state);
-    let is_readable = runs && (tree["type"] == "classic" || tree["type"] == "quorum");
+    let is_untyped = tree.get("type").is_none() && tree["arguments"]["x-queue-type"] != "stream";
+    let is_readable = runs && (is_untyped || tree["type"] == "classic" || tree["type"] == "quorum");
     let written = tree["messages_ready"].as_u64().zip(tree["messages_unacknowledged"].as_u64());
     let counts = row.counts().ok().map(|counts| (counts.ready, counts.unacked));
     assert_eq!(counts, written.filter(|_| is_readable));

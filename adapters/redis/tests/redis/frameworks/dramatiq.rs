@@ -64,7 +64,7 @@ async fn the_reading_follows_dramatiq_from_enqueue_through_a_crash_to_done() {
 }
 
 #[tokio::test]
-async fn a_delay_queue_is_read_up_to_a_bound_and_odd_messages_count() {
+async fn a_delay_queue_is_read_whole_and_odd_messages_count() {
     let redis = Fixture::documented_in("frameworks/dramatiq.md").await;
     let query = source(1, json!({"dramatiq": {"queues": ["first", "mail"], "prefix": "dramatiq:shop"}}));
     let delay = async |ids: std::ops::Range<u32>, due: u64| {
@@ -89,5 +89,5 @@ async fn a_delay_queue_is_read_up_to_a_bound_and_odd_messages_count() {
     redis.run("HSET dramatiq:shop:mail.DQ.msgs 2 {broken").await;
     reads((3, 2, false)).await;
     delay(0..25_000, now() + 86_400).await;
-    assert_eq!(reasons(&reads((0, 0, true)).await), ["ScanBounded"]);
+    assert_eq!(reads((0, 0, false)).await.warnings, []);
 }

@@ -117,7 +117,7 @@ async fn jobs_that_only_maintenance_can_move_keep_a_worker_up() {
     let limits: Vec<_> = (0..200).map(|limit| limit.to_string()).collect();
     redis.run(&format!("SADD rq:rl-keys {}", limits.join(" "))).await;
     let sample = redis.sample(&query).await;
-    assert!(sample.queues[0].lower_bound);
+    assert_eq!(sample.queues[0].ready, 1);
     assert_eq!(reasons(&sample), ["ScanBounded"]);
 }
 

@@ -134,7 +134,7 @@ async fn newer_layouts_as_read_from_source() {
 }
 
 #[tokio::test]
-async fn malformed_jobs_count_once_and_unread_processes_keep_one() {
+async fn malformed_jobs_count_once_and_unread_processes_are_a_lower_bound() {
     let (redis, query) = (Fixture::documented_in(PAGE).await, queues(1, &["mail", "other"]));
     redis.run("LPUSH queue:mail {; ZADD retry 1 { -inf [] +inf never; SADD processes a; HSET a:work t {").await;
     assert_eq!(counts(&complete(&redis, &query).await), [1, 1, 2]);
@@ -142,11 +142,11 @@ async fn malformed_jobs_count_once_and_unread_processes_keep_one() {
     let dead: Vec<_> = (0..2000).map(|id| id.to_string()).collect();
     redis.run(&format!("DEL queue:mail retry a:work; SADD processes {}", dead.join(" "))).await;
     let sample = redis.sample(&query).await;
-    assert_eq!((reasons(&sample), sample.queues[0].lower_bound), (vec!["ProcessesUnread"], true));
+    assert_eq!((reasons(&sample), sample.queues[0].depth().is_unread()), (vec!["ProcessesUnread"], true));
     redis.run("SADD paused mail other").await;
     let paused = redis.sample(&query).await.queues;
     assert!(paused.iter().all(|queue| queue.paused), "{paused:?}");
-    assert_eq!(paused.iter().filter(|queue| queue.has_work()).count(), 1);
+    assert!(paused.iter().any(|queue| queue.depth().is_unread()), "{paused:?}");
 
     redis.run("DEL processes; SET schedule text").await;
     assert!(read(&redis.client, &query).await.unwrap_err().message.contains("schedule"));
@@ -185,7 +185,7 @@ async fn many_signals_share_one_scan_and_an_unchanged_set_is_not_scanned_again()
 }
 
 #[tokio::test]
-async fn tied_scores_count_once_across_pages_and_the_bound_keeps_one() {
+async fn tied_scores_count_once_across_pages_and_a_job_behind_many_others_is_found() {
     let (redis, past) = (Fixture::documented_in(PAGE).await, now() - 600);
     let (mail, last) = (queues(1, &["mail"]), queues(2, &["last"]));
     for (queue, at, count) in [("mail", past, 2500), ("other", past, 700), ("mail", past + 1, 1500)] {
@@ -198,13 +198,8 @@ async fn tied_scores_count_once_across_pages_and_the_bound_keeps_one() {
     assert_eq!(counts(&complete(&redis, &last).await), [0, 0, 1]);
 
     schedule(&redis, "retry", "other", past + 2, 20_000, 0).await;
-    eventually_eq("the bound hides the job", (vec!["ScanBounded"], 0, true), async || {
-        let sample = redis.sample(&last).await;
-        (reasons(&sample), sample.queues[0].due, sample.queues[0].lower_bound)
-    })
-    .await;
-    redis.run(&format!("ZREMRANGEBYSCORE retry -inf {}", past + 2)).await;
-    assert_eq!(counts(&complete(&redis, &last).await), [0, 0, 1]);
+    schedule(&redis, "retry", "last", past + 4, 1, 0).await;
+    eventually_eq("both jobs count", [0, 0, 2], async || counts(&complete(&redis, &last).await)).await;
 }
 
 #[tokio::test]
