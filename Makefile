@@ -41,7 +41,7 @@ soak-proof: servers build ## Show that the soak catches a queuewake built withou
 	$(BUILD) --features queuewake/without-hold
 	mv "$(BUILT)/queuewake" "$(BUILT)/queuewake-without-hold"
 	$(BUILD)
-	@"$(BUILT)/examples/soak" --queuewake "$(BUILT)/queuewake-without-hold" --expect blind-scale-down,early-scale-down $(or $(SOAK),--seed 7663 --minutes 3)
+	@"$(BUILT)/examples/soak" --queuewake "$(BUILT)/queuewake-without-hold" --expect blind-scale-down,early-scale-down $(or $(SOAK),--seed 18355 --minutes 3)
 
 test: servers releases libraries build ## Run every test; TEST=word runs those with the word in their name
 	$(CARGO) test --workspace --locked --no-fail-fast -- --test-threads=$(TEST_THREADS) $(TEST)
