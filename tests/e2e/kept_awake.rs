@@ -67,7 +67,7 @@ async fn a_plain_list_with_no_pushes_is_kept_awake_until_linger_is_set() {
 
     stage.patch("queuesignal/worker", json!({"spec": {"linger": "0s"}})).await;
     stage.await_replicas("worker", 0).await;
-    assert_eq!(condition(&stage.status("worker").await, "KeptAwake")["status"], "False");
+    stage.await_condition("worker", "KeptAwake", "MaySleep").await;
 }
 
 #[tokio::test]

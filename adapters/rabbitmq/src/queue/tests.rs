@@ -202,7 +202,7 @@ fn a_queue_is_in_use_for_a_minute_after_its_last_message_and_misses_no_statistic
     assert_eq!(in_use, [false, true, true, false]);
     assert_eq!(story.read(63, Kind::Classic, (0, 0), None).warnings[0], no_statistics());
     story.memory.go_without_statistics();
-    assert_eq!(story.read(64, Kind::Classic, (0, 0), None).warnings, []);
+    assert_eq!(story.read(64, Kind::Classic, (0, 0), None).warnings, [Warning::in_flight_unknown(ACKS_UNKNOWN)]);
 }
 
 #[test]

@@ -59,7 +59,7 @@ async fn a_refused_passive_declare_goes_on_through_the_management_api() {
         let sample = read(&both, &["quorum"]).await.unwrap();
         assert!(reasons(&sample).contains(&"DeclareRefused") && !sample.queues[0].count_lag.is_zero(), "{sample:?}");
         ensure!(sample.queues[0].ready == 2);
-        assert!(sample.warnings.iter().any(|warning| warning.message.contains("configure right")), "{sample:?}");
+        assert!(sample.warnings.iter().any(|warning| warning.message.contains("grant it write")), "{sample:?}");
         Ok(())
     })
     .await;

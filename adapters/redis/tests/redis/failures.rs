@@ -76,7 +76,7 @@ async fn refused_optional_commands_are_warnings() {
         redis.run("ACL SETUSER queuewake +client|tracking +role +time -zrange").await;
         let sample = redis.sample(&timers).await;
         let with_pushes = ["InFlightUnknown", "AgeUnknown"];
-        let without = ["TrackingRefused", "InFlightUnknown", "AgeUnknown", "TrafficUnseen"];
+        let without = ["TrackingRefused", "InFlightUnknown", "TrafficUnseen", "AgeUnknown"];
         assert_eq!(reasons(&sample), if arguments.is_empty() { &with_pushes[..] } else { &without });
         assert_eq!(sample.queues[0].overdue, 1);
     }
