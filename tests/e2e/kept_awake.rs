@@ -3,7 +3,7 @@
 use queuewake_lab::{Hpa, MetricsApi, Redis, Worker, unique};
 use serde_json::{Value, json};
 
-use crate::stage::{Stage, adapter, condition, resource};
+use crate::stage::{Stage, adapter, resource};
 
 /// An idle workload `worker` that only `KeptAwake` keeps up.
 async fn workload(stage: &Stage<'_>, url: &str, source: Value) {
