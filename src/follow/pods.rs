@@ -63,6 +63,7 @@ fn saw_host(store: &Store, namespace: &str, change: Change<Pod>) -> bool {
             let host = Host {
                 hostname: pod.hostname(),
                 may_work: pod.has_run() && !pod.is_leaving(),
+                grace_period: pod.grace_period(),
                 runs_beat: pod.runs_celery_beat(),
                 labels: pod.metadata.labels.unwrap_or_default(),
             };

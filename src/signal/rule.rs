@@ -113,6 +113,8 @@ pub struct Rule {
     /// How long the broker is expected to take over a read.
     slowness: Duration,
     kept_awake: bool,
+    /// A job would be lost if its pod were stopped, and Kubernetes may choose any pod.
+    pub has_long_job: bool,
 }
 
 impl Rule {
@@ -134,6 +136,7 @@ impl Rule {
             read_took: Duration::ZERO,
             slowness: Duration::ZERO,
             kept_awake: false,
+            has_long_job: false,
         }
     }
 
@@ -341,6 +344,9 @@ impl Rule {
     pub(super) fn possible_jobs(&self, now: Instant) -> Milli {
         if self.policy.pin == Some(Pin::Asleep) || !self.is_fresh(now) {
             return Milli::ZERO;
+        }
+        if self.has_long_job {
+            return Milli::count(u64::MAX);
         }
         self.linger.unseen_jobs(now).max(self.good.unwrap_or_default().depth)
     }

@@ -166,7 +166,12 @@ fn why_not_the_reading(signal: &Signal, readers: &[Reader], served: Option<u64>,
         Some(Floor::KeptAwake) => return signal.kept_awake().as_ref().map(why_kept_awake),
         Some(Floor::Woken) => "1 is served until the HPA has seen the replica that was woken",
         Some(Floor::Unread) => "1 is served because what has been unread for maxSampleAge may be work",
-        Some(Floor::Peak) => "the highest reading of the last hold is served for linger",
+        Some(Floor::Peak) => {
+            "a hold has just ended, and its highest reading is served for a moment more, so that replicas fall no sooner"
+        }
+        None if is_raised && signal.rule.has_long_job => {
+            "a task has run for longer than its pod's grace period, and would be lost with it, so all replicas stay"
+        }
         Some(Floor::Linger) | None if is_raised && signal.rule.linger().is_unseen() => {
             let linger = Period(signal.rule.linger().duration());
             return Some(format!(
@@ -175,7 +180,11 @@ fn why_not_the_reading(signal: &Signal, readers: &[Reader], served: Option<u64>,
             ));
         }
         Some(Floor::Linger) => "1 is served because there was work or traffic within linger",
-        None => return None,
+        None => {
+            // The 1 of `whenMissing: Wake` would pass for a backlog.
+            let mut warnings = signal.fresh_reading(now)?.warnings.iter();
+            &warnings.find(|warning| warning.reason == "QueueMissing")?.message
+        }
     };
     Some(why.into())
 }

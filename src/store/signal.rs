@@ -73,7 +73,10 @@ pub struct Subject {
 
 impl Subject {
     pub fn of(spec: &QueueSignalSpec) -> Option<Self> {
-        let (look_ahead, when_missing) = (spec.look_ahead.0, spec.when_missing);
+        // Such a queue goes with each sleep, so waking a worker to declare it would never end.
+        let is_gone_in_sleep = spec.sleep_despite.contains(&AwakeReason::QueueWouldBeDeleted);
+        let (look_ahead, when_missing) =
+            (spec.look_ahead.0, if is_gone_in_sleep { WhenMissing::Empty } else { spec.when_missing });
         Some(Self { broker: spec.broker.clone(), source: spec.source.only()?, look_ahead, when_missing })
     }
 }

@@ -17,7 +17,7 @@ use crate::meters::Meters;
 use crate::resources::{Key, QueueBrokerSpec, QueueBrokerStatus, QueueSignalSpec, QueueSignalStatus};
 use crate::signal::{Policy, Refusal, Trace};
 use crate::timeline::Tracker;
-use crate::workloads::{Hosts, Hpa, Route, Workloads, join_heartbeats};
+use crate::workloads::{Hosts, Hpa, Route, Workloads, has_long_job, join_heartbeats};
 
 #[derive(Default)]
 pub struct World {
@@ -169,10 +169,14 @@ impl World {
     pub fn record(&mut self, mut outcome: Outcome, now: Now) {
         let Some((key, broker)) = self.sources.get(&outcome.id) else { return };
         let has_heartbeats = outcome.result.as_ref().ok().map(|sample| sample.heartbeats.is_some());
+        let mut is_in_long_job = false;
         if let (Ok(sample), Some(true)) = (&mut outcome.result, has_heartbeats) {
-            join_heartbeats(sample, self.fleet(key).as_ref());
+            let fleet = self.fleet(key);
+            is_in_long_job = fleet.as_ref().is_some_and(|fleet| has_long_job(sample, fleet));
+            join_heartbeats(sample, fleet.as_ref());
         }
         let Some(signal) = self.signals.get_mut(key) else { return };
+        signal.stored.unsettled |= std::mem::replace(&mut signal.rule.has_long_job, is_in_long_job) != is_in_long_job;
         signal.has_heartbeats = has_heartbeats.unwrap_or(signal.has_heartbeats);
         let had_work = signal.work.is_some();
         signal.record(outcome.result, outcome.asked, now.mono);

@@ -22,6 +22,7 @@ pub struct Pod {
 struct Spec {
     node_name: Option<String>,
     hostname: Option<String>,
+    termination_grace_period_seconds: u64,
     containers: Vec<Program>,
     scheduling_gates: Vec<Named>,
     init_containers: Vec<IgnoredAny>,
@@ -87,6 +88,10 @@ impl Pod {
     pub fn hostname(&self) -> String {
         let name = self.spec.hostname.as_ref().or(self.metadata.name.as_ref()).map_or("", String::as_str);
         name.get(..63).unwrap_or(name).trim_end_matches(['-', '.']).to_owned()
+    }
+
+    pub fn grace_period(&self) -> std::time::Duration {
+        std::time::Duration::from_secs(self.spec.termination_grace_period_seconds)
     }
 
     /// It runs a Celery worker with the scheduler inside.

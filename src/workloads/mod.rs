@@ -11,7 +11,7 @@ mod workload;
 pub use head_start::head_start;
 pub use hpa::{Hpa, HpaMetric, Route, ScaleTarget, ScaleUp};
 pub use index::{Labels, Workloads};
-pub use pods::{Fleet, Host, Hosts, join_heartbeats};
+pub use pods::{Fleet, Host, Hosts, has_long_job, join_heartbeats};
 pub use scale::{Raise, Scale, Scales};
 pub use situation::{Obstacle, Situation};
 pub use workload::Workload;

@@ -17,6 +17,7 @@ pub struct Host {
     pub labels: BTreeMap<String, String>,
     /// It has started, and has not been told to stop.
     pub may_work: bool,
+    pub grace_period: Duration,
     pub runs_beat: bool,
 }
 
@@ -48,6 +49,8 @@ pub struct Fleet<'a> {
     pub own: HashSet<&'a str>,
     /// Every pod of its namespace.
     pub known: HashSet<&'a str>,
+    /// The shortest of theirs.
+    pub grace_period: Option<Duration>,
     /// One of its workloads' pods runs `celery worker -B`.
     pub runs_beat: bool,
 }
@@ -61,9 +64,20 @@ impl<'a> Fleet<'a> {
             if selector.matches(|label| host.labels.get(label).map(String::as_str)) {
                 self.own.extend(host.may_work.then_some(host.hostname.as_str()));
                 self.runs_beat |= host.runs_beat;
+                self.grace_period = self.grace_period.into_iter().chain([host.grace_period]).min();
             }
         }
     }
+}
+
+/// A task that hangs keeps the replicas for no longer than this.
+const LONGEST_PROTECTION: Duration = Duration::from_secs(3600);
+
+/// Whether a pod runs a task that has outlasted its grace period, and of which the broker has no copy.
+pub fn has_long_job(sample: &Sample, fleet: &Fleet) -> bool {
+    let Some((heartbeats, grace_period)) = sample.heartbeats.as_ref().zip(fleet.grace_period) else { return false };
+    let mut own = heartbeats.workers.iter().filter(|worker| worker.running > 0 && find(&fleet.own, worker).is_some());
+    !heartbeats.jobs_are_counted && own.any(|worker| (grace_period..LONGEST_PROTECTION).contains(&worker.busy_for))
 }
 
 const NO_PODS: &str = "the workers' heartbeats cannot be joined to pods here, so a running task cannot be seen; that \
@@ -128,7 +142,10 @@ mod tests {
 
     /// One task is prefetched, and each worker runs two.
     fn in_flight(hosts: &[&str], own: Option<&[&str]>, jobs_are_counted: bool) -> (Count, Option<String>) {
-        let workers = hosts.iter().map(|host| Heartbeat { host: host.to_string(), running: 2, started: 9 }).collect();
+        let workers = hosts
+            .iter()
+            .map(|host| Heartbeat { host: host.to_string(), running: 2, started: 9, busy_for: Duration::ZERO })
+            .collect();
         let held = if jobs_are_counted { Count::exactly(1) } else { Count::at_least(1, Unknown::Unseen) };
         let mut sample = Sample {
             queues: vec![QueueSample { in_flight: held, ..QueueSample::default() }],
@@ -138,7 +155,7 @@ mod tests {
         let fleet = own.map(|own| Fleet {
             own: own.iter().copied().collect(),
             known: ["a", "b", "other"].into(),
-            runs_beat: false,
+            ..Fleet::default()
         });
         join_heartbeats(&mut sample, fleet.as_ref());
         (sample.queues[0].in_flight, sample.warnings.pop().map(|warning| warning.message))

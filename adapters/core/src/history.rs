@@ -154,7 +154,11 @@ fn head_changed(before: &QueueSample, now: &QueueSample) -> bool {
 }
 
 fn counters_moved(before: &QueueSample, now: &QueueSample) -> bool {
-    moved(before.published, now.published) || moved(before.taken, now.taken)
+    // RabbitMQ leaves a counter out until it first moves.
+    let appeared =
+        |before: Option<Counter>, now: Option<Counter>| before.is_none() && now.is_some_and(|it| it.value > 0);
+    let pairs = [(before.published, now.published), (before.taken, now.taken)];
+    pairs.into_iter().any(|(before, now)| moved(before, now) || appeared(before, now))
 }
 
 fn moved(before: Option<Counter>, now: Option<Counter>) -> bool {

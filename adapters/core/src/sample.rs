@@ -39,6 +39,8 @@ pub struct Heartbeat {
     pub running: u64,
     /// Jobs that it has ever started.
     pub started: u64,
+    /// For how long it has had a job and finished none.
+    pub busy_for: Duration,
 }
 
 /// One queue at one moment. What the broker cannot show is unknown, never 0.

@@ -21,8 +21,14 @@ const LONGEST_NAME: usize = 512;
 const USUAL_INTERVAL: f64 = 2.0;
 const LONGEST_INTERVAL: f64 = 10.0;
 
-/// The latest heartbeat of each worker by its name, and until when it holds.
-type Workers = BTreeMap<String, (Heartbeat, Instant)>;
+/// By the worker's name.
+type Workers = BTreeMap<String, Heard>;
+
+struct Heard {
+    heartbeat: Heartbeat,
+    at: Instant,
+    holds_for: Duration,
+}
 
 /// What has been heard on each channel.
 #[derive(Default)]
@@ -38,7 +44,8 @@ impl Channels {
         let mut channels = self.0.lock();
         let workers = channels.entry(channel.to_vec()).or_default();
         if workers.len() < MOST_WORKERS || workers.contains_key(&event.hostname) {
-            let heard = (event.heartbeat(), Instant::now() + event.lifetime());
+            let heartbeat = event.heartbeat(workers.get(&event.hostname));
+            let heard = Heard { heartbeat, at: Instant::now(), holds_for: event.lifetime() };
             workers.insert(event.hostname, heard);
         }
     }
@@ -47,9 +54,8 @@ impl Channels {
     pub fn workers(&self, channel: &str) -> Arc<[Heartbeat]> {
         let mut channels = self.0.lock();
         let Some(workers) = channels.get_mut(channel.as_bytes()) else { return Arc::default() };
-        let now = Instant::now();
-        workers.retain(|_, (_, until)| now < *until);
-        workers.values().map(|(heartbeat, _)| heartbeat.clone()).collect()
+        workers.retain(|_, heard| heard.at.elapsed() < heard.holds_for);
+        workers.values().map(|heard| heard.heartbeat.clone()).collect()
     }
 }
 
@@ -63,9 +69,19 @@ struct Event {
 }
 
 impl Event {
-    fn heartbeat(&self) -> Heartbeat {
+    fn heartbeat(&self, before: Option<&Heard>) -> Heartbeat {
         let host = self.hostname.rsplit('@').next().unwrap_or_default();
-        Heartbeat { host: host.to_owned(), running: self.active, started: self.processed }
+        let finished = self.processed.saturating_sub(self.active);
+        let has_same_job = |Heard { heartbeat, .. }: &&Heard| {
+            heartbeat.running > 0 && self.active > 0 && heartbeat.started.saturating_sub(heartbeat.running) == finished
+        };
+        let busy_for = before.filter(has_same_job).map(|before| before.heartbeat.busy_for + before.at.elapsed());
+        Heartbeat {
+            host: host.to_owned(),
+            running: self.active,
+            started: self.processed,
+            busy_for: busy_for.unwrap_or_default(),
+        }
     }
 
     /// Three intervals, so that one late heartbeat changes nothing.

@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 
 
 def run(record, seconds):
@@ -16,5 +17,5 @@ def run(record, seconds):
 
 def note(record, event):
     """Adds a line to the record."""
-    with open(record, "a") as file:
+    with Path(record).open("a") as file:
         print(event, file=file)

@@ -99,6 +99,8 @@ fn a_moved_counter_is_traffic_though_the_queue_reads_empty() {
     let published = |n| QueueSample { published: Some(Counter::live(n)), ..waiting(0) };
     assert!(last_of([published(1), published(2)]).traffic);
     assert!(!last_of([published(2), published(2)]).traffic);
+    assert!(last_of([waiting(0), published(1)]).traffic, "a queue's first message");
+    assert!(!last_of([waiting(0), published(0)]).traffic);
 }
 
 #[test]

@@ -18,7 +18,7 @@ const CONDITIONS: [(&str, Name, &str); 4] = [
     (
         "NeverSeen",
         Name::QueueNeverSeen,
-        "compare its name, prefix and database with the producer's, or enqueue one job",
+        "compare its name, prefix and database with the producer's, or enqueue one job; sleepDespite: [NeverSeen] lets it sleep meanwhile",
     ),
     ("WakeStuck", Name::WakeStuck, "remove the cause from the pod template, the nodes or the namespace's limits"),
     ("Stranded", Name::Stranded, "run that command to get the work done, and then remove the cause"),

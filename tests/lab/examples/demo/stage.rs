@@ -123,7 +123,11 @@ impl Stage {
                 Worker::rabbitmq(name, &self.rabbitmq.amqp_url(), name),
             ),
         };
-        let signal = json!({"broker": name, "source": source, "linger": format!("{LINGER:?}"), "recovery": format!("{RECOVERY:?}")});
+        let signal = json!({
+            "broker": name, "source": source, "linger": format!("{LINGER:?}"), "recovery": format!("{RECOVERY:?}"),
+            // An empty list leaves no trace, and the story begins with a sleep.
+            "sleepDespite": ["NeverSeen"],
+        });
         for (kind, spec) in [("QueueBroker", broker), ("QueueSignal", signal)] {
             let object =
                 json!({"apiVersion": "queuewake.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
