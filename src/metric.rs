@@ -1,4 +1,4 @@
-//! The two metrics, and numbers as the HPA counts them.
+//! The metrics, and numbers as the HPA counts them.
 
 use std::fmt;
 use std::time::Duration;
@@ -12,22 +12,28 @@ pub enum Metric {
     Depth,
     /// The wait of the oldest waiting item, in seconds.
     Age,
+    /// Items that come, a second.
+    ArrivalRate,
+    /// Items that are finished, a second.
+    ProcessingRate,
 }
 
 impl Metric {
     /// Every name that is served.
-    pub const NAMES: [&str; 3] = ["queue_depth", "oldest_message_age_seconds", "oldest_message_age"];
+    pub const NAMES: [&str; 5] =
+        ["queue_depth", "oldest_message_age_seconds", "oldest_message_age", "arrival_rate", "processing_rate"];
 
     /// The metric of that name. The HPA lower-cases a name before it asks, so case is ignored.
     pub fn named(name: &str) -> Option<Self> {
-        let index = Self::NAMES.iter().position(|known| known.eq_ignore_ascii_case(name))?;
-        Some(if index == 0 { Self::Depth } else { Self::Age })
+        let metrics = [Self::Depth, Self::Age, Self::Age, Self::ArrivalRate, Self::ProcessingRate];
+        let mut named = Self::NAMES.into_iter().zip(metrics);
+        named.find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, metric)| metric)
     }
 
-    /// What an HPA makes of several signals: the sum of their depths, or their largest age.
+    /// What an HPA makes of several signals: their largest age, and of any other metric the sum.
     pub fn combine(self, values: impl Iterator<Item = Milli>) -> Milli {
         values.fold(Milli::ZERO, |all, value| match self {
-            Self::Depth => Milli(all.0.saturating_add(value.0)),
+            Self::Depth | Self::ArrivalRate | Self::ProcessingRate => Milli(all.0.saturating_add(value.0)),
             Self::Age => all.max(value),
         })
     }
@@ -48,6 +54,11 @@ impl Milli {
     /// A count of items.
     pub fn count(items: u64) -> Self {
         Self(items.saturating_mul(1000)).min(Self::MAX)
+    }
+
+    /// A number of thousandths.
+    pub fn thousandths(count: u64) -> Self {
+        Self(count).min(Self::MAX)
     }
 
     /// A time in seconds.

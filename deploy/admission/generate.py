@@ -17,7 +17,7 @@ HERE = Path(__file__).resolve().parent
 MODE_LABEL = "queuewake.dev/admission"
 CLASS_LABEL = "queuewake.dev/workload-class"
 EXCEPTION_PREFIX = "exception.queuewake.dev/"
-METRICS = ["queue_depth", "oldest_message_age_seconds", "oldest_message_age"]
+METRICS = ["queue_depth", "oldest_message_age_seconds", "oldest_message_age", "arrival_rate", "processing_rate"]
 
 DATE = "[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])(T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]Z)?"
 ACCOUNT = "[a-z0-9-]+:[a-z0-9.-]+"

@@ -57,7 +57,7 @@ impl Api {
     }
 
     /// The metrics as discovery lists them.
-    pub fn resource_names(self) -> [String; 3] {
+    pub fn resource_names(self) -> [String; Metric::NAMES.len()] {
         Metric::NAMES.map(|name| if self == Self::External { name.to_owned() } else { format!("{SIGNALS}/{name}") })
     }
 }

@@ -7,7 +7,8 @@ use crate::resources::CheckResult::{Fail, Pass, Skipped, Unknown};
 use crate::resources::{CanaryPolicySpec, Check, CheckResult, LimitedQuery};
 
 /// No later event can make these pass once they have failed.
-pub const IRREVERSIBLE: [&str; 4] = ["OldestAge", "NothingMissed", "DependencyErrorRate", "DependencySaturation"];
+pub const IRREVERSIBLE: [&str; 5] =
+    ["OldestAge", "NothingMissed", "CleanShutdown", "DependencyErrorRate", "DependencySaturation"];
 
 pub fn all(spec: &CanaryPolicySpec, run: &Run) -> Vec<Check> {
     let queries = spec.dependency.as_ref().map_or([None, None], |it| [it.error_rate.as_ref(), it.saturation.as_ref()]);
@@ -17,6 +18,7 @@ pub fn all(spec: &CanaryPolicySpec, run: &Run) -> Vec<Check> {
         cold_start(spec, run),
         oldest_age(spec, run),
         nothing_missed(spec, run),
+        clean_shutdown(run),
         against_baseline(spec, run),
         dependency("DependencyErrorRate", queries[0], &run.dependency[0], spec, run),
         dependency("DependencySaturation", queries[1], &run.dependency[1], spec, run),
@@ -106,6 +108,8 @@ fn nothing_missed(spec: &CanaryPolicySpec, run: &Run) -> Check {
         (Fail, format!("{} left the queue while no pod ran: expired, trimmed or dead-lettered", run.lost))
     } else if waited > slo {
         (Fail, format!("work waited at zero replicas for {}", time(waited)))
+    } else if let Some(pods) = run.stops.map(|stops| stops.unproven).filter(|pods| *pods > 0) {
+        (Unknown, format!("running jobs cannot be seen, and {pods} of the stopped pods may not have exited cleanly"))
     } else if run.perhaps_lost > 0 {
         (Unknown, format!("{} left the queue at zero replicas, and the pods could not be listed", run.perhaps_lost))
     } else {
@@ -113,6 +117,22 @@ fn nothing_missed(spec: &CanaryPolicySpec, run: &Run) -> Check {
     };
     check("NothingMissed", result, why_not)
         .found(format!("{} lost, {} at zero", run.lost, time(waited)), format!("0 lost, {} at zero", time(slo)))
+}
+
+fn clean_shutdown(run: &Run) -> Check {
+    const NAME: &str = "CleanShutdown";
+    let Some(stops) = run.stops else { return check(NAME, Skipped, "an earlier release began this run") };
+    let (result, why_not) = if stops.killed > 0 {
+        (Fail, format!("{} of the stopped pods had to be killed at the end of the grace period", stops.killed))
+    } else if stops.interrupted > 0 {
+        (Fail, format!("{} of the stopped pods failed in the middle of a job, which is lost", stops.interrupted))
+    } else if stops.total() == 0 {
+        (Unknown, "no pod was seen to stop".into())
+    } else {
+        (Pass, String::new())
+    };
+    let cut_short = stops.killed.saturating_add(stops.interrupted);
+    check(NAME, result, why_not).found(format!("{cut_short} cut short"), "0 cut short").of(stops.total())
 }
 
 /// The p95 of the baseline's peak ages, as stated or as recorded.

@@ -11,8 +11,9 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::sleep;
 
 use super::evidence::Evidence;
+use super::observation::Blocked;
 use super::sampler::{EVERY, Sampler};
-use super::{dependency, verdict};
+use super::{dependency, missing_hpa, verdict};
 use crate::clock::Now;
 use crate::cluster::{Backoff, Events, Notice, propagate_panics};
 use crate::resources::{CanaryPolicy, CanaryPolicySpec, CanaryPolicyStatus, Key, Phase, WakeOutcome};
@@ -97,6 +98,7 @@ impl Policy {
             }
         };
         let (mut sampler, mut saved) = (Sampler::default(), None::<(Landmarks, Instant)>);
+        let mut no_hpa = None::<(Blocked, i64, Instant)>;
         while let Some((spec, generation)) = self.spec() {
             if let Some(decided) =
                 self.stored_verdict().filter(|_| evidence.run.as_ref().is_none_or(|run| run.verdict.is_none()))
@@ -105,6 +107,14 @@ impl Policy {
             }
             let (hpa, now) = (self.key.sibling(&spec.hpa), Now::read());
             let mut sample = sampler.sample(&self.store.lock(), &hpa, now);
+            if sample.has_hpa {
+                no_hpa = None;
+            } else {
+                if no_hpa.as_ref().is_none_or(|(_, of, at)| *of != generation || at.elapsed() >= ASK_AT_LEAST_EVERY) {
+                    no_hpa = Some((missing_hpa::explain(&self.client, &hpa).await, generation, now.mono));
+                }
+                sample.waits_for = no_hpa.as_ref().map(|(blocked, ..)| blocked.clone());
+            }
             if let Some((count, selector)) = sample.suspects {
                 match has_running_pod(&self.client, &hpa.namespace, selector.as_ref()).await {
                     Some(true) => {}
@@ -123,7 +133,7 @@ impl Policy {
             if saved.as_ref().is_none_or(|(before, at)| *before != landmarks || is_due(*at)) {
                 let before = status.borrow().conditions.clone();
                 let make = Conditions { before: &before, generation, now };
-                status.send_replace(verdict::status(&spec, &evidence, sample.waits_for.as_deref(), &make));
+                status.send_replace(verdict::status(&spec, &evidence, sample.waits_for.as_ref(), &make));
                 saved = Some((landmarks, now.mono));
             }
             sleep(EVERY).await;
@@ -194,13 +204,13 @@ fn save_every(spec: &CanaryPolicySpec) -> Duration {
 #[derive(PartialEq)]
 struct Landmarks {
     generation: i64,
-    waits_for: Option<String>,
+    waits_for: Option<Blocked>,
     run: Option<(jiff::Timestamp, Option<Phase>, u64, bool)>,
     last_wake: Option<(jiff::Timestamp, WakeOutcome)>,
 }
 
 impl Landmarks {
-    fn of(evidence: &Evidence, generation: i64, waits_for: Option<String>) -> Self {
+    fn of(evidence: &Evidence, generation: i64, waits_for: Option<Blocked>) -> Self {
         let run = evidence.run.as_ref();
         Self {
             generation,

@@ -12,11 +12,13 @@ mod checks;
 mod controller;
 mod dependency;
 mod evidence;
+mod missing_hpa;
 mod observation;
 mod run;
 mod sampler;
 mod series;
 mod spread;
+mod stops;
 mod verdict;
 pub mod words;
 

@@ -8,6 +8,7 @@ use super::evidence::Step;
 use super::observation::{Observation, Sight, seconds_between};
 use super::series::Series;
 use super::spread::{Bounds, Spread, UNBOUNDED};
+use super::stops::Stops;
 use crate::resources::{Phase, Trigger, WakeOutcome, WakeRecord};
 
 /// The wakes kept whole for the report: the latest few, and the slowest of the others. All are in the percentile.
@@ -37,6 +38,14 @@ pub struct Run {
     waiting_at_zero: Option<f64>,
     pub lost: u64,
     pub perhaps_lost: u64,
+    /// `None` in a run that an earlier release began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stops: Option<Stops>,
+    /// As last seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    replicas: Option<u32>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_unseen: bool,
     pub cold_starts: Spread,
     /// How long work waited on wakes, in all.
     pub wake_wait: Bounds,
@@ -64,7 +73,14 @@ pub struct Watched {
 
 impl Run {
     pub fn begin(generation: i64, at: Timestamp, baseline: Record) -> Self {
-        Self { generation, started_at: at, observed_until: at, baseline, ..Self::default() }
+        Self {
+            generation,
+            started_at: at,
+            observed_until: at,
+            baseline,
+            stops: Some(Stops::default()),
+            ..Self::default()
+        }
     }
 
     pub fn elapsed(&self) -> f64 {
@@ -98,6 +114,7 @@ impl Run {
         }
         self.lost = self.lost.saturating_add(observation.lost);
         self.perhaps_lost = self.perhaps_lost.saturating_add(observation.perhaps_lost);
+        self.observe_stops(observation, step);
         self.observe_wakes(observation);
         for (watched, result) in self.dependency.iter_mut().zip(&observation.dependency) {
             match result {
@@ -123,10 +140,22 @@ impl Run {
             (sight.replicas == 0 && sight.waiting).then(|| self.waiting_at_zero.map_or(0.0, |so_far| so_far + seconds));
         self.longest_at_zero = self.longest_at_zero.max(self.waiting_at_zero.unwrap_or(0.0));
         let before = self.depth.replace(sight.depth).unwrap_or(0);
-        if before > 0 && sight.replicas > 0 && !starting {
-            self.drained = self.drained.saturating_add(before.saturating_sub(sight.depth));
+        if let Some(finished) = sight.finished.filter(|_| before > 0 && sight.replicas > 0 && !starting) {
+            self.drained = self.drained.saturating_add(finished);
             self.drain_seconds += seconds;
         }
+    }
+
+    fn observe_stops(&mut self, observation: &Observation, step: Step) {
+        let Some(stops) = &mut self.stops else { return };
+        stops.add(observation.stops);
+        // Nobody saw how the pods ended that went during a gap.
+        let gone = self.replicas.zip(observation.replicas).map_or(0, |(before, now)| before.saturating_sub(now));
+        if !step.watched && self.is_unseen {
+            stops.add(Stops { unproven: gone.into(), ..Stops::default() });
+        }
+        self.replicas = observation.replicas.or(self.replicas);
+        self.is_unseen = observation.sight.map_or(self.is_unseen, |sight| sight.is_unseen);
     }
 
     fn observe_wakes(&mut self, observation: &Observation) {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::evidence::{Evidence, Unreadable};
 use super::observation::{Observation, Sight};
 use super::spread::{Bounds, UNBOUNDED};
+use super::stops::Stops;
 use super::verdict;
 use crate::clock::Now;
 use crate::resources::CheckResult::{self, Fail, Pass, Skipped, Unknown};
@@ -53,14 +54,19 @@ impl Worker {
             depth: busy.into(),
             waiting,
             busy,
+            finished: Some((has_job && since_job == start + self.job).into()),
+            is_unseen: false,
             age: Bounds { low: age, high: age + TICK as f64 },
             sleeps_after: 300.0,
         };
         let wakes = (has_job && self.may_sleep).then(|| serde_json::from_value::<WakeRecord>(wake).unwrap());
+        let has_just_slept = has_job && self.may_sleep && since_job == start + self.job + 300;
         let min_replicas = Some(u32::from(!self.may_sleep));
         Observation {
             at: time(second),
             min_replicas,
+            replicas: Some(replicas),
+            stops: Stops { harmless: has_just_slept.into(), ..Stops::default() },
             sight: Some(sight),
             wake_is_up: waiting.then_some(false),
             wakes: wakes.into_iter().collect(),
@@ -186,7 +192,8 @@ fn sleep_that_costs_more_than_it_saves_fails() {
 #[test]
 fn an_idle_day_and_a_blind_day_are_inconclusive() {
     let idle = Trial::new(json!({"cost": COST()})).live(IDLE, DAY + HOUR);
-    assert_eq!(idle.outcome(), only(Phase::Inconclusive, &[("Wakes", Unknown), ("ColdStart", Unknown)]));
+    let unknown = [("Wakes", Unknown), ("ColdStart", Unknown), ("CleanShutdown", Unknown)];
+    assert_eq!(idle.outcome(), only(Phase::Inconclusive, &unknown));
 
     let half_day = || Trial::new(json!({"cost": COST()})).live(HEALTHY, DAY / 2);
     let stale = half_day().live_with(HEALTHY, 2 * HOUR, |it| it.sight = None).live(HEALTHY, DAY / 2);
@@ -225,6 +232,32 @@ fn lost_or_long_ignored_work_fails_at_once() {
     for trial in [lost, Trial::new(json!({})).live_with(IDLE, 140, ignored)] {
         assert_eq!((trial.outcome().0, trial.result("NothingMissed")), (Phase::Failed, Fail));
     }
+}
+
+#[test]
+fn a_pod_that_is_cut_short_fails_at_once_and_one_that_may_have_been_leaves_the_run_open() {
+    let with = |stops| {
+        Trial::new(json!({"duration": "2h"})).live(HEALTHY, HOUR).live_with(HEALTHY, TICK, move |it| it.stops = stops)
+    };
+    for stops in [Stops { killed: 1, ..Stops::default() }, Stops { interrupted: 1, ..Stops::default() }] {
+        assert_eq!(with(stops).outcome(), only(Phase::Failed, &[("CleanShutdown", Fail)]));
+    }
+    let unproven = with(Stops { unproven: 1, ..Stops::default() }).live(HEALTHY, 2 * HOUR);
+    assert_eq!(unproven.outcome(), only(Phase::Inconclusive, &[("NothingMissed", Unknown)]));
+    assert!(unproven.status().message.unwrap().starts_with("NothingMissed: running jobs cannot be seen"));
+}
+
+#[test]
+fn a_pod_that_stops_during_a_gap_proves_nothing_of_unseen_jobs() {
+    let result = |is_unseen| {
+        let see = move |it: &mut Observation| it.sight.iter_mut().for_each(|sight| sight.is_unseen = is_unseen);
+        Trial::new(json!({}))
+            .live_with(HEALTHY, 900, see)
+            .killed_for(100)
+            .live_with(HEALTHY, 100, see)
+            .result("NothingMissed")
+    };
+    assert_eq!([false, true].map(result), [Pass, Unknown]);
 }
 
 #[test]

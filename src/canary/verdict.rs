@@ -5,6 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use super::baseline::Record;
 use super::checks::{self, IRREVERSIBLE};
 use super::evidence::{Evidence, Unreadable};
+use super::observation::Blocked;
 use super::run::Run;
 use super::spread::{Bounds, UNBOUNDED};
 use super::words::{number, significant};
@@ -40,15 +41,16 @@ pub fn conclude(spec: &CanaryPolicySpec, run: &mut Run, doubt: bool) {
 pub fn status(
     spec: &CanaryPolicySpec,
     evidence: &Evidence,
-    waits_for: Option<&str>,
+    waits_for: Option<&Blocked>,
     make: &Conditions,
 ) -> CanaryPolicyStatus {
     let run = evidence.run.as_ref();
     let phase = run.map_or(Phase::Baseline, |run| run.verdict.unwrap_or(Phase::Running));
     let checks = run.map(|run| checks::all(spec, run)).unwrap_or_default();
     let baseline = baseline(spec, &run.map_or_else(|| evidence.baseline.total(), |run| run.baseline.clone()));
-    let message = match waits_for.filter(|_| !phase.is_verdict()) {
-        Some(cause) => format!("nothing can be observed: {cause}"),
+    let blocked = waits_for.filter(|_| !phase.is_verdict());
+    let message = match blocked {
+        Some(blocked) => format!("nothing can be observed: {}", blocked.cause),
         None => message(spec, phase, &checks, &baseline),
     };
     let second = |at: jiff::Timestamp| jiff::Timestamp::from_second(at.as_second()).ok().map(Time);
@@ -58,7 +60,7 @@ pub fn status(
     CanaryPolicyStatus {
         observed_generation: Some(make.generation),
         phase: Some(phase),
-        next_step: Some(next_step(spec, phase, &checks)),
+        next_step: Some(blocked.map_or_else(|| next_step(spec, phase, &checks), |blocked| blocked.fix.clone())),
         started_at: run.and_then(|run| second(run.started_at)),
         ends_at: run.and_then(ends_at).and_then(second),
         measures: run.map(|run| measures(spec, run)),
@@ -87,8 +89,11 @@ fn conditions(finished: bool, passed: bool, reason: &str, message: &str, make: &
 fn message(spec: &CanaryPolicySpec, phase: Phase, checks: &[Check], baseline: &BaselineStatus) -> String {
     let with = |result| checks.iter().filter(move |check| check.result == result);
     let reasons = |result| {
+        // Work that may have been lost comes first.
+        let mut checks: Vec<_> = with(result).collect();
+        checks.sort_by_key(|check| check.name != "NothingMissed");
         let reasons =
-            with(result).map(|check| format!("{}: {}", check.name, check.message.as_deref().unwrap_or_default()));
+            checks.iter().map(|check| format!("{}: {}", check.name, check.message.as_deref().unwrap_or_default()));
         reasons.collect::<Vec<_>>().join("; ")
     };
     let skipped: Vec<_> = with(CheckResult::Skipped).map(|check| check.name.as_str()).collect();
@@ -121,6 +126,7 @@ fn next_step(spec: &CanaryPolicySpec, phase: Phase, checks: &[Check]) -> String 
             let remedy = match first(CheckResult::Fail) {
                 "ColdStart" | "OldestAge" | "AgeAgainstBaseline" => "Shorten the longest phase of its wakes, or add capacity",
                 "NothingMissed" => "Look for a message TTL, a length limit, or a Stranded signal",
+                "CleanShutdown" => "Make workers finish their jobs on SIGTERM, within terminationGracePeriodSeconds",
                 "Saving" => "Lengthen the HPA's scale-down window, so that it wakes less often",
                 _ => "Lower maxReplicas or slow the scale-up, so that a backlog does not flood the dependency",
             };
@@ -130,10 +136,11 @@ fn next_step(spec: &CanaryPolicySpec, phase: Phase, checks: &[Check]) -> String 
             _ if checks.iter().any(|check| check.name == "Coverage" && check.result == CheckResult::Unknown) => {
                 "Find out why the signal was stale or queuewake was down, and then change the spec to run again."
             }
-            "ReachedZero" | "Wakes" | "Saving" => "Run again with a longer duration, over a time with both work and quiet.",
+            "NothingMissed" => "Make workers finish their jobs and exit with 0 on SIGTERM, or let the source show running jobs, and then change the spec to run again.",
+            "ReachedZero" | "Wakes" | "CleanShutdown" | "Saving" => "Run again with a longer duration, over a time with both work and quiet.",
             "DependencyErrorRate" | "DependencySaturation" => "Make the query return a number at all times, which starts a new run.",
             "AgeAgainstBaseline" if spec.baseline.required => "Record a baseline at minReplicas: 1, or state one, and run again.",
-            _ => "Give messages a timestamp so that ages are exact, or poll more often, and then change the spec to run again.",
+            _ => "Lower the workers' prefetch, give messages a timestamp, or poll more often, and then change the spec to run again.",
         }
         .into(),
     }
@@ -149,7 +156,8 @@ fn measures(spec: &CanaryPolicySpec, run: &Run) -> Measures {
         replica_hours_per_day: per_day(run.replica_seconds / 3600.0, run.elapsed() - run.blind_seconds),
         wakes: count(run.cold_starts.count()),
         short_sleeps: count(run.short_sleeps),
-        drained_per_second: (run.drain_seconds > 0.0).then(|| significant(run.drained as f64 / run.drain_seconds)),
+        drained_per_second: (run.drained > 0 && run.drain_seconds > 0.0)
+            .then(|| significant(run.drained as f64 / run.drain_seconds)),
         slo_left_seconds: run.cold_starts.p95().and_then(|p95| slo_left(spec.slo.0.as_secs_f64(), p95)),
         saving: checks::saved(spec, run).map(|(least, _)| significant(least)),
     }

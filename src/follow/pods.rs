@@ -10,7 +10,7 @@ use crate::cluster::{Change, PerNamespace, Retry, watch};
 use crate::resources::Key;
 use crate::store::Store;
 use crate::timeline::{Pod, Sighting, Subject, inquire};
-use crate::workloads::{Host, Scales};
+use crate::workloads::Scales;
 
 /// Only time-outs and stuck causes wait for this. Steps are stamped as they arrive.
 const TICK: Duration = Duration::from_millis(500);
@@ -26,56 +26,35 @@ pub async fn pods(store: Arc<Store>, scales: Scales) {
 /// Pods are watched only in namespaces where an HPA or a JobWaker reads a signal.
 async fn tick(store: &Arc<Store>, client: &kube::Client) {
     let mut watches = PerNamespace::default();
-    let mut host_watches = PerNamespace::default();
     loop {
-        let namespaces = store.lock().tick_wakes(Now::read());
+        let namespaces = {
+            let (mut world, now) = (store.lock(), Now::read());
+            let namespaces = world.tick_wakes(now);
+            world.tick_pods(&namespaces, now.mono);
+            namespaces
+        };
         watches.keep(namespaces, |namespace| {
-            let store = Arc::clone(store);
-            watch(Api::namespaced(client.clone(), namespace), move |change| saw(&store, change))
-        });
-        // A watch of their own, since it must begin with a list whenever a namespace comes to need it.
-        let namespaces = store.lock().namespaces_with_heartbeats();
-        host_watches.keep(namespaces, |namespace| {
             let (store, name) = (Arc::clone(store), namespace.to_owned());
-            watch(Api::namespaced(client.clone(), namespace), move |change| saw_host(&store, &name, change))
+            watch(Api::namespaced(client.clone(), namespace), move |change| saw(&store, &name, change))
         });
         tokio::time::sleep(TICK).await;
     }
 }
 
-/// Keeps no pod, not even its name, so that memory does not grow with the namespace.
-fn saw(store: &Store, change: Change<Pod>) -> bool {
-    let (pod, sighting) = match change {
-        Change::Applied(_, Ok(pod)) => (pod, Sighting::Live),
-        Change::Found(_, Ok(pod)) => (pod, Sighting::Listed),
-        Change::Deleted(_, Ok(pod)) => (pod, Sighting::Deleted),
+fn saw(store: &Store, namespace: &str, change: Change<Pod>) -> bool {
+    let (mut world, now) = (store.lock(), Now::read());
+    let (key, pod, sighting) = match change {
+        Change::Applied(key, Ok(pod)) => (key, pod, Sighting::Live),
+        Change::Found(key, Ok(pod)) => (key, pod, Sighting::Listed),
+        Change::Deleted(key, Ok(pod)) => (key, pod, Sighting::Deleted),
+        Change::Listed(keys) => {
+            world.listed_pods(namespace, &keys, now.mono);
+            return false;
+        }
         _ => return false,
     };
-    store.lock().saw_pod(&pod, sighting, Now::read());
-    false
-}
-
-fn saw_host(store: &Store, namespace: &str, change: Change<Pod>) -> bool {
-    let (mut world, now) = (store.lock(), Now::read().mono);
-    let Some(hosts) = world.hosts.get_mut(namespace) else { return false };
-    match change {
-        Change::Applied(key, Ok(pod)) | Change::Found(key, Ok(pod)) => {
-            let host = Host {
-                hostname: pod.hostname(),
-                may_work: pod.has_run() && !pod.is_leaving(),
-                grace_period: pod.grace_period(),
-                runs_beat: pod.runs_celery_beat(),
-                labels: pod.metadata.labels.unwrap_or_default(),
-            };
-            hosts.insert(key.name, host);
-        }
-        Change::Applied(..) | Change::Found(..) => {}
-        Change::Deleted(key, _) => hosts.remove(|pod| pod == key.name, now),
-        Change::Listed(keys) => {
-            hosts.remove(|pod| !keys.contains(&Key::new(namespace, pod)), now);
-            hosts.is_listed = true;
-        }
-    }
+    world.keep_pod(&key, &pod, sighting, now);
+    world.saw_pod(&pod, sighting, now);
     true
 }
 

@@ -137,7 +137,7 @@ pub struct Measures {
     pub wakes: i64,
     /// Those whose sleep was shorter than the cold start that ended it.
     pub short_sleeps: i64,
-    /// How fast the depth fell while workers were up and busy. Arrivals hide some of it.
+    /// Items finished a second while workers were up and had work. Absent where they cannot be counted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub drained_per_second: Option<f64>,
     /// The SLO less the p95 of cold starts.

@@ -50,6 +50,21 @@ impl QueueBrokerSpec {
         if self.redis.is_some() { "redis" } else { "rabbitmq" }
     }
 
+    /// Whether it names the same server as another, and differs at most in logins, TLS and timing.
+    pub fn has_same_place(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|spec| {
+            let redis = spec.redis.as_ref().map(|redis| {
+                let sentinel = redis.sentinel.as_ref().map(|sentinel| (&sentinel.master, &sentinel.addresses));
+                (&redis.url, &redis.url_from, redis.database, sentinel, &redis.cluster)
+            });
+            let rabbitmq = spec.rabbitmq.as_ref();
+            (redis, rabbitmq.map(|it| (&it.url, &it.url_from, &it.management_url, &it.management_url_from, &it.vhost)))
+        });
+        // A URL that is written out may hold the login too.
+        let written_out = [self, other].map(|spec| spec.connection(&SecretValues::new()));
+        ours == theirs || matches!(&written_out, [Ok(ours), Ok(theirs)] if ours.has_same_place(theirs))
+    }
+
     /// A Secret says where the server is.
     pub fn has_url_from(&self) -> bool {
         self.redis.as_ref().is_some_and(|redis| redis.url_from.is_some())

@@ -44,9 +44,24 @@ pub struct QueueSignalStatus {
     /// Since when it has waited. Absent while nothing has waited for a second.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub oldest_since: Option<Time>,
-    /// Exact, or Estimated for a lower bound.
+    /// Exact, Estimated, or UpperBound where departures cannot be counted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub age_kind: Option<String>,
+    /// Items that came, a second, over the last minute. Absent where they cannot be counted, or both rates are 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arrival_rate: Option<f64>,
+    /// The same for items that were finished, or left in any other way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub processing_rate: Option<f64>,
+    /// The Ready pods of the workloads that read this signal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ready_pods: Option<i64>,
+    /// Items in flight that are known to wait in a worker's prefetch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prefetched: Option<i64>,
+    /// The highest prefetch count of a RabbitMQ consumer, while items are in flight. 0 is no limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prefetch_limit: Option<i64>,
     /// Each queue's own part. Of more than 256 queues, only the 20 deepest are listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub queues: Vec<QueueStatus>,
@@ -77,7 +92,7 @@ pub struct QueueSignalStatus {
     /// The last few wakes, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub wakes: Vec<WakeRecord>,
-    /// Ready, Held, NeverSeen, KeptAwake, DirectWake, WakeStuck and Stranded.
+    /// Ready, Held, NeverSeen, KeptAwake, PodsCrashing, DirectWake, WakeStuck and Stranded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -13,13 +13,17 @@ pub struct Served<'a> {
     pub value: Milli,
 }
 
-/// Depth is one item a signal, since the HPA sums items. Age is the largest one alone.
+/// Depth and the rates are one item a signal, since the HPA sums items. Age is the largest one alone.
 pub fn answer<'a>(
     signals: &[(&'a str, &Rule)],
     metric: Metric,
     readers: &[Reader],
     now: Now,
 ) -> Result<Vec<Served<'a>>, Withheld> {
+    let lacking = signals.iter().find(|(_, rule)| rule.lacks(metric, now.mono)).map(|(signal, _)| *signal);
+    if let Some(signal) = lacking.filter(|_| metric != Metric::Age) {
+        return Err(Withheld::NoRate { signal: signal.into() });
+    }
     let mut items = Vec::with_capacity(signals.len());
     let (mut stale, mut floored, mut evidence) = (None, None, Milli::ZERO);
     for &(signal, rule) in signals {
@@ -40,6 +44,11 @@ pub fn answer<'a>(
     }
     if metric == Metric::Age {
         items = items.into_iter().max_by_key(|item| item.value).into_iter().collect();
+        if let Some(oldest) = items.first_mut() {
+            // An age that is not known yet takes no replica away.
+            let to_stay = readers.iter().map(Reader::least_to_stay).max().filter(|_| lacking.is_some());
+            oldest.value = oldest.value.max(to_stay.unwrap_or_default()).min(age_limit(signals, readers, now));
+        }
     }
     if metric == Metric::Depth {
         keep_unseen_workers(&mut items, signals, readers, now);
@@ -49,6 +58,7 @@ pub fn answer<'a>(
 
     // An HPA can scale up and fail to report it, so it may have the replicas that the hold's peak asked for.
     let peak = metric.combine(signals.iter().map(|(_, rule)| rule.highest_in_hold(metric, now.mono)));
+    let peak = if metric == Metric::Age { peak.min(age_limit(signals, readers, now)) } else { peak };
     let lowered = readers.iter().filter(|reader| reader.is_lowered_by(total) || (!raises && reader.is_raised_by(peak)));
     let hold_on = |reader: &Reader| {
         signals.iter().filter_map(|(signal, rule)| Some((rule.holds(reader.hpa, now.mono)?, *signal))).max()
@@ -75,6 +85,15 @@ pub fn answer<'a>(
         }
         _ => Err(withheld),
     }
+}
+
+/// More pods than items would not make the oldest item leave any sooner.
+fn age_limit(signals: &[(&str, &Rule)], readers: &[Reader], now: Now) -> Milli {
+    let limit = |reader: &Reader| {
+        let items = signals.iter().map(|(_, rule)| rule.items(reader.working_pods, now.mono));
+        reader.most_for(items.fold(0, u64::saturating_add))
+    };
+    readers.iter().map(limit).max().unwrap_or(Milli(u64::MAX))
 }
 
 /// Raises the depth as far as keeps the replicas on which jobs may be running unseen, and never so far that it adds one.

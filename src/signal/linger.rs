@@ -28,6 +28,8 @@ pub struct Linger {
     /// The last time at which any number of jobs may have begun with no sign.
     gap_at: Option<Instant>,
     last_depth: Milli,
+    /// How many items have been seen taken since a whole linger passed with none, and when the last was.
+    taken: Option<(u64, Instant)>,
     /// The highest depth of each step, oldest first.
     peaks: VecDeque<Peak>,
 }
@@ -89,6 +91,17 @@ impl Linger {
 
     pub fn saw_traffic(&mut self, at: Instant) {
         self.traffic_at = self.traffic_at.max(Some(at));
+    }
+
+    pub fn saw_taken(&mut self, items: u64, now: Instant) {
+        if items > 0 {
+            self.taken = Some((self.taken_unseen(now).saturating_add(items), now));
+        }
+    }
+
+    /// How many of the items that were seen taken may still be running unseen.
+    pub fn taken_unseen(&self, now: Instant) -> u64 {
+        self.taken.filter(|(_, at)| self.unseen && now < *at + self.duration()).map_or(0, |(items, _)| items)
     }
 
     /// The queue was out of sight until now.

@@ -12,6 +12,7 @@ mod pushes;
 mod reader;
 mod refusal;
 mod rule;
+mod values;
 
 pub use answer::answer;
 pub use hold::Contact;

@@ -178,8 +178,15 @@ fn run(setup: Setup, history: &[Stretch]) -> Vec<Sync> {
         }
         let before = hpa.replicas;
         let target = Target::AverageValue(Milli::count(PER_POD));
-        let reader =
-            Reader { hpa: "worker", target, min_replicas: 0, replicas: Some(before), woken: false, kept_awake: false };
+        let reader = Reader {
+            hpa: "worker",
+            target,
+            min_replicas: 0,
+            replicas: Some(before),
+            working_pods: before,
+            woken: false,
+            kept_awake: false,
+        };
         let reached = adapter.as_mut().filter(|_| stretch.fault != Fault::AdapterCutOff);
         let value = match &reached {
             None => Err("the server is currently unable to handle the request".to_owned()),

@@ -17,6 +17,8 @@ pub struct Reader<'a> {
     pub min_replicas: u32,
     /// Unknown until the HPA's first sync or our first read of `/scale`.
     pub replicas: Option<u32>,
+    /// Its Ready pods, or 0 while any of its pods crashes.
+    pub working_pods: u32,
     /// We woke its workload, and it has not yet wanted a replica itself.
     pub woken: bool,
     /// Its canary has failed, with `onFailure: KeepAwake`.
@@ -38,6 +40,16 @@ impl Reader<'_> {
             }
             (Some(1), Target::Value(_)) => Milli(1),
             (Some(_), Target::Value(whole)) => whole,
+        }
+    }
+
+    /// The highest value at which it asks for no more than this many pods.
+    pub fn most_for(&self, pods: u64) -> Milli {
+        match self.target {
+            Target::AverageValue(each) => Milli::thousandths(each.0.saturating_mul(pods)),
+            Target::Value(whole) => {
+                Milli::thousandths(whole.0.saturating_mul(pods) / u64::from(self.replicas.unwrap_or(1).max(1)))
+            }
         }
     }
 

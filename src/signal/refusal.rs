@@ -10,6 +10,7 @@ use jiff::Timestamp;
 const SIGNAL: &str = "QueueSignal ";
 const STALE: &str = " is stale, so replicas are held: ";
 const INCOMPLETE: &str = " is read only in part, so replicas are held until a read is whole";
+const NO_RATE: &str = " is without a rate, so replicas are held: not every item of the last 10 s could be counted";
 const RECOVERING: &str = " is recovering from a blind period, so scale-down waits until ";
 const NO_MATCH: &str = "no QueueSignal";
 
@@ -18,13 +19,17 @@ const NO_MATCH: &str = "no QueueSignal";
 pub enum Withheld {
     Stale { signal: String, cause: String },
     Incomplete { signal: String },
+    NoRate { signal: String },
     Recovering { signal: String, until: Timestamp },
 }
 
 impl Withheld {
     pub fn signal(&self) -> &str {
         match self {
-            Self::Stale { signal, .. } | Self::Incomplete { signal } | Self::Recovering { signal, .. } => signal,
+            Self::Stale { signal, .. }
+            | Self::Incomplete { signal }
+            | Self::NoRate { signal }
+            | Self::Recovering { signal, .. } => signal,
         }
     }
 }
@@ -34,6 +39,7 @@ impl fmt::Display for Withheld {
         match self {
             Self::Stale { signal, cause } => write!(f, "{SIGNAL}{signal}{STALE}{cause}"),
             Self::Incomplete { signal } => write!(f, "{SIGNAL}{signal}{INCOMPLETE}"),
+            Self::NoRate { signal } => write!(f, "{SIGNAL}{signal}{NO_RATE}"),
             Self::Recovering { signal, until } => write!(f, "{SIGNAL}{signal}{RECOVERING}{until}"),
         }
     }
@@ -60,6 +66,9 @@ impl Refusal {
             }
             if rest.starts_with(INCOMPLETE) {
                 return Some(Withheld::Incomplete { signal });
+            }
+            if rest.starts_with(NO_RATE) {
+                return Some(Withheld::NoRate { signal });
             }
             let until = rest.strip_prefix(RECOVERING)?.split_inclusive('Z').next()?.parse().ok()?;
             Some(Withheld::Recovering { signal, until })

@@ -7,6 +7,7 @@ use queuewake_core::{LONGEST_READ, READ_DEADLINE, ReadError, Reading};
 use super::hold::{Contact, Hold};
 use super::linger::Linger;
 use super::reader::Reader;
+use super::values::Values;
 use crate::clock::Now;
 use crate::metric::{Metric, Milli};
 use crate::resources::{Pin, QueueSignalSpec, State, WhenStale};
@@ -38,26 +39,6 @@ impl From<&QueueSignalSpec> for Policy {
             linger: spec.linger.map(|linger| linger.0),
             when_stale: spec.when_stale,
             pin: spec.pin,
-        }
-    }
-}
-
-/// The least that both metrics are.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Values {
-    depth: Milli,
-    age: Milli,
-}
-
-impl Values {
-    fn max(self, other: Self) -> Self {
-        Self { depth: self.depth.max(other.depth), age: self.age.max(other.age) }
-    }
-
-    fn of(self, metric: Metric) -> Milli {
-        match metric {
-            Metric::Depth => self.depth,
-            Metric::Age => self.age,
         }
     }
 }
@@ -153,7 +134,7 @@ impl Rule {
 
     /// Takes over the highest depth of a hold, which another process serves to refill the HPA's window.
     pub fn resume_peak(&mut self, depth: Milli, hold_ended: Instant, now: Instant) {
-        self.inherited_peak = Some((Values { depth, age: Milli::ZERO }, hold_ended.min(now)));
+        self.inherited_peak = Some((Values::of_depth(depth), hold_ended.min(now)));
     }
 
     pub fn linger(&self) -> &Linger {
@@ -188,7 +169,7 @@ impl Rule {
     /// A good read, which began at `asked`.
     pub fn read(&mut self, reading: &Reading, asked: Instant, now: Instant) {
         let depth = reading.depth();
-        let values = Values { depth: Milli::count(depth.least()), age: Milli::seconds(reading.age.wait.least()) };
+        let values = Values::read(reading);
         if !self.is_fresh(now) {
             self.linger.saw_gap(now);
         }
@@ -216,6 +197,7 @@ impl Rule {
         (self.sighted_at, self.good, self.failure) = (asked, Some(values), None);
         self.unread_since = depth.is_unread().then(|| self.unread_since.unwrap_or(asked));
         self.linger.read(values.depth, reading.in_flight, now);
+        self.linger.saw_taken(reading.departed.max(reading.taken.into()), now);
     }
 
     /// A failed read, whose first try began at `asked`.
@@ -349,6 +331,17 @@ impl Rule {
             return Milli::count(u64::MAX);
         }
         self.linger.unseen_jobs(now).max(self.good.unwrap_or_default().depth)
+    }
+
+    /// It is read, but this metric cannot be worked out.
+    pub(super) fn lacks(&self, metric: Metric, now: Instant) -> bool {
+        self.policy.pin != Some(Pin::Asleep) && self.is_fresh(now) && self.good.is_some_and(|it| !it.knows(metric))
+    }
+
+    /// The items that pods could be busy with, where this many are at work and may hold jobs unseen.
+    pub(super) fn items(&self, working_pods: u32, now: Instant) -> u64 {
+        let depth = self.good.unwrap_or_default().depth.max(self.peak(now).depth).whole();
+        depth.saturating_add(self.linger.taken_unseen(now).min(working_pods.into()))
     }
 
     pub(super) fn offer(&self, metric: Metric, readers: &[Reader], now: Instant) -> Offer {

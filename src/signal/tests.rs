@@ -72,6 +72,7 @@ fn hpa(replicas: u32) -> Reader<'static> {
         target: Target::AverageValue(Milli::count(10)),
         min_replicas: 0,
         replicas: Some(replicas),
+        working_pods: replicas,
         woken: false,
         kept_awake: false,
     }
@@ -384,4 +385,38 @@ fn a_missing_queue_is_withheld_empty_or_one() {
     };
     let depths = [WhenMissing::Hold, WhenMissing::Empty, WhenMissing::Wake].map(depth);
     assert_eq!(depths, [Err(ErrorKind::MissingQueue), Ok(4), Ok(5)]);
+}
+
+fn aged(reading: Reading, seconds: Option<u64>) -> Reading {
+    Reading { age: Age { value: seconds.map(Duration::from_secs), ..Age::default() }, ..reading }
+}
+
+#[test]
+fn an_age_asks_for_no_more_pods_than_there_are_items() {
+    let age = |readings: &[Reading], reader: Reader| {
+        let mut rule = Rule::new(DEFAULTS, at(0).mono);
+        readings.iter().for_each(|reading| take(&mut rule, reading, 0));
+        served(&[&rule], Metric::Age, &[reader], 0).unwrap()[0]
+    };
+    assert_eq!([1, 3, 500].map(|depth| age(&[aged(reading(depth), Some(900))], hpa(4))), [10, 30, 900]);
+    let by_value = Reader { target: Target::Value(Milli::count(40)), ..hpa(4) };
+    assert_eq!(age(&[aged(reading(1), Some(900))], by_value), 10);
+
+    let stuck = aged(unseen(1), Some(900));
+    assert_eq!(age(std::slice::from_ref(&stuck), hpa(4)), 10);
+    let behind_running_jobs = [Reading { departed: 9, ..unseen(1) }, stuck];
+    assert_eq!(age(&behind_running_jobs, hpa(4)), 50);
+    assert_eq!(age(&behind_running_jobs, Reader { working_pods: 0, ..hpa(4) }), 10);
+
+    assert_eq!(age(&[aged(reading(500), None)], hpa(4)), 31, "an unknown age keeps the replicas");
+}
+
+#[test]
+fn rates_are_summed_and_an_unknown_one_is_withheld() {
+    let rates = Some(queuewake_core::Rates { arrival_milli: 20_000, processing_milli: 5000 });
+    let (mut known, unknown) = (Rule::new(DEFAULTS, at(0).mono), fresh(DEFAULTS, 5));
+    take(&mut known, &Reading { rates, ..reading(5) }, 0);
+    assert_eq!(served(&[&known, &known], Metric::ArrivalRate, &[], 0), Ok(vec![20, 20]));
+    assert_eq!(served(&[&known], Metric::ProcessingRate, &[], 0), Ok(vec![5]));
+    assert_eq!(served(&[&known, &unknown], Metric::ArrivalRate, &[], 0), Err(Withheld::NoRate { signal: "b".into() }));
 }

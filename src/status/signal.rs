@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use queuewake_core::{MAX_QUEUES, QueueReading, Reading, Warning};
+use queuewake_core::{Count, MAX_QUEUES, QueueReading, Rates, Reading, Warning};
 
 use super::conditions::{Conditions, holding};
 use super::wakes;
@@ -69,12 +69,22 @@ pub fn render(world: &World, key: &Key, signal: &Signal, now: Now) -> QueueSigna
         None => conditions.make("KeptAwake", Some(false), "MaySleep", ""),
     };
 
+    let crashes = world.crashes(key, now.mono);
+    let crashing = match &crashes {
+        Some(message) => conditions.make("PodsCrashing", Some(true), "Crashing", message),
+        None => conditions.make("PodsCrashing", Some(false), "NotCrashing", ""),
+    };
+
     let reading = signal.fresh_reading(now.mono);
     let read_at = rule.read_at().unwrap_or(now.mono);
     let of_wakes = wakes::conditions(world, key, signal, &conditions, now.mono);
     let trouble =
         ["Stranded", "WakeStuck"].into_iter().find_map(|name| Some(holding(&of_wakes, name)?.message.as_str()));
-    let why = [hold.as_deref(), trouble, floor.as_deref()].into_iter().flatten().collect::<Vec<_>>().join("; ");
+    let why = [hold.as_deref(), trouble.or(crashes.as_deref()), floor.as_deref()]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join("; ");
     QueueSignalStatus {
         observed_generation: Some(signal.generation),
         state: Some(state),
@@ -88,14 +98,15 @@ pub fn render(world: &World, key: &Key, signal: &Signal, now: Now) -> QueueSigna
             .filter(|_| !signal.has_work(now.mono))
             .map(|t| Time(now.second_of(t))),
         hpas: workloads.of_signal(labels).into_iter().map(|(hpa, _)| hpa.name.clone()).collect(),
+        ready_pods: world.ready_pods(key).map(i64::from),
         wakes: signal.wakes.clone(),
-        conditions: [ready, held, never_seen, kept_awake].into_iter().chain(of_wakes).collect(),
+        conditions: [ready, held, never_seen, kept_awake, crashing].into_iter().chain(of_wakes).collect(),
         ..reading.map(|reading| numbers(reading, read_at, now)).unwrap_or_default()
     }
 }
 
 fn numbers(reading: &Reading, read_at: Instant, now: Now) -> QueueSignalStatus {
-    let age = reading.age.wait.least();
+    let (age, rates) = (reading.age.value, reading.rates.map(Rates::per_second));
     let listed = listed(&reading.queues);
     let omitted = reading.queues.len() - listed.len();
     let queues = listed.into_iter().map(|queue| QueueStatus {
@@ -112,12 +123,20 @@ fn numbers(reading: &Reading, read_at: Instant, now: Now) -> QueueSignalStatus {
         in_flight: reading.in_flight.reported().map(count),
         due: Some(count(reading.due.least())),
         lower_bound: reading.depth().is_unread().then_some(true),
-        oldest_age_seconds: Some(age.as_millis() as f64 / 1000.0),
-        oldest_since: read_at
-            .checked_sub(age)
-            .filter(|_| age >= Duration::from_secs(1))
+        oldest_age_seconds: age.map(|age| age.as_millis() as f64 / 1000.0),
+        oldest_since: age
+            .filter(|age| *age >= Duration::from_secs(1))
+            .and_then(|age| read_at.checked_sub(age))
             .map(|t| Time(now.second_of(t))),
-        age_kind: Some(reading.age.kind.name().into()),
+        age_kind: age.map(|_| reading.age.kind.name().into()),
+        // An idle signal's status is left alone, so a rate of 0 is not worth a write.
+        arrival_rate: rates.filter(|rates| *rates != (0.0, 0.0)).map(|(arrival, _)| arrival),
+        processing_rate: rates.filter(|rates| *rates != (0.0, 0.0)).map(|(_, processing)| processing),
+        prefetched: reading.prefetched.map(Count::least).filter(|items| *items > 0).map(count),
+        prefetch_limit: reading
+            .prefetch_limit
+            .filter(|_| reading.in_flight.least() > 0)
+            .map(|limit| i64::try_from(limit).unwrap_or(0)),
         queues: queues.collect(),
         queues_omitted: (omitted > 0).then(|| count(omitted as u64)),
         read_at: Some(Time(now.second_of(read_at))),

@@ -53,6 +53,7 @@ pub fn notices(before: &QueueSignalStatus, after: &QueueSignalStatus) -> Vec<Not
     let conditions = [
         ("WakeFailed", find(&after.conditions, "DirectWake").filter(|direct| direct.reason == WRITE_FAILED)),
         ("WakeStuck", holding(&after.conditions, "WakeStuck")),
+        ("PodsCrashing", holding(&after.conditions, "PodsCrashing")),
         ("Stranded", holding(&after.conditions, "Stranded")),
     ];
     let troubles =

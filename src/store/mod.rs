@@ -5,8 +5,9 @@
 
 mod broker;
 mod canary;
-mod heartbeats;
+mod handover;
 mod leadership;
+mod pods;
 mod requests;
 mod signal;
 mod stored;
@@ -23,6 +24,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 pub use broker::Broker;
+pub use pods::Stop;
 pub use signal::{Outcome, Signal};
 pub use stored::Stored;
 pub use wakers::Waker;

@@ -8,6 +8,7 @@ use kube::api::ObjectMeta;
 use queuewake_core::{AgeKind, AwakeReason, History, ReadError, Reading, Sample, SourceId, Urgency, Warning};
 
 use super::Stored;
+use super::handover::Handover;
 use crate::clock::Now;
 use crate::metric::Milli;
 use crate::resources::{Key, QueueSignalSpec, QueueSignalStatus, Source, State, WakeMode, WakeRecord, WhenMissing};
@@ -37,6 +38,9 @@ pub struct Signal {
     pub departed: u64,
     /// ...and a time before the latest of them left.
     pub departed_after: Instant,
+    /// How many items have been counted as finished, and how many readings could not count them.
+    pub finished: u64,
+    pub uncounted: u64,
     /// The last few wakes, oldest first.
     pub wakes: Vec<WakeRecord>,
     pub rule: Rule,
@@ -50,8 +54,10 @@ pub struct Signal {
     /// What has been found of its queues, perhaps by another process.
     pub trace: Trace,
     pub(super) sleep_despite: Vec<AwakeReason>,
-    /// Its workers report their running jobs themselves.
-    pub(super) has_heartbeats: bool,
+    /// The hosts that report a running job of which the broker has no copy.
+    pub(super) busy_hosts: Vec<String>,
+    /// The age in the status when this process began, until the first reading.
+    stored_age: Option<Handover>,
 }
 
 /// How one read of one source ended.
@@ -78,6 +84,16 @@ impl Subject {
         let (look_ahead, when_missing) =
             (spec.look_ahead.0, if is_gone_in_sleep { WhenMissing::Empty } else { spec.when_missing });
         Some(Self { broker: spec.broker.clone(), source: spec.source.only()?, look_ahead, when_missing })
+    }
+
+    /// Whether a queue's name stands for the same items in both.
+    pub fn names_mean_the_same(&self, other: &Self) -> bool {
+        self.broker == other.broker
+            && match (&self.source, &other.source) {
+                (Source::Redis(ours), Source::Redis(theirs)) => ours.shares_a_queue_with(theirs),
+                (Source::RabbitMq(_), Source::RabbitMq(_)) => true,
+                _ => false,
+            }
     }
 }
 
@@ -110,6 +126,8 @@ impl Signal {
             hinted_at: None,
             departed: 0,
             departed_after: now.mono,
+            finished: 0,
+            uncounted: 0,
             wakes: status.wakes.clone(),
             rule,
             reading: None,
@@ -119,7 +137,8 @@ impl Signal {
             pushes: Pushes::default(),
             trace: Trace::None,
             sleep_despite: Vec::new(),
-            has_heartbeats: false,
+            busy_hosts: Vec::new(),
+            stored_age: Handover::of(metadata, status, now),
         }
     }
 
@@ -196,9 +215,14 @@ impl Signal {
         }
     }
 
-    /// Forgets what was read, which was about other queues or another server.
-    pub fn start_over(&mut self, source_id: SourceId, now: Instant) {
-        (self.source_id, self.reading, self.history) = (source_id, None, History::default());
+    /// Forgets what was read, which was about another spec. The history is by queue, and may stay true.
+    pub fn start_over(&mut self, source_id: SourceId, keeps_history: bool, now: Instant) {
+        (self.source_id, self.reading) = (source_id, None);
+        if keeps_history {
+            self.history.interrupt();
+        } else {
+            (self.history, self.stored_age) = (History::default(), None);
+        }
         self.trace = Trace::None;
         self.work = None;
         self.rule.change_source(now);
@@ -212,7 +236,12 @@ impl Signal {
                 if sample.missed_pushes {
                     self.rule.missed_pushes(now);
                 }
+                if let Some(age) = self.stored_age.take().and_then(|stored| stored.age_for(&sample, now)) {
+                    self.history.resume(age);
+                }
                 let reading = self.history.observe(sample, asked, now);
+                self.finished = self.finished.saturating_add(reading.finished.unwrap_or(0));
+                self.uncounted += u64::from(reading.finished.is_none());
                 self.stored.unsettled |= !self.rule.is_fresh(now) || self.reading.as_ref() != Some(&reading);
                 if let Some(read_at) = self.rule.read_at().filter(|_| reading.departed > 0) {
                     (self.departed, self.departed_after) = (self.departed.saturating_add(reading.departed), read_at);

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
-use super::World;
+use super::{Stop, World};
 use crate::clock::Now;
 use crate::meters::{Measure, WakeMeter};
 use crate::resources::{Key, Stuck, Trigger, WakeRecord};
@@ -24,6 +24,8 @@ pub struct Timeline {
     pub meter: WakeMeter,
     /// Its latest wakes, for a canary, which looks once a second.
     pub journal: Vec<WakeRecord>,
+    /// Its pods that have lately been stopped, for the same.
+    pub stops: Vec<Stop>,
     /// What a leader measured while its Lease had lapsed. It counts only if no other replica took over.
     pub(super) uncounted: Vec<Measure>,
     /// When a pod that has run was last heard of.
@@ -43,6 +45,7 @@ impl Timeline {
             tracker: Tracker::default(),
             meter,
             journal: Vec::new(),
+            stops: Vec::new(),
             uncounted: Vec::new(),
             pod_heard_at: None,
             joined: None,
@@ -152,6 +155,7 @@ impl World {
             if let Some(timeline) = self.timelines.get_mut(&hpa).filter(|_| pod.has_run()) {
                 timeline.pod_heard_at = Some(now.mono);
             }
+            self.saw_own_pod(&hpa, pod, sighting, now);
             self.track(&hpa, now, |tracker| tracker.saw_pod(pod, sighting, now.mono));
         }
     }

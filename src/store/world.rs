@@ -28,7 +28,7 @@ pub struct World {
     pub timelines: BTreeMap<Key, Timeline>,
     pub canaries: BTreeMap<Key, Canary>,
     pub wakers: BTreeMap<Key, Waker>,
-    /// By namespace, where a signal has heartbeats.
+    /// By namespace.
     pub hosts: BTreeMap<String, Hosts>,
     pub meters: Meters,
     pub role: Role,
@@ -68,7 +68,9 @@ impl World {
             let source_id = self.new_source(key, subject.as_ref());
             self.signals.insert(key.clone(), Signal::resume(metadata, spec, &status, source_id, now));
         } else if subject_changed {
-            self.start_over(key, subject, now.mono);
+            let both = known.and_then(|known| known.subject.as_ref()).zip(subject.as_ref());
+            let keeps_history = both.is_some_and(|(old, new)| old.names_mean_the_same(new));
+            self.start_over(key, subject, keeps_history, now.mono);
         }
         let Some(signal) = self.signals.get_mut(key) else { return false };
         let generation = metadata.generation.unwrap_or_default();
@@ -117,9 +119,9 @@ impl World {
             known.stored.update(metadata, status);
             return false;
         }
-        let server = |spec: &QueueBrokerSpec| (spec.redis.clone(), spec.rabbitmq.clone());
         let before = self.brokers.remove(key).map(|before| (before.spec, before.connection, before.meter));
-        let same_server = before.as_ref().is_some_and(|b| b.0.as_deref().map(server) == spec.as_ref().map(server));
+        let specs = before.as_ref().and_then(|before| before.0.as_deref()).zip(spec.as_ref());
+        let same_server = specs.is_some_and(|(before, now)| before.has_same_place(now));
         if before.is_some() && !same_server {
             self.start_broker_over(key, now);
         }
@@ -168,16 +170,15 @@ impl World {
 
     pub fn record(&mut self, mut outcome: Outcome, now: Now) {
         let Some((key, broker)) = self.sources.get(&outcome.id) else { return };
-        let has_heartbeats = outcome.result.as_ref().ok().map(|sample| sample.heartbeats.is_some());
-        let mut is_in_long_job = false;
-        if let (Ok(sample), Some(true)) = (&mut outcome.result, has_heartbeats) {
+        let (mut busy_hosts, mut is_in_long_job) = (Vec::new(), false);
+        if let Some(sample) = outcome.result.as_mut().ok().filter(|sample| sample.heartbeats.is_some()) {
             let fleet = self.fleet(key);
             is_in_long_job = fleet.as_ref().is_some_and(|fleet| has_long_job(sample, fleet));
-            join_heartbeats(sample, fleet.as_ref());
+            busy_hosts = join_heartbeats(sample, fleet.as_ref());
         }
         let Some(signal) = self.signals.get_mut(key) else { return };
         signal.stored.unsettled |= std::mem::replace(&mut signal.rule.has_long_job, is_in_long_job) != is_in_long_job;
-        signal.has_heartbeats = has_heartbeats.unwrap_or(signal.has_heartbeats);
+        signal.busy_hosts = busy_hosts;
         let had_work = signal.work.is_some();
         signal.record(outcome.result, outcome.asked, now.mono);
         if let Some(broker) = self.brokers.get(broker) {
@@ -290,16 +291,16 @@ impl World {
             subject.as_ref().filter(|subject| subject.broker == broker.name).map(|s| (signal.clone(), s.clone()))
         });
         for (signal, subject) in readers.collect::<Vec<_>>() {
-            self.start_over(&signal, Some(subject), now);
+            self.start_over(&signal, Some(subject), false, now);
         }
     }
 
-    fn start_over(&mut self, key: &Key, subject: Option<Subject>, now: Instant) {
+    fn start_over(&mut self, key: &Key, subject: Option<Subject>, keeps_history: bool, now: Instant) {
         let source_id = self.new_source(key, subject.as_ref());
         let Some(signal) = self.signals.get_mut(key) else { return };
         let old = signal.source_id;
         signal.subject = subject;
-        signal.start_over(source_id, now);
+        signal.start_over(source_id, keeps_history, now);
         self.drop_source(old);
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use queuewake_core::Unknown;
+use queuewake_core::{Rates, Unknown};
 
 use super::gauges::Gauges;
 use crate::clock::Now;
@@ -16,7 +16,14 @@ pub fn render(store: &Store, now: Now) -> prometheus::Result<Vec<String>> {
         let world = store.lock();
         let mut leader = Gauges::new("queuewake_leader", "1 while this replica holds the Lease.");
         leader.add([], world.role.may_write(now.mono).into());
-        let gauges = [vec![leader], signals(&world, now), workloads(&world), canaries(&world), wakers(&world)];
+        let gauges = [
+            vec![leader],
+            signals(&world, now),
+            progress(&world, now),
+            workloads(&world),
+            canaries(&world),
+            wakers(&world),
+        ];
         (gauges, world.meters.registry.clone())
     };
     let gauges = gauges.into_iter().flatten().chain(work_queues()).chain([tasks()]);
@@ -52,7 +59,6 @@ fn signals(world: &World, now: Now) -> Vec<Gauges> {
     let mut uncertain = Gauges::new("queuewake_queue_depth_uncertain", "1 while the depth has no upper bound.");
     let mut kept_awake = Gauges::new("queuewake_signal_kept_awake", "1 while sleeping would strand or lose work.");
     let mut parts = Gauges::new("queuewake_queue_items", "The depth by part. Absent where unknown.");
-    let mut age = Gauges::new("queuewake_oldest_message_age_seconds", "The oldest item's wait. Absent while stale.");
     let mut held = Gauges::new("queuewake_signal_held", "1 while the signal is stale or recovering.");
     let mut sample_age = Gauges::new("queuewake_sample_age_seconds", "Time since the last good read.");
     let mut never_seen = Gauges::new("queuewake_signal_never_seen", "1 until a trace of the queue is found.");
@@ -70,7 +76,6 @@ fn signals(world: &World, now: Now) -> Vec<Gauges> {
                 };
                 uncertain.add(labels.into_iter().chain([("reason", reason)]), 1.0);
             }
-            age.add(labels, reading.age.wait.least().as_secs_f64());
             let counts = [("ready", reading.ready), ("in_flight", reading.in_flight), ("due", reading.due)];
             for (part, count) in counts.into_iter().filter_map(|(part, count)| Some((part, count.reported()?))) {
                 parts.add(labels.into_iter().chain([("part", part)]), count as f64);
@@ -95,12 +100,38 @@ fn signals(world: &World, now: Now) -> Vec<Gauges> {
             hpa_info.add(labels.into_iter().chain(target), 1.0);
         }
     }
-    [depth, uncertain, kept_awake, parts, age, held, sample_age, never_seen, hpa_info, stranded, pinned].into()
+    [depth, uncertain, kept_awake, parts, held, sample_age, never_seen, hpa_info, stranded, pinned].into()
+}
+
+/// How each signal's backlog is being cleared.
+fn progress(world: &World, now: Now) -> Vec<Gauges> {
+    let mut age = Gauges::new("queuewake_oldest_message_age_seconds", "The oldest item's wait. Absent while unknown.");
+    let mut kind = Gauges::new("queuewake_oldest_message_age_kind", "1 for the kind of that age.");
+    let mut arrivals = Gauges::new("queuewake_arrival_rate", "Items that come, a second. Absent while unknown.");
+    let mut processing = Gauges::new("queuewake_processing_rate", "Items finished, a second. Absent while unknown.");
+    let mut crashing = Gauges::new("queuewake_pods_crashing", "1 while pods crash and there is work.");
+    for (key, signal) in &world.signals {
+        let labels = [("namespace", key.namespace.as_str()), ("signal", key.name.as_str())];
+        let Some(reading) = signal.fresh_reading(now.mono) else { continue };
+        if let Some(value) = reading.age.value {
+            age.add(labels, value.as_secs_f64());
+            kind.add(labels.into_iter().chain([("kind", reading.age.kind.name())]), 1.0);
+        }
+        if let Some((arrival_rate, processing_rate)) = reading.rates.map(Rates::per_second) {
+            arrivals.add(labels, arrival_rate);
+            processing.add(labels, processing_rate);
+        }
+        if world.crashes(key, now.mono).is_some() {
+            crashing.add(labels, 1.0);
+        }
+    }
+    [age, kind, arrivals, processing, crashing].into()
 }
 
 fn workloads(world: &World) -> Vec<Gauges> {
     let mut asleep = Gauges::new("queuewake_scaled_to_zero", "1 while the workload is at zero replicas.");
     let mut replicas = Gauges::new("queuewake_replicas", "The replicas that the workload asks for.");
+    let mut ready = Gauges::new("queuewake_ready_pods", "The workload's Ready pods.");
     let mut stuck = Gauges::new("queuewake_wake_stuck", "1 while a wake is stuck.");
     for (hpa, timeline) in world.timelines.iter().filter(|(hpa, _)| !world.signals_of(hpa).is_empty()) {
         let labels = [("namespace", hpa.namespace.as_str()), ("hpa", hpa.name.as_str())];
@@ -108,11 +139,14 @@ fn workloads(world: &World) -> Vec<Gauges> {
             asleep.add(labels, (count == 0).into());
             replicas.add(labels, count.into());
         }
+        if let Some(pods) = world.workloads.get(hpa).and_then(|workload| workload.pods.as_ref()) {
+            ready.add(labels, pods.ready.into());
+        }
         if let Some(cause) = timeline.stuck() {
             stuck.add(labels.into_iter().chain([("reason", cause.reason.as_str())]), 1.0);
         }
     }
-    [asleep, replicas, stuck].into()
+    [asleep, replicas, ready, stuck].into()
 }
 
 fn canaries(world: &World) -> Vec<Gauges> {

@@ -15,7 +15,7 @@ mod wake;
 pub use handover::counterpart;
 pub use inquire::{Finding, Question, Subject, has_running_pod, inquire};
 pub use job::{Fate, JobWakes};
-pub use pod::Pod;
+pub use pod::{Exit, Pod};
 pub use trace::Sighting;
 pub use tracker::Tracker;
 pub use wake::{Backlog, Cause, Wake, Work};

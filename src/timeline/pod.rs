@@ -1,4 +1,4 @@
-//! The few fields of a pod that a timeline needs. The rest is never decoded.
+//! The few fields of a pod that are needed. The rest is never decoded.
 
 use k8s_openapi::api::core::v1 as core;
 use kube::api::ObjectMeta;
@@ -73,7 +73,54 @@ pub enum Step {
     Ready,
 }
 
+/// How a pod ended after it was told to stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    Clean,
+    /// Its node did not say.
+    Unknown,
+    Failed,
+    /// With SIGKILL, at the end of its grace period.
+    Killed,
+}
+
+const SIGKILL_EXIT_CODE: i32 = 137;
+
 impl Pod {
+    pub fn is_ready(&self) -> bool {
+        self.is("Ready") && !self.is_leaving()
+    }
+
+    /// How a container last failed, and when it was started again if it has been.
+    pub fn crash(&self) -> Option<(String, Option<jiff::Timestamp>)> {
+        self.status.container_statuses.iter().filter(|_| !self.is_leaving()).find_map(|container| {
+            let end = container.state.terminated.as_ref().or(container.last_state.terminated.as_ref())?;
+            let why = if end.reason.as_deref() == Some("OOMKilled") { " (OOMKilled)" } else { "" };
+            let cause = format!("container {} exited with code {}{why}", container.name, end.exit_code);
+            let restarted_at =
+                container.state.running.as_ref().and_then(|running| Some(running.started_at.as_ref()?.0));
+            (end.exit_code != 0).then_some((cause, restarted_at))
+        })
+    }
+
+    /// For a pod that has been deleted: when it was told to stop, and how it did. `None` if nothing ran in it by then.
+    pub fn exit(&self) -> Option<(jiff::Timestamp, Exit)> {
+        let grace = jiff::SignedDuration::from_secs(self.metadata.deletion_grace_period_seconds.unwrap_or(0));
+        let told_at = self.metadata.deletion_timestamp.as_ref()?.0.checked_sub(grace).ok()?;
+        let exits = self.status.container_statuses.iter().filter_map(|container| {
+            let Some(end) = &container.state.terminated else {
+                return container.state.running.is_some().then_some(Exit::Unknown);
+            };
+            match (end.exit_code, end.reason.as_deref()) {
+                _ if end.finished_at.as_ref().is_none_or(|at| at.0 < told_at) => None,
+                (0, _) => Some(Exit::Clean),
+                (SIGKILL_EXIT_CODE, reason) if reason != Some("OOMKilled") => Some(Exit::Killed),
+                _ => Some(Exit::Failed),
+            }
+        });
+        Some((told_at, exits.max()?))
+    }
+
     /// It will never be Ready again.
     pub fn is_leaving(&self) -> bool {
         self.metadata.deletion_timestamp.is_some() || matches!(self.status.phase.as_str(), "Failed" | "Succeeded")

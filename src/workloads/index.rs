@@ -53,6 +53,10 @@ impl Workloads {
         self.by_hpa.iter()
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&Key, &mut Workload)> {
+        self.by_hpa.iter_mut()
+    }
+
     /// Says whether `/scale` should be read again.
     pub fn insert(&mut self, key: &Key, hpa: Hpa) -> bool {
         let before = self.remove(key);

@@ -1,16 +1,17 @@
-//! The pods of a namespace by host name, and which workers' heartbeats are a workload's.
+//! What is kept of the pods of a namespace, and what that says of one workload.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
-
-use queuewake_core::{AwakeReason, Count, Counter, Heartbeat, Heartbeats, Sample, Warning};
 
 use crate::selector::Selector;
 
 /// A pod's last heartbeat is believed for less than this after the pod has gone.
 const REMEMBERED_FOR: Duration = Duration::from_secs(60);
 
-/// What the join needs of a pod.
+/// A container that has been started again counts as crashing until it has run for this long.
+const RECOVERED_AFTER: Duration = Duration::from_secs(120);
+
+/// One pod.
 #[derive(Clone, Debug)]
 pub struct Host {
     pub hostname: String,
@@ -18,15 +19,43 @@ pub struct Host {
     /// It has started, and has not been told to stop.
     pub may_work: bool,
     pub grace_period: Duration,
+    pub is_ready: bool,
+    /// It has been told to stop.
+    pub is_stopping: bool,
     pub runs_beat: bool,
+    pub crash: Option<Crash>,
+}
+
+/// A container's last exit with a failure.
+#[derive(Clone, Debug)]
+pub struct Crash {
+    pub cause: String,
+    /// `None` while the container is still down.
+    pub restarted_at: Option<Instant>,
+}
+
+impl Host {
+    pub(super) fn is_of(&self, selector: &Selector) -> bool {
+        selector.matches(|label| self.labels.get(label).map(String::as_str))
+    }
+}
+
+/// The pods of one workload.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Pods {
+    pub ready: u32,
+    pub stopping: u32,
+    pub crashing: u32,
+    /// One of the crashing pods, and how it last ended.
+    pub crash: Option<(String, String)>,
 }
 
 /// The pods of one namespace.
 #[derive(Debug, Default)]
 pub struct Hosts {
-    by_pod: HashMap<String, Host>,
+    pub(super) by_pod: HashMap<String, Host>,
     /// The host names of pods that have gone, and when.
-    gone: HashMap<String, Instant>,
+    pub(super) gone: HashMap<String, Instant>,
     pub is_listed: bool,
 }
 
@@ -40,135 +69,19 @@ impl Hosts {
         self.gone.retain(|_, at| now < *at + REMEMBERED_FOR);
         self.gone.extend(self.by_pod.extract_if(|pod, _| has_gone(pod)).map(|(_, host)| (host.hostname, now)));
     }
-}
 
-/// The pods that a signal's heartbeats are joined to.
-#[derive(Default)]
-pub struct Fleet<'a> {
-    /// Those of its workloads that may be running a job.
-    pub own: HashSet<&'a str>,
-    /// Every pod of its namespace.
-    pub known: HashSet<&'a str>,
-    /// The shortest of theirs.
-    pub grace_period: Option<Duration>,
-    /// One of its workloads' pods runs `celery worker -B`.
-    pub runs_beat: bool,
-}
-
-impl<'a> Fleet<'a> {
-    /// Adds the workload that has this selector.
-    pub fn add(&mut self, hosts: &'a Hosts, selector: &Selector) {
-        self.known.extend(hosts.gone.keys().map(String::as_str));
-        for host in hosts.by_pod.values() {
-            self.known.insert(&host.hostname);
-            if selector.matches(|label| host.labels.get(label).map(String::as_str)) {
-                self.own.extend(host.may_work.then_some(host.hostname.as_str()));
-                self.runs_beat |= host.runs_beat;
-                self.grace_period = self.grace_period.into_iter().chain([host.grace_period]).min();
+    pub fn count(&self, selector: &Selector, now: Instant) -> Pods {
+        let mut pods = Pods::default();
+        for (name, host) in self.by_pod.iter().filter(|(_, host)| host.is_of(selector)) {
+            pods.ready += u32::from(host.is_ready);
+            pods.stopping += u32::from(host.is_stopping);
+            let is_recent = |crash: &&Crash| crash.restarted_at.is_none_or(|at| now < at + RECOVERED_AFTER);
+            if let Some(crash) = host.crash.as_ref().filter(is_recent) {
+                pods.crashing += 1;
+                // The first by name, so that the same one is named each time.
+                pods.crash = pods.crash.take().into_iter().chain([(name.clone(), crash.cause.clone())]).min();
             }
         }
-    }
-}
-
-/// A task that hangs keeps the replicas for no longer than this.
-const LONGEST_PROTECTION: Duration = Duration::from_secs(3600);
-
-/// Whether a pod runs a task that has outlasted its grace period, and of which the broker has no copy.
-pub fn has_long_job(sample: &Sample, fleet: &Fleet) -> bool {
-    let Some((heartbeats, grace_period)) = sample.heartbeats.as_ref().zip(fleet.grace_period) else { return false };
-    let mut own = heartbeats.workers.iter().filter(|worker| worker.running > 0 && find(&fleet.own, worker).is_some());
-    !heartbeats.jobs_are_counted && own.any(|worker| (grace_period..LONGEST_PROTECTION).contains(&worker.busy_for))
-}
-
-const NO_PODS: &str = "the workers' heartbeats cannot be joined to pods here, so a running task cannot be seen; that \
-    takes an HPA on this signal, and the right to read its workload's /scale and pods";
-
-const NOT_HEARD: &str = "a pod sends no heartbeat under its own host name, so its running task cannot be seen; that is \
-    so while it starts, and with the solo pool, --without-heartbeat or another --hostname: if it lasts, set linger to \
-    the longest task";
-
-const STRANGER: &str = "a worker's name matches no pod of this namespace, so its running task may be this workload's; \
-    set linger to the longest task, or to 30s if that worker runs elsewhere";
-
-const BEAT: &str = "the worker runs celery beat itself (-B), so its periodic tasks would stop with it; run beat in a \
-    Deployment of its own";
-
-/// Adds the jobs that the workload's own pods report to a sample. They are all there is only if each pod is heard.
-pub fn join_heartbeats(sample: &mut Sample, fleet: Option<&Fleet>) {
-    let (Some(Heartbeats { workers, jobs_are_counted }), Some(first)) =
-        (sample.heartbeats.take(), sample.queues.first_mut())
-    else {
-        return;
-    };
-    let own: Vec<_> = workers.iter().filter_map(|it| Some((find(&fleet?.own, it)?, it))).collect();
-    let heard: HashSet<_> = own.iter().map(|(pod, _)| *pod).collect();
-    let doubt = match fleet {
-        None => Some(NO_PODS),
-        Some(fleet) if heard.len() < fleet.own.len() => Some(NOT_HEARD),
-        Some(fleet) if !heard.is_empty() && workers.iter().any(|it| find(&fleet.known, it).is_none()) => Some(STRANGER),
-        Some(_) => None,
-    };
-    let sum = |field: fn(&Heartbeat) -> u64| own.iter().map(|(_, it)| field(it)).fold(0, u64::saturating_add);
-    first.taken = (!own.is_empty()).then(|| Counter::live(sum(|worker| worker.started)));
-    sample.shows_traffic = doubt.is_none();
-    if fleet.is_some_and(|fleet| fleet.runs_beat) {
-        sample.warnings.push(Warning::keeps_awake(AwakeReason::SchedulerInWorker, BEAT));
-    }
-    if jobs_are_counted {
-        return;
-    }
-    first.in_flight = first.in_flight + Count::exactly(sum(|worker| worker.running));
-    match doubt {
-        Some(why) => sample.warnings.push(Warning::in_flight_unknown(why)),
-        None => {
-            for queue in sample.queues.iter_mut().filter(|queue| queue.in_flight.is_unseen()) {
-                queue.in_flight = Count::exactly(queue.in_flight.least());
-            }
-        }
-    }
-}
-
-/// The pod that a worker runs in. With `setHostnameAsFQDN` its host name goes on past the pod's.
-fn find<'a>(pods: &HashSet<&'a str>, worker: &Heartbeat) -> Option<&'a str> {
-    let short = worker.host.split('.').next().unwrap_or_default();
-    pods.get(worker.host.as_str()).or_else(|| pods.get(short)).copied()
-}
-
-#[cfg(test)]
-mod tests {
-    use queuewake_core::{QueueSample, Unknown};
-
-    use super::*;
-
-    /// One task is prefetched, and each worker runs two.
-    fn in_flight(hosts: &[&str], own: Option<&[&str]>, jobs_are_counted: bool) -> (Count, Option<String>) {
-        let workers = hosts
-            .iter()
-            .map(|host| Heartbeat { host: host.to_string(), running: 2, started: 9, busy_for: Duration::ZERO })
-            .collect();
-        let held = if jobs_are_counted { Count::exactly(1) } else { Count::at_least(1, Unknown::Unseen) };
-        let mut sample = Sample {
-            queues: vec![QueueSample { in_flight: held, ..QueueSample::default() }],
-            heartbeats: Some(Heartbeats { workers, jobs_are_counted }),
-            ..Sample::default()
-        };
-        let fleet = own.map(|own| Fleet {
-            own: own.iter().copied().collect(),
-            known: ["a", "b", "other"].into(),
-            ..Fleet::default()
-        });
-        join_heartbeats(&mut sample, fleet.as_ref());
-        (sample.queues[0].in_flight, sample.warnings.pop().map(|warning| warning.message))
-    }
-
-    #[test]
-    fn running_tasks_are_known_only_when_each_pod_is_heard_and_each_worker_is_some_pod() {
-        let unseen = |least, why: &str| (Count::at_least(least, Unknown::Unseen), Some(why.to_owned()));
-        assert_eq!(in_flight(&["a", "b.mail.shop.svc", "other"], Some(&["a", "b"]), false), (Count::exactly(5), None));
-        assert_eq!(in_flight(&["a", "a"], Some(&["a", "b"]), false), unseen(5, NOT_HEARD));
-        assert_eq!(in_flight(&["a", "laptop"], Some(&["a"]), false), unseen(3, STRANGER));
-        assert_eq!(in_flight(&["a"], None, false), unseen(1, NO_PODS));
-        assert_eq!(in_flight(&["laptop"], Some(&[]), false), (Count::exactly(1), None));
-        assert_eq!(in_flight(&["a"], Some(&["a", "b"]), true), (Count::exactly(1), None));
+        pods
     }
 }

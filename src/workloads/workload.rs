@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::hpa::{Hpa, HpaMetric};
 use super::index::Labels;
+use super::pods::Pods;
 use super::scale::Scale;
 use crate::resources::Key;
 use crate::selector::Selector;
@@ -19,6 +20,10 @@ pub struct Workload {
     pub replicas: Option<u32>,
     /// Its pods, once `/scale` has said.
     pub selector: Option<Selector>,
+    /// `None` until they have been listed.
+    pub pods: Option<Pods>,
+    /// They have to be counted again.
+    pub pods_changed: bool,
     /// Rises when the count may have changed, so that a read which began earlier is not believed.
     pub epoch: u64,
     /// Why our last write failed.
@@ -37,6 +42,8 @@ impl Workload {
             hpa,
             replicas,
             selector: None,
+            pods: None,
+            pods_changed: false,
             epoch,
             write_failure: None,
             kept_awake: false,
@@ -60,6 +67,11 @@ impl Workload {
             target: metric.target,
             min_replicas: self.hpa.min_replicas,
             replicas: self.replicas,
+            working_pods: match &self.pods {
+                Some(pods) if pods.crashing > 0 => 0,
+                Some(pods) => pods.ready,
+                None => self.replicas.unwrap_or(0),
+            },
             woken: self.woken_at.is_some(),
             kept_awake: self.kept_awake,
         }
@@ -107,6 +119,7 @@ impl Workload {
 
     pub fn set_scale(&mut self, scale: Scale) {
         self.woken_at.take_if(|_| scale.replicas == 0);
+        self.pods_changed |= self.selector != scale.selector;
         (self.replicas, self.selector) = (Some(scale.replicas), scale.selector);
     }
 }

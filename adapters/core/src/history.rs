@@ -1,17 +1,59 @@
-//! Compares each sample with the one before, to estimate ages and to notice traffic.
+//! Compares each sample with the ones before, to work out ages and rates and to notice traffic.
 
-use std::time::{Duration, Instant};
+mod changes;
+mod curve;
+mod queue;
+mod rates;
+mod tally;
 
-use crate::{Age, AgeKind, Bounded, Count, Counter, Presence, QueueReading, QueueSample, Reading, Sample, Unknown};
+use std::collections::HashMap;
+use std::time::Instant;
 
-/// What the earlier samples of one source showed. Its size does not grow with time.
+use self::changes::{counters_moved, departed, item_left};
+use self::queue::QueueHistory;
+use self::rates::{Movement, Window};
+use crate::{Count, QueueReading, QueueSample, Reading, Sample};
+
+/// What the earlier samples of one source showed. Its size is bounded.
 #[derive(Clone, Debug, Default)]
 pub struct History {
-    /// Sorted by name.
     queues: Vec<QueueHistory>,
+    last: Option<Totals>,
+    rates: Window,
+    stored: Option<StoredAge>,
+}
+
+/// The age that an earlier process worked out.
+#[derive(Clone, Copy, Debug)]
+pub struct StoredAge {
+    /// When the oldest item of that time began to wait.
+    pub since: Instant,
+    /// It was an [`UpperBound`](crate::AgeKind::UpperBound).
+    pub is_upper_bound: bool,
+}
+
+/// When a read began and ended.
+#[derive(Clone, Copy, Debug)]
+struct Read {
+    asked: Instant,
+    answered: Instant,
+}
+
+/// A whole source at one sample.
+#[derive(Clone, Copy, Debug)]
+struct Totals {
+    at: Instant,
+    /// Items that wait or are in flight. `None` if a part was not read.
+    unfinished: Option<i128>,
+    started: Option<u64>,
 }
 
 impl History {
+    /// Dates the backlog that the first sample will find.
+    pub fn resume(&mut self, stored: StoredAge) {
+        self.stored = Some(stored);
+    }
+
     /// Takes in a sample whose read began at `asked` and ended at `answered`.
     pub fn observe(&mut self, sample: Sample, asked: Instant, answered: Instant) -> Reading {
         let mut reading = Reading {
@@ -22,20 +64,34 @@ impl History {
             warnings: sample.warnings,
             ..Reading::default()
         };
-        let mut queues = Vec::with_capacity(sample.queues.len());
+        let (read, stored) = (Read { asked, answered }, self.stored.take());
+        let sees_every_arrival = sample.queues.iter().any(|queue| !queue.flow.misses_arrivals);
+        let (mut arrived, mut unfinished) = (sees_every_arrival.then_some(0), 0);
+        let mut known: HashMap<_, _> = self.queues.drain(..).map(|queue| (queue.sample.name.clone(), queue)).collect();
         for queue in sample.queues {
-            let before = self.queues.binary_search_by(|known| known.sample.name.cmp(&queue.name)).ok();
-            let before = before.map(|index| &self.queues[index]);
-            reading.traffic |= before.is_some_and(|before| !queue.paused && counters_moved(&before.sample, &queue));
-            reading.taken |= before.is_some_and(|before| item_left(&before.sample, &queue));
-            let departed = before.map_or(0, |before| departed(&before.sample, &queue));
-            reading.departed = reading.departed.saturating_add(departed);
-            let now = QueueHistory::next(before, queue, asked, answered);
-            now.add_to(&mut reading, asked, answered);
-            queues.push(now);
+            unfinished += i128::from(queue.ready) + i128::from(queue.overdue) + i128::from(queue.in_flight.least());
+            let history = match known.remove(&queue.name) {
+                Some(mut history) => {
+                    note_changes(&mut reading, &history.sample, &queue);
+                    arrived = arrived.zip(history.advance(queue, read)).map(|(all, own)| all + i128::from(own));
+                    history
+                }
+                None => {
+                    arrived = None;
+                    QueueHistory::first(queue, read, stored)
+                }
+            };
+            add(&mut reading, &history);
+            self.queues.push(history);
         }
-        queues.sort_by(|a, b| a.sample.name.cmp(&b.sample.name));
-        self.queues = queues;
+
+        let unfinished = (!reading.depth().is_unread()).then_some(unfinished);
+        let totals = Totals { at: answered, unfinished, started: sample.started };
+        if let Some(before) = self.last.replace(totals) {
+            let movement = movement(before, totals, arrived);
+            reading.finished = movement.map(|movement| u64::try_from(movement.finished).unwrap_or(0));
+            reading.rates = self.rates.step(movement, before.at, answered);
+        }
         reading
     }
 
@@ -47,123 +103,44 @@ impl History {
     }
 }
 
-#[derive(Clone, Debug)]
-struct QueueHistory {
-    sample: QueueSample,
-    seen: bool,
-    /// The latest moment at which nothing can have been waiting.
-    empty_at: Option<Instant>,
-    /// The oldest item has been waiting since this moment at least...
-    head_since: Instant,
-    /// ...and was certainly still there this long before the read.
-    proof_lag: Duration,
-}
-
-impl QueueHistory {
-    fn next(before: Option<&Self>, sample: QueueSample, asked: Instant, answered: Instant) -> Self {
-        let proof = before.and_then(|before| Some((before.head_since, head_stayed(&before.sample, &sample)?)));
-        let (head_since, proof_lag) = proof.unwrap_or((answered, Duration::ZERO));
-        let empty_at = if sample.waiting() == 0 && !sample.lower_bound {
-            asked.checked_sub(sample.count_lag)
-        } else {
-            before.and_then(|before| before.empty_at)
-        };
-        let seen = sample.presence == Presence::Present || before.is_some_and(|before| before.seen);
-        Self { sample, seen, empty_at, head_since, proof_lag }
-    }
-
-    fn age(&self, asked: Instant, answered: Instant) -> Age {
-        if self.sample.waiting() == 0 {
-            return Age::default();
-        }
-        let upper_bound = self.empty_at.map(|empty_at| answered.saturating_duration_since(empty_at));
-        match self.sample.exact_age {
-            // The cap corrects a producer's wrong clock.
-            Some(stored) => Age::exact(upper_bound.map_or(stored, |bound| stored.min(bound))),
-            None => {
-                let least = asked.saturating_duration_since(self.head_since).saturating_sub(self.proof_lag);
-                let wait = match upper_bound {
-                    Some(most) => Bounded::between(least, most),
-                    None => Bounded::at_least(least, Unknown::Unseen),
-                };
-                Age { wait, kind: AgeKind::Estimated }
-            }
-        }
-    }
-
-    fn add_to(&self, reading: &mut Reading, asked: Instant, answered: Instant) {
-        let queue = &self.sample;
-        if !queue.paused {
-            reading.ready = reading.ready + Count::read(queue.ready, !queue.lower_bound);
-            reading.due = reading.due + Count::read(queue.due, !queue.lower_bound);
-            reading.next_due_in = reading.next_due_in.into_iter().chain(queue.next_due_in).min();
-        }
-        reading.in_flight = reading.in_flight + queue.in_flight;
-        reading.age = reading.age.older(self.age(asked, answered));
-        reading.queues.push(QueueReading {
-            name: queue.name.clone(),
-            ready: queue.ready,
-            in_flight: queue.in_flight,
-            due: queue.due,
-            paused: queue.paused,
-            seen: self.seen,
-        });
+/// Either end of the flow gives the other, by the change in what is unfinished.
+fn movement(before: Totals, now: Totals, arrived: Option<i128>) -> Option<Movement> {
+    let growth = now.unfinished? - before.unfinished?;
+    let started = now.started.zip(before.started).and_then(|(now, before)| now.checked_sub(before));
+    match (started, arrived) {
+        (Some(started), _) => Some(Movement { arrived: i128::from(started) + growth, finished: started.into() }),
+        (None, arrived) => arrived.map(|arrived| Movement { arrived, finished: arrived - growth }),
     }
 }
 
-/// Whether two samples prove that the oldest item did not leave between them, and how late that proof is.
-fn head_stayed(before: &QueueSample, now: &QueueSample) -> Option<Duration> {
-    // Equal payloads have equal fingerprints, so a shorter queue outranks an unchanged head.
-    if before.waiting() == 0 || now.waiting() < before.waiting() {
-        return None;
+fn note_changes(reading: &mut Reading, before: &QueueSample, now: &QueueSample) {
+    reading.traffic |= !now.paused && counters_moved(before, now);
+    reading.taken |= item_left(before, now);
+    reading.departed = reading.departed.saturating_add(departed(before, now));
+}
+
+fn add(reading: &mut Reading, history: &QueueHistory) {
+    let queue = &history.sample;
+    if !queue.paused {
+        reading.ready = reading.ready + Count::read(queue.ready, !queue.lower_bound);
+        reading.due = reading.due + Count::read(queue.due, !queue.lower_bound);
+        reading.next_due_in = reading.next_due_in.into_iter().chain(queue.next_due_in).min();
     }
-    if let (Some(a), Some(b)) = (before.head, now.head) {
-        return (a == b).then_some(Duration::ZERO);
-    }
-    if moved(before.taken, now.taken) {
-        return None;
-    }
-    if before.consumers == Some(0) && now.consumers == Some(0) {
-        return Some(now.count_lag);
-    }
-    before.taken.and(now.taken).map(|counter| counter.lag)
+    reading.in_flight = reading.in_flight + queue.in_flight;
+    reading.prefetched = reading.prefetched.into_iter().chain(queue.prefetched).reduce(|a, b| a + b);
+    reading.prefetch_limit = reading.prefetch_limit.max(queue.prefetch_limit);
+    reading.age = reading.age.older(history.age());
+    reading.queues.push(QueueReading {
+        name: queue.name.clone(),
+        ready: queue.ready,
+        in_flight: queue.in_flight,
+        due: queue.due,
+        paused: queue.paused,
+        seen: history.seen,
+    });
 }
 
-fn departed(before: &QueueSample, now: &QueueSample) -> u64 {
-    let [was, is] = [before, now].map(|sample| sample.ready.saturating_add(sample.due));
-    match before.presence {
-        // What stands in for a missing queue is no item.
-        Presence::Missing => 0,
-        // Nor is what a scan has not got to yet.
-        _ if now.lower_bound => 0,
-        // A capped queue drops its head for each arrival.
-        _ if was == is => head_changed(before, now).into(),
-        _ => was.saturating_sub(is),
-    }
-}
-
-fn item_left(before: &QueueSample, now: &QueueSample) -> bool {
-    departed(before, now) > 0
-        || (!before.in_flight.is_unread() && now.in_flight.least() > before.in_flight.least())
-        || head_changed(before, now)
-        || moved(before.taken, now.taken)
-}
-
-fn head_changed(before: &QueueSample, now: &QueueSample) -> bool {
-    before.head.zip(now.head).is_some_and(|(before, now)| now != before)
-}
-
-fn counters_moved(before: &QueueSample, now: &QueueSample) -> bool {
-    // RabbitMQ leaves a counter out until it first moves.
-    let appeared =
-        |before: Option<Counter>, now: Option<Counter>| before.is_none() && now.is_some_and(|it| it.value > 0);
-    let pairs = [(before.published, now.published), (before.taken, now.taken)];
-    pairs.into_iter().any(|(before, now)| moved(before, now) || appeared(before, now))
-}
-
-fn moved(before: Option<Counter>, now: Option<Counter>) -> bool {
-    before.zip(now).is_some_and(|(a, b)| a.value != b.value)
-}
-
+#[cfg(test)]
+mod simulation;
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,7 @@
 //! What every broker adapter has in common, with no Kubernetes client and no async runtime.
 //!
 //! ```text
-//! Broker::read ──▶ Sample (one moment) ──▶ History::observe ──▶ Reading (depth, age, activity)
+//! Broker::read ──▶ Sample (one moment) ──▶ History::observe ──▶ Reading (depth, age, rates, activity)
 //! ```
 
 mod backoff;
@@ -20,9 +20,9 @@ pub use backoff::Backoff;
 pub use bounded::{Bounded, Count, Unknown};
 pub use broker::{Answer, Broker, Hint, LONGEST_READ, Query, READ_DEADLINE, SourceId, Urgency};
 pub use error::{ErrorKind, ReadError};
-pub use history::History;
-pub use reading::{Age, AgeKind, QueueReading, Reading};
-pub use sample::{Counter, Heartbeat, Heartbeats, Presence, QueueSample, Sample};
+pub use history::{History, StoredAge};
+pub use reading::{Age, AgeKind, QueueReading, Rates, Reading};
+pub use sample::{Counter, Flow, Heartbeat, Heartbeats, Presence, QueueSample, Sample};
 pub use settings::{Login, SettingsError};
 pub use tls::{Tls, system_roots, tls_failure, tls_provider, trusting_nobody};
 pub use typed::{percent_decoded, unquoted};

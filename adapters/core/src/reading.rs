@@ -15,6 +15,12 @@ pub struct Reading {
     pub due: Count,
     /// The wait of the oldest waiting item.
     pub age: Age,
+    /// How fast items come and go, where that can be counted.
+    pub rates: Option<Rates>,
+    /// Items that may be waiting in workers' buffers. `None` where workers take one job at a time.
+    pub prefetched: Option<Count>,
+    /// See [`QueueSample::prefetch_limit`](crate::QueueSample::prefetch_limit).
+    pub prefetch_limit: Option<u64>,
     /// How long until the next delayed item starts to count as due.
     pub next_due_in: Option<Duration>,
     /// A counter shows that items were added or taken since the sample before.
@@ -25,6 +31,8 @@ pub struct Reading {
     pub taken: bool,
     /// How many queued items the counts prove to have gone since then, taken or not.
     pub departed: u64,
+    /// How many items are done with since then, where every arrival was counted.
+    pub finished: Option<u64>,
     /// Each queue's own part.
     pub queues: Vec<QueueReading>,
     /// What the user should know about these counts.
@@ -60,10 +68,28 @@ pub struct QueueReading {
     pub seen: bool,
 }
 
+/// Thousandths of an item a second, over the last minute.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rates {
+    /// Items that came.
+    pub arrival_milli: u64,
+    /// Items that were finished, or left in any other way.
+    pub processing_milli: u64,
+}
+
+impl Rates {
+    /// The arrival rate and the processing rate, in items a second.
+    pub fn per_second(self) -> (f64, f64) {
+        (self.arrival_milli as f64 / 1000.0, self.processing_milli as f64 / 1000.0)
+    }
+}
+
 /// How long the oldest waiting item has waited.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Age {
-    /// An estimate has no upper bound on a queue that was never seen with nothing waiting.
+    /// The figure to scale on and to show. `None` for a while, for a backlog that was there before the first read.
+    pub value: Option<Duration>,
+    /// What the samples prove. It has no upper bound for such a backlog.
     pub wait: Bounded<Duration>,
     /// Where it comes from.
     pub kind: AgeKind,
@@ -79,14 +105,16 @@ impl Default for Age {
 impl Age {
     /// An age that is known.
     pub fn exact(value: Duration) -> Self {
-        Self { wait: Bounded::exactly(value), kind: AgeKind::Exact }
+        Self { value: Some(value), wait: Bounded::exactly(value), kind: AgeKind::Exact }
     }
 
     /// The age of the older of two items.
     pub fn older(self, other: Self) -> Self {
+        let older = if self.value >= other.value { self } else { other };
         Self {
+            value: self.value.and(other.value).and(older.value),
             wait: self.wait.max(other.wait),
-            kind: if self.kind == other.kind { self.kind } else { AgeKind::Estimated },
+            kind: if self.kind != other.kind && older.kind == AgeKind::Exact { AgeKind::Estimated } else { older.kind },
         }
     }
 }
@@ -96,8 +124,10 @@ impl Age {
 pub enum AgeKind {
     /// A stored time at which the item became ready, or nothing waits.
     Exact,
-    /// The longest time for which the samples prove that the oldest item has been there.
+    /// The counts of arrivals and departures, or a head that has not changed.
     Estimated,
+    /// Departures could not be counted, so the true wait may be shorter.
+    UpperBound,
 }
 
 impl AgeKind {
@@ -106,6 +136,7 @@ impl AgeKind {
         match self {
             Self::Exact => "Exact",
             Self::Estimated => "Estimated",
+            Self::UpperBound => "UpperBound",
         }
     }
 }

@@ -19,6 +19,8 @@ pub struct Sample {
     pub missed_pushes: bool,
     /// Set where workers report their running jobs themselves.
     pub heartbeats: Option<Heartbeats>,
+    /// A running total of the jobs that its workers have started, where they all report that.
+    pub started: Option<u64>,
 }
 
 /// What the workers of a whole broker say of themselves. Only a workload's pods tell which of them are a source's.
@@ -76,6 +78,27 @@ pub struct QueueSample {
     pub published: Option<Counter>,
     /// How many consumers are attached.
     pub consumers: Option<u64>,
+    /// What the broker counts of the items that pass through.
+    pub flow: Flow,
+    /// The part of the work that may be waiting in a worker's buffer. `None` where workers take one job at a time.
+    pub prefetched: Option<Count>,
+    /// The most unacknowledged items that one consumer may hold, where the broker says. No limit is `u64::MAX`.
+    pub prefetch_limit: Option<u64>,
+}
+
+/// Running totals for one queue. One that falls has been reset.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Flow {
+    /// Items that have joined the back of the queue.
+    pub arrived: Option<Counter>,
+    /// `arrived` leaves out items that came and went since the sample before.
+    pub misses_arrivals: bool,
+    /// Items that have been handed to a worker for the first time.
+    pub delivered: Option<Counter>,
+    /// Times that an item has been handed out again.
+    pub redelivered: Option<u64>,
+    /// Items do not leave in the order in which they came, as with priorities.
+    pub is_unordered: bool,
 }
 
 impl QueueSample {
@@ -110,7 +133,7 @@ pub enum Presence {
     Missing,
 }
 
-/// A value that moves with activity. Only whether it moved is used, so a reset does no harm.
+/// A value that moves with activity.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counter {
     /// The value.

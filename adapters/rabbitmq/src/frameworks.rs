@@ -15,6 +15,8 @@ const EARLY_ACK: &str = "Celery uses this vhost, and by default acknowledges a t
 pub(crate) fn doubt_in_flight(sample: &mut Sample) {
     for queue in &mut sample.queues {
         queue.in_flight = queue.in_flight + Count::UNSEEN;
+        // What such a worker has not acknowledged, it has not started.
+        queue.prefetched = queue.prefetched.map(|held| held.most().map_or(held, Count::exactly));
     }
     sample.warnings.retain(|warning| warning.reason != Warning::IN_FLIGHT_UNKNOWN);
     sample.warnings.push(Warning::in_flight_unknown(EARLY_ACK));

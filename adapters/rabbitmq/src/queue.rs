@@ -7,7 +7,7 @@ mod head;
 
 use std::time::{Duration, Instant};
 
-use queuewake_core::{Count, Counter, Presence, QueueSample, Warning};
+use queuewake_core::{Count, Counter, Flow, Presence, QueueSample, Warning};
 
 use self::blind_window::BlindWindow;
 use self::doubt::{DeclareDoubt, TotalsDoubt};
@@ -22,7 +22,7 @@ const QUORUM_LAG: Duration = Duration::from_secs(7);
 /// How old statistics can be when they are fetched, at the broker's default `collect_statistics_interval`.
 const STATISTICS_LAG: Duration = Duration::from_secs(10);
 
-/// Statistics outlive failed fetches for this long, since a gap in them starts an estimated age anew.
+/// Statistics outlive failed fetches for this long, since a gap in them makes an estimated age a bound.
 const STATISTICS_LIFE: Duration = Duration::from_secs(60);
 
 /// A new queue has no statistics for some seconds. After this long, they are not coming.
@@ -69,6 +69,10 @@ pub(crate) struct Statistics {
     pub consumers: u64,
     pub published: Option<u64>,
     pub taken: Option<u64>,
+    /// The part of `taken` that had been taken before.
+    pub redelivered: Option<u64>,
+    pub prefetch_limit: Option<u64>,
+    pub has_priorities: bool,
     pub head: Option<Head>,
     /// Neither an argument nor a policy gives it a lease.
     pub never_expires: bool,
@@ -129,7 +133,8 @@ pub(crate) enum Due {
 impl Memory {
     /// A read over AMQP alone. `None` is a queue that does not exist.
     pub fn observe_declare(&mut self, name: &str, live: Option<Live>, now: Instant) -> Observation {
-        let mut queue = QueueSample { name: name.to_owned(), ..QueueSample::default() };
+        let mut queue =
+            QueueSample { name: name.to_owned(), prefetched: Some(Count::UNSEEN), ..QueueSample::default() };
         let mut warnings = vec![Warning::in_flight_unknown(AMQP_ALONE)];
         match live.map(|live| (live, self.declare_doubt.check(live, now))) {
             Some((live, None)) => (queue.ready, queue.consumers) = (live.ready, Some(live.consumers)),
@@ -165,6 +170,9 @@ impl Memory {
             published: counter(statistics.and_then(|statistics| statistics.published)),
             // An unacknowledged message shows a worker that a late count, or one that polls with basic.get, hides.
             consumers: consumers.filter(|&consumers| consumers > 0 || counts.unacked == 0),
+            flow: statistics.zip(lag).map(|(statistics, lag)| flow(&statistics, lag)).unwrap_or_default(),
+            prefetched: Some(Count::between(0, counts.unacked)),
+            prefetch_limit: statistics.and_then(|statistics| statistics.prefetch_limit),
             ..QueueSample::default()
         };
         match counts.kind {
@@ -190,6 +198,7 @@ impl Memory {
         };
         if let Some(why) = why_unseen {
             queue.in_flight = queue.in_flight + Count::UNSEEN;
+            queue.prefetched = Some(Count::UNSEEN);
             warnings.push(Warning::in_flight_unknown(why));
         }
         Observation { queue, warnings }
@@ -279,6 +288,18 @@ impl Memory {
     }
 }
 
+/// The broker leaves out a counter that has never moved.
+fn flow(statistics: &Statistics, lag: Duration) -> Flow {
+    let redelivered = statistics.redelivered.unwrap_or(0);
+    Flow {
+        arrived: Some(Counter { value: statistics.published.unwrap_or(0), lag }),
+        delivered: Some(Counter { value: statistics.taken.unwrap_or(0).saturating_sub(redelivered), lag }),
+        redelivered: Some(redelivered),
+        is_unordered: statistics.has_priorities,
+        misses_arrivals: false,
+    }
+}
+
 fn empty_unconfirmed() -> Warning {
     let message = "a queue that had work now shows no messages and no consumers, as a quorum queue with no leader also \
                    does over AMQP, so its last count is kept for a while; set managementUrl, which tells the two apart";
@@ -286,8 +307,8 @@ fn empty_unconfirmed() -> Warning {
 }
 
 fn no_statistics() -> Warning {
-    let message = "the management API gives counts but no statistics in time, so the age of waiting messages reads 0 or \
-                   is unreliable; scale on queue_depth, set management_agent.disable_metrics_collector and \
+    let message = "the management API gives counts but no statistics in time, so the rates are unknown and the age \
+                   is an upper bound; set management_agent.disable_metrics_collector and \
                    management.disable_stats to false, or split a vhost with thousands of busy queues";
     Warning::new("NoStatistics", message)
 }

@@ -11,6 +11,7 @@
 //! another, so that no item is ever in front of a count. With Sentinel or Cluster, `topology` finds the primaries, each
 //! with those two connections, and `routing` takes each command to its key's.
 
+mod arrivals;
 mod batch;
 mod client;
 mod connection;

@@ -26,6 +26,12 @@ impl Source {
         crate::layout::of(self).names()
     }
 
+    /// Whether both take ready work from some key.
+    pub fn shares_a_queue_with(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|source| crate::layout::of(source).keys());
+        ours.iter().any(|key| key.ready_work && theirs.iter().any(|other| other.name == key.name))
+    }
+
     /// Whether an item can pass through and leave no key behind, so that a push is the only sign of the queue.
     pub fn leaves_no_trace(&self) -> bool {
         matches!(self, Self::List(_) | Self::SortedSet(_))

@@ -36,9 +36,6 @@ pub struct Row {
 impl Row {
     pub fn new(key: Key, result: Result<Reading, String>) -> Self {
         let reading = result.as_ref().ok();
-        // An estimate grows from one reading to the next, so a first one of 0 says nothing.
-        let age =
-            reading.map(|reading| reading.age).filter(|age| age.kind == AgeKind::Exact || !age.wait.least().is_zero());
         Self {
             namespace: key.namespace,
             name: key.name,
@@ -48,7 +45,7 @@ impl Row {
             in_flight: reading.and_then(|reading| reading.in_flight.reported()),
             due: reading.map(|reading| reading.due.least()),
             lower_bound: reading.map(|reading| reading.depth().is_unread()),
-            oldest_age_seconds: age.map(|age| seconds(age.wait.least())),
+            oldest_age_seconds: reading.and_then(|reading| reading.age.value).map(seconds),
             age_kind: reading.map(|reading| reading.age.kind.name()),
             warnings: reading.map(warnings).unwrap_or_default(),
             error: result.err(),
@@ -57,7 +54,7 @@ impl Row {
 
     fn cells(&self) -> [String; 8] {
         let count = |count: Option<u64>| count.map_or("-".into(), |count| count.to_string());
-        let about = if self.age_kind == Some(AgeKind::Estimated.name()) { "~" } else { "" };
+        let about = if self.age_kind == Some(AgeKind::Exact.name()) { "" } else { "~" };
         [
             self.namespace.clone(),
             self.name.clone(),

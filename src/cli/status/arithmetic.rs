@@ -23,6 +23,8 @@ pub fn sum(metric: &HpaMetric, selected: &[Signal], shown: &Key, replicas: Optio
     let (name, word, unit) = match metric.metric {
         Metric::Depth => (Metric::NAMES[0], "depth", ""),
         Metric::Age => (Metric::NAMES[1], "age", "s"),
+        Metric::ArrivalRate => (Metric::NAMES[3], "arrival rate", "/s"),
+        Metric::ProcessingRate => (Metric::NAMES[4], "processing rate", "/s"),
     };
     let signals: Vec<_> = selected.iter().map(|signal| signal.key.name.clone()).collect();
     let subject = match selected {
@@ -44,9 +46,19 @@ pub fn sum(metric: &HpaMetric, selected: &[Signal], shown: &Key, replicas: Optio
         (Target::Value(whole), None) => (whole, None, " × the ready pods".into()),
     };
     let asked = times.filter(|_| target > Milli::ZERO).map(|n| value.0.saturating_mul(n.into()).div_ceil(target.0));
+    let items =
+        selected.iter().filter_map(|signal| u64::try_from(signal.status.depth?).ok()).fold(0, u64::saturating_add);
+    // Pods may hold jobs that cannot be seen, which the adapter allows for.
+    let is_seen = selected.iter().all(|signal| signal.status.in_flight.is_some());
+    let is_capped = metric.metric == Metric::Age && asked > Some(items);
+    let (asked, cap) = match is_capped {
+        true if is_seen => (Some(items), format!(", one for each of {}", count_of(items, "item"))),
+        true => (asked, ", but no more than there are items".into()),
+        false => (asked, String::new()),
+    };
     let [value, target] = [value, target].map(|milli| milli.0 as f64 / 1000.0);
     let result = asked.map_or("unknown".into(), |count| count_of(count, "replica"));
-    let text = format!("{subject} {value}{unit} ÷ {target}{unit}{per} → {result}");
+    let text = format!("{subject} {value}{unit} ÷ {target}{unit}{per} → {result}{cap}");
     Sum { metric: name, signals, value: Some(value), replicas: asked, text }
 }
 
@@ -55,6 +67,7 @@ fn total(metric: Metric, selected: &[Signal]) -> Result<Milli, String> {
     let values = selected.iter().map(|signal| {
         served(metric, signal).ok_or_else(|| match signal.problem {
             Some(_) => format!("unknown, since {} has no current status", signal.key.name),
+            None if signal.status.served_depth.is_some() => format!("{} has none in its status", signal.key.name),
             None => format!("{} is held, so the HPA does not scale down", signal.key.name),
         })
     });
@@ -62,10 +75,11 @@ fn total(metric: Metric, selected: &[Signal]) -> Result<Milli, String> {
     let largest = values.iter().copied().max().ok_or("it selects no signal, so the HPA does not scale down")?;
     // A floor asks for one replica, however many signals have one.
     let is_floor = |signal: &Signal, value: Milli| value == Milli::ONE && signal.status.depth < Some(1);
-    let work = selected.iter().zip(values).filter(|(signal, value)| !is_floor(signal, *value));
+    let work = selected.iter().zip(values.iter().copied()).filter(|(signal, value)| !is_floor(signal, *value));
     Ok(match metric {
         Metric::Depth => Milli(work.fold(0, |sum, (_, value)| value.0.saturating_add(sum))).max(largest),
         Metric::Age => largest,
+        Metric::ArrivalRate | Metric::ProcessingRate => metric.combine(values.iter().copied()),
     })
 }
 
@@ -73,8 +87,14 @@ fn served(metric: Metric, signal: &Signal) -> Option<Milli> {
     let depth = Milli::count(signal.status.served_depth?.try_into().ok()?);
     match metric {
         Metric::Depth => Some(depth),
-        Metric::Age if signal.object.data["spec"]["pin"] == "Asleep" => Some(Milli::ZERO),
-        Metric::Age if signal.status.state == Some(State::Stale) => None,
+        _ if signal.object.data["spec"]["pin"] == "Asleep" => Some(Milli::ZERO),
+        _ if signal.status.state == Some(State::Stale) => None,
         Metric::Age => Duration::try_from_secs_f64(signal.age_seconds?).ok().map(Milli::seconds),
+        Metric::ArrivalRate => signal.status.arrival_rate.map(thousandths),
+        Metric::ProcessingRate => signal.status.processing_rate.map(thousandths),
     }
+}
+
+fn thousandths(rate: f64) -> Milli {
+    Milli::thousandths((rate * 1000.0).round() as u64)
 }

@@ -3,6 +3,7 @@
 use super::style::{self, Ink, Style, or_dash};
 use super::view::{Signal, Workload};
 use super::waterfall;
+use crate::canary::words;
 use crate::cli::output;
 use crate::cli::output::count_of;
 use crate::manifest::printable;
@@ -43,6 +44,9 @@ fn reading(signal: &Signal, style: Style) -> Vec<(&'static str, String)> {
         let (depth, ready, due) = (style::counted(signal, Some(depth)), or_dash(status.ready), or_dash(status.due));
         format!("depth {depth} = {ready} ready{in_flight} + {due} due{unseen}")
     });
+    let rates = status.arrival_rate.zip(status.processing_rate).map(|(arrivals, processing)| {
+        format!("{} in and {} out a second", words::number(arrivals), words::number(processing))
+    });
     let direct = status.conditions.iter().find(|it| it.type_ == "DirectWake" && it.status == "False");
     let rows = [
         ("Read", Some(read.unwrap_or("nothing".into()))),
@@ -52,6 +56,8 @@ fn reading(signal: &Signal, style: Style) -> Vec<(&'static str, String)> {
         ("Linger", status.linger.zip(status.linger_reason.as_ref()).map(|(linger, why)| format!("{linger} ({why})"))),
         ("Linger to", status.linger_until.as_ref().map(|until| until.0.to_string())),
         ("Oldest", signal.age_seconds.map(|_| style::age(signal))),
+        ("Rates", rates),
+        ("Ready pods", status.ready_pods.map(|pods| pods.to_string())),
         ("Changed", status.read_at.as_ref().map(|at| style.ago(at.0))),
         ("Waking", direct.map(|it| format!("not direct: {}", it.message))),
     ];

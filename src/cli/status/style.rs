@@ -65,8 +65,12 @@ pub fn counted(signal: &Signal, count: Option<i64>) -> String {
 
 /// With `+` for an estimate, which is a lower bound.
 pub fn age(signal: &Signal) -> String {
-    let is_estimate = signal.status.age_kind.as_deref() == Some("Estimated") && signal.status.ready > Some(0);
-    or_dash(signal.age_seconds.map(|age| format!("{}{}", words::time(age), if is_estimate { "+" } else { "" })))
+    let mark = match signal.status.age_kind.as_deref() {
+        Some("Estimated") if signal.age_seconds > Some(0.0) => "~",
+        Some("UpperBound") => "<",
+        _ => "",
+    };
+    or_dash(signal.age_seconds.map(|age| format!("{mark}{}", words::time(age))))
 }
 
 pub fn canaries(signal: &Signal, workload: &Workload) -> Option<String> {

@@ -1,4 +1,7 @@
+use std::time::Duration;
+
 use super::*;
+use crate::{Age, AgeKind, Bounded, Counter, Flow, Presence, Rates, Unknown};
 
 const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
@@ -26,18 +29,89 @@ fn only(queues: Vec<QueueSample>) -> Reading {
 fn an_unchanged_head_ages_between_its_bounds() {
     let head = |ready| QueueSample { head: Some(7), ..waiting(ready) };
     let age = last_of([waiting(0), head(1), head(2), head(2)]).age;
-    assert_eq!(age, Age { wait: Bounded::between(secs(20), secs(30)), kind: AgeKind::Estimated });
+    assert_eq!(
+        age,
+        Age { value: Some(secs(20)), wait: Bounded::between(secs(20), secs(30)), kind: AgeKind::Estimated }
+    );
+}
+
+fn counted(ready: u64, arrived: u64) -> QueueSample {
+    QueueSample { flow: Flow { arrived: Some(Counter::live(arrived)), ..Flow::default() }, ..waiting(ready) }
 }
 
 #[test]
-fn a_queue_that_flows_but_never_empties_does_not_look_old() {
-    let by_head = (0..9).map(|n| QueueSample { head: Some(n), ..waiting(5) });
-    let by_counter = (0..9).map(|n| QueueSample { taken: Some(Counter::live(n)), consumers: Some(0), ..waiting(5) });
-    let equal_payloads = (0..9).map(|n| QueueSample { head: Some(1), ..waiting(20 - n) });
-    let no_evidence = (0..9).map(|_| QueueSample { consumers: Some(1), ..waiting(5) });
-    for reading in [last_of(by_head), last_of(by_counter), last_of(equal_payloads), last_of(no_evidence)] {
-        assert_eq!(reading.age, Age { wait: Bounded::at_least(secs(0), Unknown::Unseen), kind: AgeKind::Estimated });
+fn a_backlog_that_moves_has_its_true_age_and_rates() {
+    let reading = last_of((0..=7).map(|step| counted(150 * step, 200 * step)));
+    assert_eq!((reading.age.value.unwrap().as_secs(), reading.age.kind), (52, AgeKind::Estimated));
+    assert_eq!(reading.age.wait, Bounded::between(secs(50), secs(60)));
+    let rates = last_of((0..=4).map(|step| counted(150 * step, 200 * step))).rates;
+    assert_eq!(rates, Some(Rates { arrival_milli: 20_000, processing_milli: 5000 }));
+    assert_eq!(last_of((0..=30).map(|step| counted(150 * step, 200 * step))).rates, rates);
+}
+
+#[test]
+fn departures_that_cannot_be_counted_give_an_upper_bound_and_no_rate() {
+    let reading = last_of([0, 5, 5, 5, 5].map(|ready| QueueSample { consumers: Some(1), ..waiting(ready) }));
+    assert_eq!((reading.age.value, reading.age.kind, reading.rates), (Some(secs(38)), AgeKind::UpperBound, None));
+    assert_eq!(reading.age.wait, Bounded::between(secs(0), secs(40)));
+}
+
+#[test]
+fn priorities_give_the_time_since_the_queue_was_empty() {
+    let by_priority = |step: u64| {
+        let sample = counted(5 * step.min(1), 100 * step);
+        QueueSample { flow: Flow { is_unordered: true, ..sample.flow }, ..sample }
+    };
+    let age = last_of((0..=6).map(by_priority)).age;
+    assert_eq!((age.value, age.kind), (Some(secs(60)), AgeKind::UpperBound));
+}
+
+#[test]
+fn a_quiet_spell_between_items_that_pass_uncounted_is_no_rate_of_zero() {
+    let passed = QueueSample { flow: Flow { misses_arrivals: true, ..counted(0, 0).flow }, ..waiting(0) };
+    let after = |quiet| last_of([vec![counted(0, 0), passed.clone()], vec![counted(0, 0); quiet]].concat()).rates;
+    assert_eq!([after(0), after(3), after(6)], [None, None, Some(Rates::default())]);
+}
+
+#[test]
+fn a_backlog_from_before_the_first_read_is_aged_by_the_arrival_rate_and_is_unknown_until_then() {
+    let flowing = |steps: u64| last_of((0..steps).map(|step| counted(6001, 100 * step))).age.value;
+    assert_eq!([flowing(1), flowing(2), flowing(4)], [None, Some(secs(600)), Some(secs(600))]);
+    let still = |steps| last_of(vec![counted(7, 0); steps]).age.value;
+    assert_eq!([still(3), still(4)], [None, Some(secs(30))]);
+}
+
+#[test]
+fn a_restart_goes_on_from_the_stored_age() {
+    let (mut history, since) = (History::default(), Instant::now());
+    history.resume(StoredAge { since, is_upper_bound: false });
+    for (second, ready) in [(500, 90), (520, 40)] {
+        let (sample, at) = (Sample { queues: vec![counted(ready, 0)], ..Sample::default() }, since + secs(second));
+        assert_eq!(history.observe(sample, at, at).age.value, Some(secs(second)));
     }
+}
+
+#[test]
+fn an_item_that_is_put_back_again_and_again_goes_on_ageing_until_it_is_finished() {
+    let ready = |arrived| QueueSample { head: Some(1), in_flight: Count::ZERO, ..counted(1, arrived) };
+    let held = |arrived| QueueSample { in_flight: Count::exactly(1), ..counted(0, arrived) };
+    let story = [counted(0, 0), ready(1), held(1), ready(2), held(2), ready(3), held(3), counted(0, 3)];
+    let age = |steps: usize| last_of(story[..steps].to_vec()).age.value.unwrap().as_secs();
+    assert_eq!([3, 6, 7, 8].map(age), [0, 40, 50, 0]);
+
+    let other = |head| QueueSample { head: Some(head), ..ready(head) };
+    let age = last_of([counted(0, 0), other(1), held(1), other(2), held(2), other(3), held(3)]).age;
+    assert_eq!(age, Age::default(), "each of these was finished");
+}
+
+#[test]
+fn an_item_that_is_redelivered_between_polls_goes_on_ageing() {
+    let rejected = |times: u64| {
+        let sample = counted(0, times.min(1));
+        let flow = Flow { redelivered: Some(times), ..sample.flow };
+        QueueSample { flow, in_flight: Count::exactly(times.min(1)), ..sample }
+    };
+    assert_eq!(last_of((0..=5).map(rejected)).age.value, Some(secs(40)));
 }
 
 #[test]

@@ -25,7 +25,8 @@ pub(super) const NAMES_QUERY: &str = "disable_stats=true&enable_queue_totals=fal
 
 pub(super) const STATISTICS_QUERY: &str = "columns=name,consumers,messages_ready,messages_unacknowledged,\
     head_message_timestamp,arguments,effective_policy_definition,message_stats.publish,message_stats.deliver_get,\
-    message_stats.deliver_no_ack,message_stats.get_no_ack,consumer_details.ack_required";
+    message_stats.redeliver,message_stats.deliver_no_ack,message_stats.get_no_ack,consumer_details.ack_required,\
+    consumer_details.prefetch_count";
 
 /// Under these the head is not the oldest message, or can leave with no sign in the counts.
 const UNSTEADY_HEAD: [&str; 4] = ["max-priority", "max-length", "max-length-bytes", "message-ttl"];
@@ -143,6 +144,9 @@ pub(super) struct StatisticsRow {
 #[derive(Debug, Deserialize)]
 struct Consumer {
     ack_required: bool,
+    /// 0 is no limit.
+    #[serde(default)]
+    prefetch_count: Field<u64>,
 }
 
 /// What a queue's arguments, or its policies, do to it.
@@ -150,6 +154,7 @@ struct Consumer {
 struct Rules {
     expires: bool,
     unsteady_head: bool,
+    has_priorities: bool,
     federated: bool,
     is_stream: bool,
 }
@@ -166,6 +171,7 @@ impl<'de> Deserialize<'de> for Rules {
         Ok(Self {
             expires: has(&["expires"]),
             unsteady_head: has(&UNSTEADY_HEAD),
+            has_priorities: has(&["max-priority"]),
             federated: has(&["federation-upstream", "federation-upstream-set"]),
             is_stream: keys.get("x-queue-type").is_some_and(|kind| kind.get() == r#""stream""#),
         })
@@ -177,6 +183,7 @@ impl<'de> Deserialize<'de> for Rules {
 struct Counters {
     publish: Field<u64>,
     deliver_get: Field<u64>,
+    redeliver: Field<u64>,
     deliver_no_ack: Field<u64>,
     get_no_ack: Field<u64>,
 }
@@ -198,12 +205,20 @@ impl StatisticsRow {
             consumers: *self.consumers.get()?,
             published: counters.and_then(|counters| counters.publish.get().copied()),
             taken: counters.and_then(|counters| counters.deliver_get.get().copied()),
+            redelivered: counters.and_then(|counters| counters.redeliver.get().copied()),
+            prefetch_limit: self.prefetch_limit(),
             head: self.head(clocks),
             never_expires: self.never_expires(),
             expires: self.rules().iter().flatten().any(|rules| rules.expires),
             federated: self.rules().iter().flatten().any(|rules| rules.federated),
+            has_priorities: self.rules().iter().flatten().any(|rules| rules.has_priorities),
             acks: self.acks(),
         })
+    }
+
+    fn prefetch_limit(&self) -> Option<u64> {
+        let limits = self.consumer_details.get()?.iter().filter_map(|consumer| consumer.prefetch_count.get());
+        limits.map(|&limit| if limit == 0 { u64::MAX } else { limit }).max()
     }
 
     fn acks(&self) -> Acks {

@@ -84,6 +84,9 @@ mod tests {
                 never_expires: true,
                 expires: false,
                 federated: false,
+                redelivered: None,
+                prefetch_limit: None,
+                has_priorities: false,
                 acks: Acks { all_consumers_ack, taken_without_ack },
             });
             assert_eq!(hazards.auto_ack, Some(expected), "{all_consumers_ack:?}, {taken_without_ack}");

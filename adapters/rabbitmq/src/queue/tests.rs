@@ -43,6 +43,9 @@ impl Story {
             never_expires: true,
             expires: false,
             federated: false,
+            redelivered: None,
+            prefetch_limit: None,
+            has_priorities: false,
             acks: Acks::default(),
         });
     }

@@ -17,7 +17,7 @@ use self::routing::Exchanges;
 use super::kit::{Delayed, Framework, Queue, WatchedKey};
 use crate::json::{self, Object};
 use crate::scan::{Entry, Shape, Structure};
-use crate::{reply, time};
+use crate::{ListEnd, reply, time};
 
 const NO_HEARTBEATS: &str = "Redis refuses the subscription to the workers' heartbeats, so a running task cannot be \
     seen; grant +subscribe and &*.celeryev/worker.heartbeat, or set linger to the longest task";
@@ -112,6 +112,17 @@ impl Framework for Celery {
             let ready = filled.iter().zip(&scans).filter(|(_, list)| list.ready > 0);
             self.read_age(queue, ready.map(|((list, _), _)| list.as_str()), &mut sample).await;
         }
+        match (&filled[..], &scans[..]) {
+            ([], _) => queue.count_arrivals(&lists[0], 0, ListEnd::Left, &mut sample).await,
+            ([(list, length)], [scan]) if scan.timed.members == 0 => {
+                queue.count_arrivals(list, *length, ListEnd::Left, &mut sample).await;
+            }
+            // Tasks with an ETA take up places in the list, and do not wait.
+            ([_], _) => {}
+            _ => sample.flow.is_unordered = true,
+        }
+        // With late acknowledgement the running tasks are held too.
+        sample.prefetched = Some(Count::between(if self.acks_late { 0 } else { held.overdue }, held.overdue));
         let parked = Delayed { due: held.due - held.overdue, overdue: 0, earliest: None, ..held };
         let timed = scans.iter().map(|list| list.timed).fold(parked, Delayed::and);
         Ok(timed.add_to(sample, queue.reader.now()))

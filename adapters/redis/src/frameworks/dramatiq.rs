@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::kit::{Delayed, Framework, Queue, WatchedKey};
 use crate::json::{self, Object};
-use crate::reply;
 use crate::scan::{Entry, Shape, Structure};
+use crate::{ListEnd, reply};
 
 static DELAY_QUEUE: Structure = Structure { name: "dramatiq", shape: Shape::Hash, parse };
 
@@ -72,6 +72,8 @@ impl Framework for Dramatiq {
             let head = queue.fetch("its age", "LINDEX", &list, 0).await;
             sample.head = head.as_ref().and_then(reply::bytes).map(reply::fingerprint);
         }
+        queue.count_arrivals(&list, ready, ListEnd::Right, &mut sample).await;
+        sample.prefetched = Some(Count::between(0, sample.in_flight.least()));
         if (messages > ready || delayed.overdue > 0) && !queue.waking && self.has_orphans(queue).await {
             let message = format!(
                 "a dead worker holds messages of {:?}, which keep workers up until Dramatiq's maintenance happens to \

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::kit::{Delayed, Framework, Queue, Unit, WatchedKey};
-use crate::{json, reply, time};
+use crate::{ListEnd, json, reply, time};
 
 /// Laravel queues on the redis driver, summed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -128,7 +128,7 @@ impl Framework for Laravel {
         let (oldest, now) = (oldest.as_ref().and_then(reply::bytes), queue.reader.now());
         queue.shows_traffic();
         let is_one_list = all.iter().any(|jobs| jobs.ready == ready);
-        let sample = QueueSample {
+        let mut sample = QueueSample {
             ready,
             in_flight: Count::exactly(reserved),
             paused,
@@ -136,6 +136,9 @@ impl Framework for Laravel {
             head: oldest.map(reply::fingerprint),
             ..queue.sample(paused || ready > 0 || reserved > 0 || delayed.members > 0)
         };
+        if let Some(jobs) = all.iter().find(|jobs| jobs.ready == ready) {
+            queue.count_arrivals(&jobs.list, ready, ListEnd::Right, &mut sample).await;
+        }
         Ok(delayed.add_to(sample, now))
     }
 

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::kit::{Framework, Queue, Unit, WatchedKey};
-use crate::{reply, time};
+use crate::{ListEnd, reply, time};
 
 /// `at_front` puts newer jobs before the oldest, so the age comes from this many at the front and the last.
 const FRONT_JOBS: usize = 4;
@@ -84,6 +84,7 @@ impl Framework for Rq {
                 self.check_scheduler(queue).await?;
             }
         }
+        queue.count_arrivals(&list, listed, ListEnd::Right, &mut sample).await;
         Ok(scheduled.add_to(sample, queue.reader.now()))
     }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::kit::{Delayed, Framework, Queue, WatchedKey};
 use crate::scan::{Entry, Shape, Structure};
-use crate::{json, reply, time};
+use crate::{ListEnd, json, reply, time};
 
 /// Sidekiq queues, summed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -170,7 +170,7 @@ impl Framework for Sidekiq {
         }
         let (delayed, now) = (scheduled.and(retries), queue.reader.now());
         let oldest = oldest.as_ref().and_then(reply::bytes);
-        let sample = QueueSample {
+        let mut sample = QueueSample {
             ready,
             in_flight,
             paused: paused > 0,
@@ -179,6 +179,7 @@ impl Framework for Sidekiq {
             head: oldest.map(reply::fingerprint),
             ..queue.sample(known > 0 || ready > 0 || in_flight.least() > 0 || delayed.members > 0)
         };
+        queue.count_arrivals(&list, ready, ListEnd::Left, &mut sample).await;
         Ok(delayed.add_to(sample, now))
     }
 

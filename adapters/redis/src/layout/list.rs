@@ -6,6 +6,7 @@ use redis::Value;
 
 use super::mistaken::Suspicion;
 use super::{Layout, Queues, command, presence, warn_of_unseen_work};
+use crate::arrivals::{self, List};
 use crate::reader::Reader;
 use crate::watches::WatchedKey;
 use crate::{ListEnd, ListSource, errors, reply, time};
@@ -15,7 +16,7 @@ const NO_IN_FLIGHT: &str = "an item leaves a list when a worker takes it, so a r
 
 #[derive(Clone, Default)]
 struct Memory {
-    /// Nothing waited at the last read.
+    /// Nothing waited or was in flight at the last read.
     was_empty: bool,
     suspicion: Suspicion,
 }
@@ -70,13 +71,18 @@ async fn read(source: &ListSource, reader: &Reader) -> Queues {
         suspicion = suspicion.renew(&keys[..waiting_lists], reader).await;
     }
     suspicion.warning.iter().cloned().for_each(|warning| reader.warn(warning));
-    reader.remember(Memory { was_empty: is_empty, suspicion });
+    reader.remember(Memory { was_empty: is_empty && in_flight.unwrap_or(0) == 0, suspicion });
     if !waking {
         let filled = queues.iter_mut().enumerate().filter(|(_, queue)| queue.ready > 0);
         let heads = filled.map(|(slot, queue)| read_head(source, reader, slot, queue));
         // In the order of the keys, not of the replies, so that the same key is named each time.
         join_all(heads).await.into_iter().filter_map(Result::err).for_each(|warning| reader.warn(warning));
     }
+    join_all(keys.iter().zip(&mut queues).map(|(key, queue)| {
+        let list = List { key, length: queue.ready, newest_end: source.oldest_end.other(), may_be_reversed: true };
+        arrivals::count(reader, list, waking, queue)
+    }))
+    .await;
     Ok(queues)
 }
 

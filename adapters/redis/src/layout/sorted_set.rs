@@ -1,7 +1,7 @@
 //! Sorted sets: `ZCOUNT` says what is due, and the lowest scores say since when, and what comes next.
 
 use futures::future::{BoxFuture, join};
-use queuewake_core::{ErrorKind, QueueSample, ReadError, Warning};
+use queuewake_core::{ErrorKind, Flow, QueueSample, ReadError, Warning};
 use redis::Value;
 
 use super::{Layout, Queues, command, presence, warn_of_unseen_work};
@@ -104,7 +104,10 @@ async fn read(key: &str, unit: Option<&Unit>, reader: &Reader) -> Queues {
         head: head.map(|head| head.fingerprint),
         ..QueueSample::default()
     };
-    let Some(unit) = unit else { return Ok(vec![QueueSample { ready: tally.members, ..queue }]) };
+    let Some(unit) = unit else {
+        let flow = Flow { is_unordered: true, ..Flow::default() };
+        return Ok(vec![QueueSample { ready: tally.members, flow, ..queue }]);
+    };
     let now = reader.now();
     (queue.due, queue.overdue) = (tally.due, tally.overdue);
     queue.exact_age = head.and_then(|head| time::age(head.score / unit.per_second, now));

@@ -3,24 +3,50 @@
 use crate::cli::doctor::report::{Name, Report};
 use crate::cli::doctor::snapshot::{Scaler, Snapshot, Workload, current_status};
 use crate::cli::output::count_of;
-use crate::metric::Metric;
-use crate::resources::QueueSignalStatus;
+use crate::metric::{Metric, Milli};
+use crate::resources::{Key, QueueSignal, QueueSignalStatus};
 use crate::signal::Target;
 
 pub fn check(snapshot: &Snapshot, scaler: &Scaler, workload: (&str, &Workload), replicas: u32, report: &mut Report) {
     let limited = scaler.condition("ScalingLimited").filter(|limited| limited.status == "True");
     let wants_more = limited.is_some_and(|limited| limited.reason.as_deref() == Some("TooManyReplicas"));
-    if wants_more && replicas >= scaler.max_replicas() {
+    let statuses = || snapshot.signals_of(scaler).filter_map(current_status);
+    let holds = |name| statuses().flat_map(|status| &status.conditions).any(|c| c.type_ == name && c.status == "True");
+    // More pods would only crash too.
+    if wants_more && replicas >= scaler.max_replicas() && !holds("PodsCrashing") {
         let cause = format!("its metrics ask for more than maxReplicas, which is {}", scaler.max_replicas());
         let fix = "raise maxReplicas if what the workers call can take it, or make them faster";
         report.find(Name::AtMaxReplicas, &scaler.title(), cause, fix);
     }
-    let mut conditions = snapshot.signals_of(scaler).filter_map(current_status).flat_map(|status| &status.conditions);
-    let is_stuck_wake = replicas == 1 && conditions.any(|c| c.type_ == "WakeStuck" && c.status == "True");
+    let is_stuck_wake = replicas == 1 && holds("WakeStuck");
     if !is_stuck_wake {
         pending(workload, report);
     }
-    in_flight(snapshot, scaler, replicas.into(), report);
+    if !holds("PodsCrashing") {
+        in_flight(snapshot, scaler, replicas.into(), report);
+    }
+    if replicas > 1 {
+        snapshot.signals_of(scaler).for_each(|signal| prefetch(signal, replicas, report));
+    }
+}
+
+/// Pods that were added find the queue empty, since the first ones have taken its items into their memory.
+fn prefetch(signal: &QueueSignal, replicas: u32, report: &mut Report) {
+    let Some(status) = current_status(signal).filter(|status| status.ready == Some(0)) else { return };
+    let in_flight = status.in_flight.unwrap_or(0);
+    let (cause, fix) = match (status.prefetched, status.prefetch_limit) {
+        (Some(items), _) => (
+            format!("{items} wait in workers' prefetch"),
+            "set Celery's worker_prefetch_multiplier to 1, with task_acks_late or worker_disable_prefetch",
+        ),
+        (None, Some(limit)) if in_flight > replicas.into() && (limit == 0 || limit >= in_flight) => (
+            format!("one consumer's prefetch has room for all {in_flight} items in flight"),
+            "set the consumers' prefetch count (basic.qos) to the jobs that one pod runs at once",
+        ),
+        _ => return,
+    };
+    let cause = format!("{cause}, and the queue has none for the other pods of {replicas} replicas");
+    report.find(Name::PrefetchStarvesPods, &format!("QueueSignal {}", Key::of(signal)), cause, fix);
 }
 
 fn pending((object, workload): (&str, &Workload), report: &mut Report) {
@@ -45,12 +71,17 @@ fn in_flight(snapshot: &Snapshot, scaler: &Scaler, replicas: u64, report: &mut R
         let sum = |field: fn(&QueueSignalStatus) -> Option<i64>| {
             statuses.iter().filter_map(|status| u64::try_from(field(status)?).ok()).fold(0, u64::saturating_add)
         };
+        let milli = |field: fn(&QueueSignalStatus) -> Option<f64>| {
+            metric.metric.combine(statuses.iter().filter_map(|it| Some(Milli((field(it)? * 1000.0) as u64)))).0
+        };
         let milli = match metric.metric {
             Metric::Depth => {
                 loads.push((sum(|status| status.in_flight), sum(|status| status.ready), each.whole()));
                 sum(|status| status.served_depth.or(status.depth)).saturating_mul(1000)
             }
-            Metric::Age => (statuses.iter().filter_map(|it| it.oldest_age_seconds).fold(0.0, f64::max) * 1000.0) as u64,
+            Metric::Age => milli(|it| it.oldest_age_seconds).min(sum(|it| it.depth).saturating_mul(each.0)),
+            Metric::ArrivalRate => milli(|status| status.arrival_rate),
+            Metric::ProcessingRate => milli(|status| status.processing_rate),
         };
         proposed = proposed.max(milli.div_ceil(each.0.max(1)));
     }

@@ -13,7 +13,7 @@ use crate::signal::{NOT_PATTERNS, looks_like_pattern};
 const SECRET_FIX: &str = "create or correct the Secret in the broker's namespace, and let the adapter get it";
 
 /// Conditions that are a finding while they hold. Their message is the cause.
-const CONDITIONS: [(&str, Name, &str); 4] = [
+const CONDITIONS: [(&str, Name, &str); 5] = [
     ("Held", Name::SignalHeld, "remove the cause; the hold then ends by itself, within spec.recovery"),
     (
         "NeverSeen",
@@ -21,6 +21,11 @@ const CONDITIONS: [(&str, Name, &str); 4] = [
         "compare its name, prefix and database with the producer's, or enqueue one job; sleepDespite: [NeverSeen] lets it sleep meanwhile",
     ),
     ("WakeStuck", Name::WakeStuck, "remove the cause from the pod template, the nodes or the namespace's limits"),
+    (
+        "PodsCrashing",
+        Name::PodsCrashing,
+        "read `kubectl logs --previous` for that pod, and if one message causes it, take that out of the queue",
+    ),
     ("Stranded", Name::Stranded, "run that command to get the work done, and then remove the cause"),
 ];
 

@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use futures::{join, try_join};
-use queuewake_core::{Count, Counter, QueueSample, ReadError};
+use queuewake_core::{Count, Counter, Flow, QueueSample, ReadError};
 use redis::Value;
 use serde::Deserialize;
 
@@ -93,7 +93,9 @@ impl Counts {
             queue.shows_traffic();
         }
         let published = self.added.map(Counter::live);
-        QueueSample { ready, in_flight: Count::exactly(self.active), paused, published, ..empty }
+        // The ids are of delayed jobs too, so they give a rate and no place in the queue.
+        let flow = Flow { arrived: published, is_unordered: true, ..Flow::default() };
+        QueueSample { ready, in_flight: Count::exactly(self.active), paused, published, flow, ..empty }
     }
 }
 

@@ -8,10 +8,11 @@ use queuewake_core::{QueueSample, ReadError, Warning};
 use redis::{ToRedisArgs, Value};
 
 use super::Delayed;
+use crate::arrivals::{self, List};
 use crate::layout::{command, presence};
 use crate::reader::Reader;
 use crate::scan::{Found, Structure};
-use crate::{errors, reply};
+use crate::{ListEnd, errors, reply};
 
 /// One queue during one read.
 pub struct Queue<'a> {
@@ -57,6 +58,12 @@ impl<'a> Queue<'a> {
             Some(Value::Nil) => Some(0),
             other => other.and_then(reply::text).and_then(|text| text.parse().ok()),
         })
+    }
+
+    /// Counts the arrivals in the list that holds the sample's ready jobs. Producers push to `newest_end`.
+    pub async fn count_arrivals(&self, key: &str, length: u64, newest_end: ListEnd, sample: &mut QueueSample) {
+        let list = List { key, length, newest_end, may_be_reversed: false };
+        arrivals::count(self.reader, list, self.waking, sample).await;
     }
 
     /// Says that this source's counts and counters show what passes through it, so that pushes need not be believed.

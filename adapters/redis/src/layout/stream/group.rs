@@ -92,8 +92,14 @@ impl Group {
 
     /// Whether every entry that was ever added is still there, which is when all servers get the lag right.
     pub fn has_lost_nothing(&self) -> bool {
-        let added = self.lag.zip(self.entries_read).and_then(|(lag, read)| u64::try_from(lag.checked_add(read)?).ok());
-        added == Some(self.length)
+        self.entries_read.is_some() && self.added() == Some(self.length)
+    }
+
+    /// How many entries were ever added, where the server gives a lag.
+    pub fn added(&self) -> Option<u64> {
+        // A group that has read nothing has no count of it.
+        let read = self.entries_read.or((self.last_delivered == EntryId::default()).then_some(0));
+        u64::try_from(self.lag?.checked_add(read?)?).ok()
     }
 
     /// Completes a count that stopped early, in a stream that holds at least `delivered` entries that do not wait.

@@ -7,7 +7,7 @@ mod count;
 mod group;
 
 use futures::future::{BoxFuture, join};
-use queuewake_core::{Count, Counter, ErrorKind, QueueSample, ReadError, Warning};
+use queuewake_core::{Count, Counter, ErrorKind, Flow, QueueSample, ReadError, Warning};
 use redis::Value;
 
 use self::group::{EntryId, Group, Waiting};
@@ -117,6 +117,9 @@ async fn read(source: &StreamSource, reader: &Reader) -> Result<QueueSample, Rea
         lower_bound: waiting.lower_bound,
         exact_age: waiting.first.and_then(|first| time::age(first.seconds(), reader.now())),
         head: waiting.first.map(reply::fingerprint),
+        flow: Flow { arrived: group.added().map(Counter::live), ..Flow::default() },
+        // A worker may read a batch at once.
+        prefetched: Some(Count::between(0, group.pending)),
         taken: Some(Counter::live(reply::fingerprint(group.last_delivered))),
         ..queue
     })

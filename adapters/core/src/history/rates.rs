@@ -1,0 +1,64 @@
+//! Arrival and processing rates over a sliding window.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use crate::Rates;
+
+const WINDOW: Duration = Duration::from_secs(60);
+const SLICE: Duration = Duration::from_secs(5);
+
+/// A shorter count says too little.
+const SHORTEST: Duration = Duration::from_secs(10);
+
+/// What came and went between two samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Movement {
+    pub arrived: i128,
+    /// Below 0 where a late count is corrected.
+    pub finished: i128,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Window {
+    /// Every step since then was counted.
+    counted_since: Option<Instant>,
+    /// A step before that was not.
+    had_gap: bool,
+    /// Each with its start, oldest first. Slices in which nothing moved are left out.
+    slices: VecDeque<(Instant, Movement)>,
+}
+
+impl Window {
+    /// Takes in the step from `since` to `now`, which is `None` if it could not be counted.
+    pub fn step(&mut self, movement: Option<Movement>, since: Instant, now: Instant) -> Option<Rates> {
+        let Some(movement) = movement else {
+            *self = Self { had_gap: true, ..Self::default() };
+            return None;
+        };
+        let counted_for = now.duration_since(*self.counted_since.get_or_insert(since));
+        self.slices.retain(|(start, _)| now < *start + WINDOW);
+        match self.slices.back_mut() {
+            _ if movement == Movement::default() => {}
+            Some((start, slice)) if now < *start + SLICE => {
+                (slice.arrived, slice.finished) =
+                    (slice.arrived + movement.arrived, slice.finished + movement.finished);
+            }
+            _ => self.slices.push_back((since, movement)),
+        }
+        if self.slices.is_empty() {
+            self.slices.shrink_to_fit();
+        }
+        // A quiet spell between items that cannot be counted is no rate of 0.
+        let is_doubtful_zero = self.had_gap && self.slices.is_empty() && counted_for < WINDOW;
+        if counted_for < SHORTEST || is_doubtful_zero {
+            return None;
+        }
+        let seconds = counted_for.min(WINDOW).max(now.duration_since(since)).as_secs_f64();
+        let rate = |part: fn(&Movement) -> i128| {
+            let items: i128 = self.slices.iter().map(|(_, slice)| part(slice)).sum();
+            (items as f64 * 1000.0 / seconds).ceil() as u64
+        };
+        Some(Rates { arrival_milli: rate(|slice| slice.arrived), processing_milli: rate(|slice| slice.finished) })
+    }
+}
