@@ -106,6 +106,42 @@ tests:
     alert_rule_test:
       - {alertname: QueuewakeWorkWaitingAtZero, eval_time: 10m}
 
+  - name: a backlog that grows fires, and neither a burst that drains nor a young queue does
+    interval: 1m
+    input_series:
+      - {series: 'queuewake_queue_depth{instance="a", namespace="shop", signal="orders"}', values: 0+900x30}
+      - {series: 'queuewake_queue_depth{instance="b", namespace="shop", signal="orders"}', values: 0+900x30}
+      - {series: 'queuewake_oldest_message_age_seconds{instance="a", namespace="shop", signal="orders"}', values: 0+45x30}
+      - {series: 'queuewake_queue_depth{namespace="shop", signal="burst"}', values: 0x5 9000-100x24}
+      - {series: 'queuewake_oldest_message_age_seconds{namespace="shop", signal="burst"}', values: 0x5 0+60x24}
+      - {series: 'queuewake_queue_depth{namespace="shop", signal="young"}', values: 0+10x30}
+      - {series: 'queuewake_oldest_message_age_seconds{namespace="shop", signal="young"}', values: 5x30}
+    alert_rule_test:
+      - {alertname: QueuewakeBacklogGrowing, eval_time: 14m}
+      - alertname: QueuewakeBacklogGrowing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, signal: orders}
+            exp_annotations:
+              summary: The backlog of shop/orders grows faster than its workers clear it.
+              runbook: docs/alerts.md#queuewakebackloggrowing
+
+  - name: crashes fire once they last
+    interval: 1m
+    input_series:
+      - {series: 'queuewake_pods_crashing{instance="a", namespace="shop", signal="orders"}', values: 1x10}
+      - {series: 'queuewake_pods_crashing{instance="b", namespace="shop", signal="orders"}', values: 1x10}
+      - {series: 'queuewake_pods_crashing{instance="a", namespace="shop", signal="once"}', values: 1x2 stale}
+    alert_rule_test:
+      - {alertname: QueuewakePodsCrashing, eval_time: 4m}
+      - alertname: QueuewakePodsCrashing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, signal: orders}
+            exp_annotations:
+              summary: The workers of shop/orders crash while there is work.
+              runbook: docs/alerts.md#queuewakepodscrashing
+
   - name: a stuck wake fires although its reason changes
     interval: 1m
     input_series:

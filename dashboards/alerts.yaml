@@ -67,6 +67,27 @@ groups:
           summary: "Work for {{ $labels.namespace }}/{{ $labels.hpa }} has waited {{ $value | humanizeDuration }}, which is over its SLO."
           runbook: docs/alerts.md#queuewakeageoverslo
 
+      # One burst that is being worked off is deeper than before for only five minutes.
+      - alert: QueuewakeBacklogGrowing
+        expr: |
+          max by (namespace, signal) (queuewake_queue_depth) > max by (namespace, signal) (queuewake_queue_depth offset 5m)
+          and
+          max by (namespace, signal) (queuewake_oldest_message_age_seconds) > 120
+          unless on (namespace, signal) queuewake_signal_pinned{pin="Asleep"}
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The backlog of {{ $labels.namespace }}/{{ $labels.signal }} grows faster than its workers clear it."
+          runbook: docs/alerts.md#queuewakebackloggrowing
+
+      - alert: QueuewakePodsCrashing
+        expr: max by (namespace, signal) (queuewake_pods_crashing) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The workers of {{ $labels.namespace }}/{{ $labels.signal }} crash while there is work."
+          runbook: docs/alerts.md#queuewakepodscrashing
+
       - alert: QueuewakeCanaryFailed
         expr: max by (namespace, hpa, policy) (queuewake_canary_phase{phase="Failed"}) == 1
         labels: {severity: warning}

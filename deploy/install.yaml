@@ -1319,11 +1319,16 @@ spec:
             nullable: true
             properties:
               ageKind:
-                description: Exact, or Estimated for a lower bound.
+                description: Exact, Estimated, or UpperBound where departures cannot be counted.
                 nullable: true
                 type: string
+              arrivalRate:
+                description: Items that came, a second, over the last minute. Absent where they cannot be counted, or both rates are 0.
+                format: double
+                nullable: true
+                type: number
               conditions:
-                description: Ready, Held, NeverSeen, KeptAwake, DirectWake, WakeStuck and Stranded.
+                description: Ready, Held, NeverSeen, KeptAwake, PodsCrashing, DirectWake, WakeStuck and Stranded.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1411,6 +1416,21 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              prefetchLimit:
+                description: The highest prefetch count of a RabbitMQ consumer, while items are in flight. 0 is no limit.
+                format: int64
+                nullable: true
+                type: integer
+              prefetched:
+                description: Items in flight that are known to wait in a worker's prefetch.
+                format: int64
+                nullable: true
+                type: integer
+              processingRate:
+                description: The same for items that were finished, or left in any other way.
+                format: double
+                nullable: true
+                type: number
               queues:
                 description: Each queue's own part. Of more than 256 queues, only the 20 deepest are listed.
                 items:
@@ -1453,6 +1473,11 @@ spec:
                 type: string
               ready:
                 description: Items that a worker could take now.
+                format: int64
+                nullable: true
+                type: integer
+              readyPods:
+                description: The Ready pods of the workloads that read this signal.
                 format: int64
                 nullable: true
                 type: integer
@@ -2022,7 +2047,7 @@ spec:
                     format: double
                     type: number
                   drainedPerSecond:
-                    description: How fast the depth fell while workers were up and busy. Arrivals hide some of it.
+                    description: Items finished a second while workers were up and had work. Absent where they cannot be counted.
                     format: double
                     nullable: true
                     type: number

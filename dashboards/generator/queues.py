@@ -17,19 +17,28 @@ def _work() -> list[Panel]:
         "Depth by part",
         "Ready, in flight and due. A gap means that the signal was stale, not that the queue was empty.",
         {BY_SIGNAL + " {{part}}": signal_gauge("queuewake_queue_items", "part")},
-        width=8,
     )
     age = graph(
         "Oldest age",
         "How long the oldest waiting item has waited.",
         "s",
         {BY_SIGNAL: signal_gauge("queuewake_oldest_message_age_seconds")},
-        width=8,
+    )
+    rates = graph(
+        "Arrivals and processing",
+        "Items a second, over the last minute. A gap means that they could not be counted.",
+        "short",
+        {
+            BY_SIGNAL + " in": signal_gauge("queuewake_arrival_rate"),
+            BY_SIGNAL + " out": signal_gauge("queuewake_processing_rate"),
+        },
     )
     replicas = steps(
-        "Replicas", "What each workload asks for.", {BY_HPA: workload_gauge("queuewake_replicas")}, width=8
+        "Replicas",
+        "What each workload asks for, and its Ready pods.",
+        {BY_HPA: workload_gauge("queuewake_replicas"), BY_HPA + " ready": workload_gauge("queuewake_ready_pods")},
     )
-    return [drill(depth, "wakes", "signal"), drill(age, "wakes", "signal"), drill(replicas, "wakes", "hpa")]
+    return [*(drill(panel, "wakes", "signal") for panel in (depth, age, rates)), drill(replicas, "wakes", "hpa")]
 
 
 def _cold_starts() -> list[Panel]:

@@ -2,11 +2,15 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use queuewake_lab::{
-    Adapter, Cluster, Hpa, MetricsApi, PULL_ERROR, Prometheus, Worker, ensure, eventually, eventually_eq,
+    Adapter, Cluster, Hpa, MetricsApi, PULL_ERROR, Prometheus, Redis, Worker, ensure, eventually, eventually_eq,
+    scratch,
 };
 use serde_json::{Value, json};
 
+use crate::app::{App, python};
+use crate::doctor::finds;
 use crate::stage::{BINARY, Kind, Queue, Stage, adapter, resource};
 
 async fn apply_policy(stage: &Stage<'_>, more: Value) {
@@ -176,14 +180,91 @@ async fn a_message_that_leaves_while_no_pod_runs_fails_the_run() {
     assert!(check(&status, "NothingMissed")["message"].as_str().unwrap().starts_with("2 left the queue"), "{status}");
 }
 
+/// Celery on Redis, under a policy named `orders`.
+async fn celery(name: &'static str, redis: &Redis, policy: Value) -> App {
+    let flags = format!("--broker {} --source celery --queue celery --max-replicas 2", redis.url());
+    let library = python("celery", "celery_app.py", &redis.url());
+    let app = App::deploy(name, library, &flags, json!({"flags": ["--concurrency=1"]})).await;
+    apply_policy(&app.stage, policy).await;
+    await_phase(&app.stage, "Running").await;
+    app
+}
+
+#[tokio::test]
+async fn a_step_to_zero_that_kills_a_running_job_fails_the_run() {
+    let redis = Redis::start().await;
+    let app = celery("killed", &redis, json!({"hpa": "worker"})).await;
+    app.send(600).await;
+    app.await_started(1).await;
+    app.stage.patch("queuesignal/worker", json!({"spec": {"pin": "Asleep"}})).await;
+    let status = await_phase(&app.stage, "Failed").await;
+    assert!(status["message"].as_str().unwrap().starts_with("CleanShutdown: 1 of the stopped pods"), "{status}");
+}
+
+#[tokio::test]
+async fn tasks_that_wait_in_a_prefetch_for_longer_than_the_slo_do_not_pass() {
+    let redis = Redis::start().await;
+    let app = celery("prefetch", &redis, json!({"hpa": "worker", "slo": "25s"})).await;
+    app.send(0).await;
+    app.await_finished(1).await;
+    app.stage.patch("hpa/worker", json!({"spec": {"maxReplicas": 1}})).await;
+    for _ in 0..4 {
+        app.send(15).await;
+    }
+    app.stage
+        .await_status("worker", "three are prefetched", |status| {
+            status["ready"] == 0 && status["prefetched"].as_i64() > Some(1)
+        })
+        .await;
+    app.stage.patch("hpa/worker", json!({"spec": {"maxReplicas": 2}})).await;
+    finds(&app.stage, &[("PrefetchStarvesPods", "worker_prefetch_multiplier")]).await;
+    app.await_started(4).await;
+    await_policy(&app.stage, "the age is in doubt", |status| check(status, "OldestAge")["result"] == "Unknown").await;
+}
+
+#[tokio::test]
+async fn the_drain_rate_is_what_the_worker_finishes_while_as_many_arrive() {
+    let (stage, queue) = (Stage::new("drain").await, Queue::new(Kind::RedisList).await);
+    let folder = scratch("drain");
+    let journal = folder.path().join("journal");
+    stage.signal("orders", &queue, json!({"linger": "1h"})).await;
+    let hpa = Hpa::new("orders").metric(MetricsApi::External, "orders", "queue_depth", 100).max_replicas(1);
+    let worker = queue.worker("orders").work_time(Duration::from_millis(100)).journal(&journal);
+    stage.autoscale_with("orders", worker, hpa).await;
+    apply_policy(&stage, json!({"duration": "10m"})).await;
+    await_phase(&stage, "Running").await;
+    queue.feed(Duration::from_millis(90), (0..300).map(|number| format!("job {number}"))).await;
+
+    let finished = std::fs::read_to_string(journal).unwrap();
+    let times: Vec<Timestamp> = finished.lines().map(|line| line.split(' ').next().unwrap().parse().unwrap()).collect();
+    let true_rate = times.len() as f64 / times[times.len() - 1].duration_since(times[0]).as_secs_f64();
+    let is_near = |rate: f64| (rate / true_rate - 1.0).abs() < 0.2;
+    let status =
+        await_policy(&stage, "it has a rate", |status| status["measures"]["drainedPerSecond"].is_number()).await;
+    assert!(
+        is_near(status["measures"]["drainedPerSecond"].as_f64().unwrap()),
+        "not {true_rate}: {}",
+        status["measures"]
+    );
+}
+
 #[tokio::test]
 async fn a_policy_without_its_hpa_says_so_and_bad_ones_are_refused() {
     let stage = Stage::new("policy").await;
     apply_policy(&stage, json!({})).await;
     let status = await_phase(&stage, "Baseline").await;
-    assert!(status["message"].as_str().unwrap().contains("HPA orders does not exist"), "{status}");
+    assert!(status["message"].as_str().unwrap().contains("there is no HPA orders"), "{status}");
 
     assert_eq!(stage.await_event("orders", "Baseline").await, status["message"]);
+
+    let mut foreign = Hpa::new("theirs").metric(MetricsApi::External, "theirs", "s0-redis-jobs", 5).manifest();
+    let owner = json!({"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "name": "jobs", "uid": "1"});
+    foreign["metadata"]["ownerReferences"] = json!([owner]);
+    stage.apply(foreign).await;
+    apply_policy(&stage, json!({"hpa": "theirs"})).await;
+    let names_its_owner = |status: &Value| status["message"].to_string().contains("belongs to ScaledObject jobs");
+    let status = await_policy(&stage, "it names the HPA's owner", names_its_owner).await;
+    assert!(!status["nextStep"].as_str().unwrap().contains("minReplicas"), "{status}");
 
     let query = json!({"query": "up", "max": 1});
     for (spec, field) in [

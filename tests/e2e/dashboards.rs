@@ -105,7 +105,7 @@ async fn scrape(cluster: &Cluster, replicas: &[Adapter], scheduler: &Port, autho
     Prometheus::start_with(&jobs).await
 }
 
-async fn sleeper(stage: &Stage<'_>, name: &str, queue: &Queue, worker: Worker) {
+async fn sleeper(stage: &Stage<'_>, name: &str, queue: &Queue, worker: impl ToString) {
     stage.signal(name, queue, json!({})).await;
     stage.sleeper(name, worker, true).await;
 }
@@ -123,6 +123,13 @@ async fn wake(stage: &Stage<'_>, queue: &Queue, prometheus: &Prometheus) {
 async fn stick(stage: &Stage<'_>, queue: &Queue) {
     sleeper(stage, "stuck", queue, Worker::idle("stuck").annotate(PULL_ERROR, "not found")).await;
     queue.push("job", 3).await;
+}
+
+async fn crash(stage: &Stage<'_>, queue: &Queue) {
+    let mut worker = Worker::idle("crashing").manifest();
+    worker["spec"]["template"]["spec"]["containers"][0]["command"] = json!(["false"]);
+    sleeper(stage, "crashing", queue, worker).await;
+    queue.push("job", 1).await;
 }
 
 async fn strand(stage: &Stage<'_>, queue: &Queue) {
@@ -213,13 +220,14 @@ async fn every_alert_reads_real_series(prometheus: &Prometheus, stage: &Stage<'_
         let found = prometheus.get("query", &[("query", expression)]).await.unwrap();
         for labels in items(&found["result"]).map(|series| &series["metric"]) {
             let subject = labels["signal"].as_str().or(labels["hpa"].as_str()).or(labels["waker"].as_str());
-            if let Some(subject @ ("stuck" | "pinned" | "cut" | "render" | "typo")) = subject {
+            if let Some(subject @ ("stuck" | "crashing" | "pinned" | "cut" | "render" | "typo")) = subject {
                 assert_eq!(labels["namespace"], stage.name());
                 active.push(format!("{} {subject}", alert["alert"].as_str().unwrap()));
             }
         }
     }
-    let of_signals = ["SignalHeld cut", "QueueNeverSeen cut", "LastingPin pinned", "WakeStuck stuck"];
+    let of_signals =
+        ["SignalHeld cut", "QueueNeverSeen cut", "LastingPin pinned", "WakeStuck stuck", "PodsCrashing crashing"];
     for expected in of_signals.into_iter().chain(["JobsNotResumed render", "JobsNotResumed typo"]) {
         let count = active.iter().filter(|it| **it == format!("Queuewake{expected}")).count();
         ensure!(count == 1, "{expected}: {active:?}");
@@ -242,7 +250,9 @@ async fn every_query_has_a_result_and_two_replicas_count_nothing_twice() {
     let stage = Stage::on(&cluster, "shop").await;
     let queue = async || Queue::new(Kind::RedisList).await;
     let (orders, stuck, pinned, cut) = (queue().await, queue().await, queue().await, queue().await);
+    let poisoned = queue().await;
     tokio::join!(
+        crash(&stage, &poisoned),
         wake(&stage, &orders, &prometheus),
         stick(&stage, &stuck),
         strand(&stage, &pinned),
@@ -265,7 +275,7 @@ async fn every_query_has_a_result_and_two_replicas_count_nothing_twice() {
     for (title, signal, expected) in [
         ("Replicas and leaders", ".+", &[1.0, 2.0][..]),
         ("Depth by part", "stuck", &[0.0, 0.0, 3.0]),
-        ("Replicas", "stuck", &[1.0]),
+        ("Replicas", "stuck", &[0.0, 1.0]),
         ("Stuck wakes", "stuck", &[1.0]),
         ("Holds", "cut", &[1.0]),
         ("Stranded work", "pinned", &[1.0]),

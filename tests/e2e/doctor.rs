@@ -34,7 +34,7 @@ fn names(report: &Value) -> BTreeSet<&str> {
 }
 
 /// Waits until the namespace has a finding of each name, with those words in it.
-async fn finds(stage: &Stage<'_>, expected: &[(&str, &str)]) -> Value {
+pub async fn finds(stage: &Stage<'_>, expected: &[(&str, &str)]) -> Value {
     eventually(&format!("doctor finds {expected:?}"), async || {
         let report = examine(stage.cluster.kubeconfig(), &["-n", stage.name()]).await;
         for (name, words) in expected {

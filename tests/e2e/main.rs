@@ -3,9 +3,11 @@
 #![allow(clippy::unwrap_used, reason = "a helper of a test fails as the test does")]
 
 mod admission;
+mod ages;
 mod apiserver;
 mod apiserver_caller;
 mod apiserver_lifecycle;
+mod app;
 mod brokers;
 mod bullmq;
 mod canary;

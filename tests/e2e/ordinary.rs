@@ -1,14 +1,10 @@
-//! Workers with their libraries' defaults, under the manifests that `init` prints. Each is judged by its own record.
-
-use std::path::PathBuf;
+//! No ordinary worker loses a job. Each is judged by its own record.
 
 use futures::future::join_all;
-use queuewake_lab::{Library, RabbitMq, Redis, Worker, ensure, eventually, eventually_eq, scratch};
-use serde_json::{Value, json};
-use tempfile::TempDir;
+use queuewake_lab::{Library, Redis, eventually_eq};
+use serde_json::json;
 
-use crate::probe;
-use crate::stage::Stage;
+use crate::app::{App, python, vhost};
 
 /// Longer than the short linger, the HPA's shortened window and the pods' grace period together.
 const JOB_SECONDS: u64 = 50;
@@ -20,61 +16,7 @@ enum Jobs {
     Unseen,
 }
 
-/// One workload, named `worker`, in a namespace of its own.
-struct App {
-    name: &'static str,
-    stage: Stage<'static>,
-    library: Library,
-    folder: TempDir,
-}
-
 impl App {
-    /// `flags` are those of `init`, and `options` those of the worker's program.
-    async fn deploy(name: &'static str, library: Library, flags: &str, options: Value) -> Self {
-        let stage = Stage::new(name).await;
-        let mut worker = Worker::idle("worker").manifest();
-        let pod = &mut worker["spec"]["template"]["spec"];
-        pod["containers"][0]["command"] = json!(library.words("work", &options));
-        // With the usual 30 s, a worker that is stopped by mistake could still finish its job.
-        pod["terminationGracePeriodSeconds"] = json!(1);
-        stage.apply(worker).await;
-
-        let words: Vec<_> = "init --workload worker -o json".split(' ').chain(flags.split(' ')).collect();
-        let printed = probe::run(&words, "").await;
-        assert_eq!(printed.code, Some(0), "{printed:?}");
-        let mut list: Value = serde_json::from_str(&printed.stdout).unwrap();
-        list["items"][2]["spec"]["behavior"]["scaleDown"]["stabilizationWindowSeconds"] = json!(2);
-        let url = words[words.iter().position(|word| *word == "--broker").unwrap() + 1];
-        let secret = json!({"name": "worker-broker"});
-        stage
-            .apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": secret, "stringData": {"url": url}}))
-            .await;
-        for object in list["items"].as_array().unwrap() {
-            stage.apply(object).await;
-        }
-        stage.await_state("worker", "Fresh").await;
-        Self { name, stage, library, folder: scratch(name) }
-    }
-
-    fn record_file(&self) -> PathBuf {
-        self.folder.path().join("record")
-    }
-
-    async fn send(&self, seconds: u64) {
-        self.library.call("send", json!({"record": self.record_file(), "seconds": seconds})).await;
-    }
-
-    /// Waits until this many jobs have finished, and fails if any was started more than once.
-    async fn await_finished(&self, jobs: usize) {
-        let record = eventually(&format!("{} has finished its jobs", self.name), async || {
-            let record = std::fs::read_to_string(self.record_file())?;
-            ensure!(record.matches("finished").count() == jobs, "{record:?}");
-            Ok(record)
-        })
-        .await;
-        assert_eq!(record.matches("started").count(), jobs, "{}: {record:?}", self.name);
-    }
-
     async fn finishes_a_long_job(&self, jobs: Jobs) {
         self.send(JOB_SECONDS).await;
         self.await_finished(1).await;
@@ -87,17 +29,6 @@ impl App {
         self.stage.patch("queuesignal/worker", json!({"spec": {"linger": "1s"}})).await;
         self.stage.await_asleep("worker").await;
     }
-}
-
-fn python(environment: &str, program: &str, url: &str) -> Library {
-    Library::python(environment, url).ordinary(program)
-}
-
-/// A new vhost's URL, and the flags of `init` for it.
-async fn vhost() -> (String, String) {
-    let rabbitmq = RabbitMq::shared().await;
-    let url = rabbitmq.new_vhost().await.amqp_url();
-    (url.clone(), format!("--broker {url} --management-url {}", rabbitmq.management_url()))
 }
 
 #[tokio::test]

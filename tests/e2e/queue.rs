@@ -1,5 +1,7 @@
 //! A queue on either broker, behind one interface.
 
+use std::time::Duration;
+
 use queuewake_lab::{Mode, Proxy, QueueType, RabbitMq, Redis, Vhost, Worker, unique};
 use serde_json::{Value, json};
 
@@ -80,6 +82,26 @@ impl Queue {
                 }
             }
             Place::Vhost(vhost) => vhost.publish(&self.name, body, count).await,
+        }
+    }
+
+    /// Adds one of these at each interval.
+    pub async fn feed(&self, interval: Duration, mut bodies: impl Iterator<Item = String>) {
+        let amqp = if let Place::Vhost(vhost) = &self.place { Some(vhost.connect().await) } else { None };
+        let channel = if let Some(amqp) = &amqp { Some(amqp.create_channel().await.unwrap()) } else { None };
+        let mut clock = tokio::time::interval(interval);
+        loop {
+            clock.tick().await;
+            let Some(body) = bodies.next() else { break };
+            if let Some(channel) = &channel {
+                let (queue, options) = (self.name.as_str().into(), Default::default());
+                channel.basic_publish("".into(), queue, options, body.as_bytes(), Default::default()).await.unwrap();
+            } else {
+                self.push(&body, 1).await;
+            }
+        }
+        if let Some(channel) = channel {
+            channel.close(200, "done".into()).await.unwrap();
         }
     }
 

@@ -161,10 +161,20 @@ impl<'a> Stage<'a> {
 
     /// The depth that the external metrics API serves, or its refusal.
     pub async fn depth(&self, signal: &str) -> Result<String, String> {
-        let path = format!(
-            "/apis/external.metrics.k8s.io/v1beta1/namespaces/{}/queue_depth?labelSelector=signal%3D{signal}",
-            self.name()
-        );
+        self.served(MetricsApi::External, signal, "queue_depth").await
+    }
+
+    /// The quantity that an API serves for a metric, or its refusal.
+    pub async fn served(&self, api: MetricsApi, signal: &str, metric: &str) -> Result<String, String> {
+        let namespace = self.name();
+        let path = match api {
+            MetricsApi::External => format!(
+                "/apis/external.metrics.k8s.io/v1beta1/namespaces/{namespace}/{metric}?labelSelector=signal%3D{signal}"
+            ),
+            MetricsApi::Custom => format!(
+                "/apis/custom.metrics.k8s.io/v1beta2/namespaces/{namespace}/queuesignals.queuewake.dev/{signal}/{metric}"
+            ),
+        };
         let list = self.cluster.get(&path).await.map_err(|error| error.to_string())?;
         Ok(list["items"][0]["value"].as_str().unwrap().to_owned())
     }

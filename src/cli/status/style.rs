@@ -63,7 +63,7 @@ pub fn counted(signal: &Signal, count: Option<i64>) -> String {
     or_dash(count.map(|count| format!("{count}{more}")))
 }
 
-/// With `+` for an estimate, which is a lower bound.
+/// With `~` for an estimate, and `<` for an upper bound.
 pub fn age(signal: &Signal) -> String {
     let mark = match signal.status.age_kind.as_deref() {
         Some("Estimated") if signal.age_seconds > Some(0.0) => "~",

@@ -1,4 +1,4 @@
-"""A worker with no framework: a BRPOP loop, or a consumer with automatic acknowledgement."""
+"""A worker with no framework: a BRPOP loop, or a consumer that acknowledges automatically or when it is done."""
 
 import json
 import sys
@@ -16,8 +16,11 @@ if url.startswith("amqp"):
         channel.confirm_delivery()
         channel.basic_publish("", "default", message)
     else:
-        for _, _, body in channel.consume("default", auto_ack=True):
+        acknowledges = json.loads(message).get("acknowledges", False)
+        for delivery, _, body in channel.consume("default", auto_ack=not acknowledges):
             job.run(**json.loads(body))
+            if acknowledges:
+                channel.basic_ack(delivery.delivery_tag)
 elif verb == "send":
     Redis.from_url(url).lpush("default", message)
 else:
