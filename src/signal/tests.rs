@@ -249,6 +249,7 @@ fn a_reading_of_a_slow_broker_lasts_until_the_next_can_have_come() {
     assert_eq!([8, 9].map(|second| rule.is_fresh(at(second).mono)), [true, false]);
     rule.read(&reading(5), at(1).mono, at(7).mono);
     assert_eq!([21, 22].map(|second| rule.is_fresh(at(second).mono)), [true, false]);
+    read(&mut rule, 5, 90);
     let after_reads_of_19_s = [100, 120].map(|asked| {
         rule.read(&reading(5), at(asked).mono, at(asked + 19).mono);
         rule.is_fresh(at(asked + 19).mono)

@@ -96,7 +96,7 @@ fn fixtures() -> Vec<(Value, Option<&'static str>)> {
         (classed("Critical", window(300)), Some(CLASS)),
     ];
     for source in ["External", "Object"] {
-        for name in ["queue_depth", "oldest_message_age_seconds", "oldest_message_age", "Queue_DEPTH"] {
+        for name in ["queue_depth", "oldest_message_age_seconds", "oldest_message_age", "arrival_rate", "Queue_DEPTH"] {
             fixtures.push((with(metric(source, name, "AverageValue", "averageValue")), None));
             fixtures.push((with(metric(source, name, "Value", "value")), Some(TARGET)));
         }

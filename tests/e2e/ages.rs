@@ -67,7 +67,7 @@ impl Waits {
 }
 
 /// Notes what is served for `orders` while `feed` runs and the backlog drains, and holds it against the journal.
-async fn follows_the_true_wait(stage: &Stage<'_>, journal: &Path, feed: impl Future<Output = ()>) {
+async fn follows_the_true_wait(stage: &Stage<'_>, journal: &Path, most_error: f64, feed: impl Future<Output = ()>) {
     let (mut ages, mut rates) = (Vec::new(), Vec::new());
     let drained = async {
         feed.await;
@@ -88,9 +88,12 @@ async fn follows_the_true_wait(stage: &Stage<'_>, journal: &Path, feed: impl Fut
     // The true wait drops to 0 at once when the last message is taken, which no poll can follow.
     let end = waits.0[MESSAGES - 1].1 - SignedDuration::from_secs(1);
     let pairs: Vec<_> = ages.iter().filter(|(at, _)| *at < end).map(|(at, age)| (*age, waits.oldest_at(*at))).collect();
-    let worst = pairs.iter().map(|(age, wait)| (age - wait).abs()).fold(0.0, f64::max);
-    println!("{name}: the age was off by at most {worst:.1} s");
-    assert!(worst <= 7.0 && pairs.iter().any(|(_, wait)| *wait > 60.0), "{name}, served and true: {pairs:.0?}");
+    let mut errors: Vec<_> = pairs.iter().map(|(age, wait)| (age - wait).abs()).collect();
+    errors.sort_by(f64::total_cmp);
+    let (p90, worst) = (errors[errors.len() * 9 / 10], errors[errors.len() - 1]);
+    println!("{name}: the age was off by {p90:.1} s at p90, and by at most {worst:.1} s");
+    let was_long = pairs.iter().any(|(_, wait)| *wait > 60.0);
+    assert!(was_long && p90 <= 7.0 && worst <= most_error, "{name}, served and true: {pairs:.0?}");
 
     let settled = waits.0[0].0 + SignedDuration::from_secs(70);
     let (at, rates) = rates.into_iter().find(|(at, _)| *at > settled).expect("rates are served");
@@ -109,7 +112,9 @@ async fn the_age_follows_a_backlog_that_grows_past_a_minute_and_drains() {
         stage.apply(queue.worker("orders").journal(&journal.with_extension("finished"))).await;
         stage.await_state("orders", "Fresh").await;
         let feed = queue.feed(INTERVAL, (0..MESSAGES).map(work_time).map(message));
-        follows_the_true_wait(&stage, &journal, feed).await;
+        // RabbitMQ's counters are up to 10 s late, which shows just after a rate has changed.
+        let most_error = if let Kind::RedisList = kind { 7.0 } else { 12.0 };
+        follows_the_true_wait(&stage, &journal, most_error, feed).await;
     });
     let celery = async {
         let (stage, redis, folder) = (Stage::new("age-celery").await, Redis::start().await, scratch("age-celery"));
@@ -121,7 +126,7 @@ async fn the_age_follows_a_backlog_that_grows_past_a_minute_and_drains() {
         stage.await_condition("orders", "NeverSeen", "Seen").await;
         let seconds: Vec<_> = (0..MESSAGES).map(|number| work_time(number).as_secs_f64()).collect();
         let options = json!({"journal": journal, "interval": INTERVAL.as_secs_f64(), "seconds": seconds});
-        follows_the_true_wait(&stage, &journal, async { drop(library.call("feed", options).await) }).await;
+        follows_the_true_wait(&stage, &journal, 7.0, async { drop(library.call("feed", options).await) }).await;
     };
     tokio::join!(join_all(plain), celery);
 }
@@ -159,11 +164,16 @@ async fn an_hpa_scales_up_on_age_alone_and_neither_an_edit_nor_a_restart_makes_i
             Ok(())
         })
         .await;
+        let kind = [("namespace", stage.name()), ("kind", "Estimated")];
+        assert_eq!(
+            adapter.metric("queuewake_oldest_message_age_kind", &kind).await,
+            Some(1.0),
+            "{}",
+            stage.status("orders").await
+        );
     };
     let bodies = std::iter::repeat_with(|| message(work_time(0)));
     tokio::select! { () = story => {}, () = queue.feed(INTERVAL, bodies) => unreachable!() }
-    let kind = [("namespace", stage.name()), ("kind", "Estimated")];
-    assert_eq!(adapter.metric("queuewake_oldest_message_age_kind", &kind).await, Some(1.0));
 }
 
 #[tokio::test]

@@ -36,7 +36,7 @@ async fn with_no_signals_a_request_is_told_so(cluster: &Cluster) {
     let found = refusal(cluster, &external(&namespace, "queue_depth?labelSelector=signal%3Dorders")).await;
     let message = r#"no QueueSignal in namespace "empty" matches "signal=orders"; the namespace has none"#;
     assert_eq!(found, (404, message.to_owned()));
-    assert_eq!(cluster.get(RESOURCES).await.unwrap()["resources"].as_array().unwrap().len(), 3);
+    assert_eq!(cluster.get(RESOURCES).await.unwrap()["resources"].as_array().unwrap().len(), 5);
 }
 
 async fn the_aggregator_takes_the_openapi_documents(cluster: &Cluster) {

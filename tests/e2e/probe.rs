@@ -99,7 +99,7 @@ async fn reports_each_part_of_a_reading_and_null_for_the_unknown() {
 
     let signals = probe(&input).await.signals(0);
     let orders = json!({"namespace": "default", "name": "orders", "state": "Fresh", "depth": 7, "ready": 5, "inFlight": 2,
-        "due": 0, "oldestAgeSeconds": null, "ageKind": "Estimated", "warnings": [], "error": null});
+        "due": 0, "lowerBound": false, "oldestAgeSeconds": null, "ageKind": "Estimated", "warnings": [], "error": null});
     assert_eq!(signals[0], orders);
     assert_eq!((&signals[1]["depth"], &signals[1]["ageKind"]), (&json!(1), &json!("Exact")));
     assert!((1000.0..2000.0).contains(&signals[1]["oldestAgeSeconds"].as_f64().unwrap()), "{signals}");
@@ -225,7 +225,8 @@ async fn a_signal_that_cannot_be_read_is_stale_and_spoils_no_other() {
         let error = signals[index]["error"].take();
         assert!(error.as_str().unwrap().contains(cause), "{name}: {error}");
         let stale = json!({"namespace": "default", "name": name, "state": "Stale", "depth": null, "ready": null,
-            "inFlight": null, "due": null, "oldestAgeSeconds": null, "ageKind": null, "warnings": [], "error": null});
+            "inFlight": null, "due": null, "lowerBound": null, "oldestAgeSeconds": null, "ageKind": null, "warnings": [],
+            "error": null});
         assert_eq!(signals[index], stale);
     }
     assert_eq!(signals[causes.len()]["depth"], 1);

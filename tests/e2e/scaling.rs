@@ -23,12 +23,14 @@ on_both_brokers_and_apis!(age_alone_scales_up);
 async fn age_alone_scales_up(kind: Kind, api: MetricsApi) {
     let (stage, queue) = (Stage::new("age").await, Queue::new(kind).await);
     stage.signal("orders", &queue, json!({})).await;
-    queue.push("one", 1).await;
-    let hpa = Hpa::new("orders").metric(api, "orders", "queue_depth", 100).max_replicas(3);
+    stage.await_state("orders", "Fresh").await;
+    queue.push("job", 3).await;
+    let hpa = Hpa::new("orders").metric(api, "orders", "queue_depth", 100);
     let hpa = hpa.metric(api, "orders", "oldest_message_age_seconds", 2);
     stage.autoscale_with("orders", Worker::idle("orders"), hpa).await;
     stage.await_replicas("orders", 3).await;
-    assert_eq!(stage.depth("orders").await.as_deref(), Ok("1"));
+    stage.assert_stays("orders", 3).await;
+    assert_eq!(stage.depth("orders").await.as_deref(), Ok("3"));
 }
 
 on_both_brokers_and_apis!(work_in_flight_keeps_its_workers);

@@ -110,6 +110,8 @@ pub(crate) struct Memory {
     without_statistics_since: Option<Instant>,
     /// When a read last showed messages, if that was within [`STATISTICS_LIFE`] of the latest read.
     had_messages_at: Option<Instant>,
+    /// Messages were ready at the latest read.
+    has_backlog: bool,
     /// What the last statistics said, which outlives them.
     had_consumers: bool,
     pub statistics_due: Due,
@@ -175,6 +177,7 @@ impl Memory {
             prefetch_limit: statistics.and_then(|statistics| statistics.prefetch_limit),
             ..QueueSample::default()
         };
+        self.has_backlog = queue.ready > 0;
         match counts.kind {
             Kind::Classic => {
                 self.stillness = Stillness::next(self.stillness, counts, now);
@@ -264,6 +267,11 @@ impl Memory {
     /// Whether statistics would say anything: of the age of its messages, or of traffic that no count shows.
     pub fn is_in_use(&self) -> bool {
         self.had_messages_at.is_some() || self.had_consumers
+    }
+
+    /// Its age rests on its counters.
+    pub fn has_moving_backlog(&self) -> bool {
+        self.has_backlog && self.had_consumers
     }
 
     /// None are asked for, so none are missed.

@@ -144,5 +144,5 @@ async fn every_path_in_the_openapi_documents_is_served_as_described() {
             checked += 1;
         }
     }
-    assert_eq!(checked, 2 * 3 * 3);
+    assert_eq!(checked, 2 * 3 * 5);
 }

@@ -151,7 +151,7 @@ impl QueueHistory {
             return Age::default();
         };
         let lag = [self.sample.flow.arrived, self.sample.flow.delivered].into_iter().flatten().map(|it| it.lag).max();
-        let lag = lag.unwrap_or_default().max(self.sample.count_lag);
+        let lag = lag.unwrap_or_default().max(self.sample.count_lag).max(self.proof_lag);
         let cap = |age: Duration| since_empty.map_or(age, |bound| age.min(bound));
 
         let by_head = self.read.asked.duration_since(self.head_since).saturating_sub(self.proof_lag);

@@ -25,8 +25,15 @@ pub struct Window {
     counted_since: Option<Instant>,
     /// A step before that was not.
     had_gap: bool,
-    /// Each with its start, oldest first. Slices in which nothing moved are left out.
-    slices: VecDeque<(Instant, Movement)>,
+    /// Oldest first. Slices in which nothing moved are left out.
+    slices: VecDeque<Slice>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Slice {
+    start: Instant,
+    end: Instant,
+    moved: Movement,
 }
 
 impl Window {
@@ -37,14 +44,15 @@ impl Window {
             return None;
         };
         let counted_for = now.duration_since(*self.counted_since.get_or_insert(since));
-        self.slices.retain(|(start, _)| now < *start + WINDOW);
+        self.slices.retain(|slice| now < slice.end + WINDOW);
         match self.slices.back_mut() {
             _ if movement == Movement::default() => {}
-            Some((start, slice)) if now < *start + SLICE => {
-                (slice.arrived, slice.finished) =
-                    (slice.arrived + movement.arrived, slice.finished + movement.finished);
+            Some(slice) if now < slice.start + SLICE => {
+                slice.end = now;
+                slice.moved.arrived += movement.arrived;
+                slice.moved.finished += movement.finished;
             }
-            _ => self.slices.push_back((since, movement)),
+            _ => self.slices.push_back(Slice { start: since, end: now, moved: movement }),
         }
         if self.slices.is_empty() {
             self.slices.shrink_to_fit();
@@ -54,9 +62,11 @@ impl Window {
         if counted_for < SHORTEST || is_doubtful_zero {
             return None;
         }
-        let seconds = counted_for.min(WINDOW).max(now.duration_since(since)).as_secs_f64();
+        // The oldest slice may begin before the window does.
+        let covered = self.slices.front().map_or(Duration::ZERO, |oldest| now.duration_since(oldest.start));
+        let seconds = counted_for.min(WINDOW).max(covered).as_secs_f64();
         let rate = |part: fn(&Movement) -> i128| {
-            let items: i128 = self.slices.iter().map(|(_, slice)| part(slice)).sum();
+            let items: i128 = self.slices.iter().map(|slice| part(&slice.moved)).sum();
             (items as f64 * 1000.0 / seconds).ceil() as u64
         };
         Some(Rates { arrival_milli: rate(|slice| slice.arrived), processing_milli: rate(|slice| slice.finished) })

@@ -31,6 +31,8 @@ struct Queue {
     delivered: u64,
     /// Of the waiting items, this many at the front have been delivered before.
     requeued: u64,
+    /// How often items have been put back since one was last finished.
+    returns: u32,
 }
 
 impl Queue {
@@ -46,7 +48,9 @@ impl Queue {
             self.delivered += u64::from(self.requeued == 0);
             self.requeued = self.requeued.saturating_sub(1);
         }
-        self.in_flight.drain(..self.in_flight.len().saturating_sub(3));
+        if self.in_flight.drain(..self.in_flight.len().saturating_sub(3)).len() > 0 {
+            self.returns = 0;
+        }
     }
 
     fn expire(&mut self, count: usize) {
@@ -55,6 +59,7 @@ impl Queue {
     }
 
     fn requeue(&mut self) {
+        self.returns += u32::from(!self.in_flight.is_empty());
         self.requeued += self.in_flight.len() as u64;
         self.in_flight.drain(..).rev().for_each(|item| self.waiting.push_front(item));
     }
@@ -117,7 +122,8 @@ fn simulate(broker: Broker, seed: u64) -> [u32; 2] {
         let age = history.observe(Sample { queues: vec![sample], ..Sample::default() }, at, at).age;
         let value = age.value.expect("the queue was empty at first").as_secs_f64();
         let Some(head) = queue.waiting.front() else {
-            assert_eq!(value, 0.0);
+            // What keeps coming back goes on ageing while a worker holds it.
+            assert!(value == 0.0 || queue.returns >= 2, "{broker:?}, seed {seed}, second {second}: {age:?}");
             continue;
         };
         let (wait, case) = ((second - head) as f64, format!("{broker:?}, seed {seed}, second {second}: {age:?}"));

@@ -22,6 +22,9 @@ const INTERVAL: Duration = Duration::from_secs(5);
 /// A queue has no estimated age until its first statistics come, so those are asked for sooner.
 const FIRST_INTERVAL: Duration = Duration::from_millis(500);
 
+/// The wait for a fetch adds to the error of a moving backlog's age.
+const BACKLOG_INTERVAL: Duration = Duration::from_secs(1);
+
 /// The wait after a fetch is at least this many times as long as the fetch, which spares a large or busy broker...
 const REST_FACTOR: u32 = 20;
 
@@ -91,8 +94,11 @@ async fn refresh(visit: Visit, queues: Vec<Arc<Queue>>, may_list: bool) {
     let rest = ((now - began) * REST_FACTOR).min(LONGEST_INTERVAL);
     for queue in &queues {
         let mut memory = queue.memory.lock();
-        let wait = if memory.awaits_statistics(now) && queues.len() <= MOST_SINGLE_READS && !by_list {
+        let is_cheap = queues.len() <= MOST_SINGLE_READS && !by_list;
+        let wait = if is_cheap && memory.awaits_statistics(now) {
             FIRST_INTERVAL
+        } else if is_cheap && memory.has_moving_backlog() {
+            BACKLOG_INTERVAL.max(rest)
         } else {
             INTERVAL.max(rest)
         };
