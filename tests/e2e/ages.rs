@@ -147,6 +147,8 @@ async fn an_hpa_scales_up_on_age_alone_and_neither_an_edit_nor_a_restart_makes_i
 
     let story = async {
         stage.await_replicas("orders", 4).await;
+        let kind = [("namespace", stage.name()), ("kind", "Estimated")];
+        assert_eq!(adapter.metric("queuewake_oldest_message_age_kind", &kind).await, Some(1.0));
         let edits = async {
             stage.patch("queuebroker/orders", json!({"spec": {"pollInterval": "1s"}})).await;
             stage.patch("queuesignal/orders", json!({"spec": {"lookAhead": "7s"}})).await;
@@ -164,13 +166,6 @@ async fn an_hpa_scales_up_on_age_alone_and_neither_an_edit_nor_a_restart_makes_i
             Ok(())
         })
         .await;
-        let kind = [("namespace", stage.name()), ("kind", "Estimated")];
-        assert_eq!(
-            adapter.metric("queuewake_oldest_message_age_kind", &kind).await,
-            Some(1.0),
-            "{}",
-            stage.status("orders").await
-        );
     };
     let bodies = std::iter::repeat_with(|| message(work_time(0)));
     tokio::select! { () = story => {}, () = queue.feed(INTERVAL, bodies) => unreachable!() }

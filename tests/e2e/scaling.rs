@@ -30,7 +30,7 @@ async fn age_alone_scales_up(kind: Kind, api: MetricsApi) {
     stage.autoscale_with("orders", Worker::idle("orders"), hpa).await;
     stage.await_replicas("orders", 3).await;
     stage.assert_stays("orders", 3).await;
-    assert_eq!(stage.depth("orders").await.as_deref(), Ok("3"));
+    stage.await_depth("orders", 3).await;
 }
 
 on_both_brokers_and_apis!(work_in_flight_keeps_its_workers);

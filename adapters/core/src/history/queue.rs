@@ -160,7 +160,8 @@ impl QueueHistory {
         let by_curve = head.cohort.after.filter(|_| !self.is_disordered);
         let most = by_curve.map(|after| cap(self.read.answered.duration_since(after) + lag)).or(since_empty);
 
-        let is_doubtful = self.uncounted_until == Some(self.read.answered)
+        let has_counter = self.sample.flow.arrived.or(self.sample.flow.delivered).is_some();
+        let is_doubtful = (self.uncounted_until == Some(self.read.answered) && !has_counter)
             || self.uncounted - head.cohort.uncounted > TOLERATED_GAP
             || (head.cohort.after.is_none() && self.stored.is_some_and(|stored| stored.is_upper_bound));
         let value =
