@@ -1495,6 +1495,11 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              sleepers:
+                description: The workloads at zero that an HPA put to sleep, and no person stopped, such as deployment/orders.
+                items:
+                  type: string
+                type: array
               state:
                 description: Fresh is served. Stale is withheld. Recovering is served unless it could lower replicas.
                 enum:
@@ -2740,7 +2745,8 @@ rules:
       - v1beta1.external.metrics.k8s.io
       - v1beta1.custom.metrics.k8s.io
       - v1beta2.custom.metrics.k8s.io
-    verbs: [get, create, patch]
+    # Some clusters, such as OpenShift, also ask for delete of whoever changes an owner reference.
+    verbs: [get, list, watch, create, patch, delete]
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [queuewake-registration], verbs: [get]}
 ---
 # Source: queuewake/templates/rbac-users.yaml
@@ -2809,6 +2815,8 @@ metadata:
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [queuewake], verbs: [get, update]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [queuewake-other-adapters], verbs: [get, create, patch]}
+  - {apiGroups: [""], resources: [namespaces], resourceNames: ["queuewake"], verbs: [get]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [queuewake-ca], verbs: [get, update]}
 ---
@@ -2919,9 +2927,9 @@ spec:
           args:
             - serve
             - --namespace=queuewake
-            - "--bind-address=$(POD_IP)"
+            - "--bind-address=$(POD_IPS)"
             - --secure-port=6443
-            - "--metrics-address=[$(POD_IP)]:8080"
+            - "--metrics-address=[$(POD_IPS)]:8080"
             - --service-name=queuewake
             - --service-port=443
             - --lease-name=queuewake
@@ -2932,7 +2940,7 @@ spec:
             - --ca-secret=queuewake-ca
           env:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: POD_IPS, valueFrom: {fieldRef: {fieldPath: status.podIPs}}}
           ports:
             - {name: https, containerPort: 6443, protocol: TCP}
             - {name: metrics, containerPort: 8080, protocol: TCP}

@@ -18,6 +18,7 @@ mod cluster;
 mod collect;
 mod follow;
 mod jobs;
+mod listeners;
 mod manifest;
 mod meters;
 mod metric;

@@ -10,15 +10,13 @@ use crate::clock::Now;
 use crate::cluster::{Backoff, Retry, within_deadline};
 use crate::resources::Key;
 use crate::store::Store;
-use crate::workloads::Scales;
+use crate::workloads::{Scales, needs_scaled_to_zero};
 
 /// Enough to keep an API server busy, and few enough to stay inside its fair share.
 const WAKES_AT_ONCE: usize = 16;
 
 /// Well inside the 90 s for which an idle connection is kept, so that a wake finds one open.
 const VERSION_EVERY: Duration = Duration::from_secs(30);
-
-const FIRST_RELEASE_WITH_SCALED_TO_ZERO: (u32, u32) = (1, 36);
 
 /// Wakes each workload that the store asks for. It never returns.
 pub async fn wake(store: Arc<Store>, scales: Scales) {
@@ -46,11 +44,7 @@ async fn follow_version(store: &Store, scales: &Scales) {
     loop {
         let wait = match within_deadline(scales.client().apiserver_version()).await {
             Ok(version) => {
-                // A hosted cluster says "36+". One that emulates an older release is taken for the newer, to be safe.
-                let number = |text: &str| text.trim_end_matches(|c: char| !c.is_ascii_digit()).parse::<u32>().ok();
-                let release = number(&version.major).zip(number(&version.minor));
-                let older = release.is_some_and(|release| release < FIRST_RELEASE_WITH_SCALED_TO_ZERO);
-                store.lock().set_wakes_any_sleeper(older, Now::read());
+                store.lock().set_wakes_any_sleeper(!needs_scaled_to_zero(&version), Now::read());
                 backoff.reset();
                 VERSION_EVERY
             }

@@ -43,7 +43,7 @@ def chart_yaml() -> str:
 
 def install_yaml(helm: str) -> str:
     """The chart with its default values, after its namespace."""
-    command = [helm, "template", "queuewake", str(CHART), "--namespace", "queuewake"]
+    command = [helm, "template", "queuewake", str(CHART), "--namespace", "queuewake", "--no-hooks"]
     rendered = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     # Releases of Helm differ in the blank lines that they leave after a document.
     return HEAD + re.sub(r"\n+(?=---\n|\Z)", "\n", rendered)

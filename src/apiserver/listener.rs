@@ -9,7 +9,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use parking_lot::Mutex;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_rustls::TlsAcceptor;
@@ -18,6 +18,7 @@ use tower::ServiceExt;
 
 use super::auth::Peer;
 use super::trouble::Trouble;
+use crate::listeners::Listeners;
 
 /// Each kube-apiserver needs a handful. This leaves half of a common limit of 1024 descriptors to the brokers.
 /// A test holds both ends of each connection, so it could not reach that many.
@@ -37,7 +38,7 @@ const DRAIN: Duration = Duration::from_secs(10);
 /// `accept` fails at once for as long as descriptors are short.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-pub async fn serve(listener: TcpListener, acceptor: TlsAcceptor, router: Router, shutdown: CancellationToken) {
+pub async fn serve(listener: Listeners, acceptor: TlsAcceptor, router: Router, shutdown: CancellationToken) {
     let service = Arc::new(Service { acceptor, router, shutdown: shutdown.clone() });
     let trouble = Trouble::new("accepting connections to the metrics APIs");
     let mut open = Connections::default();

@@ -80,7 +80,7 @@ fn no_match(source: &dyn MetricSource, MetricRequest { namespace, target, .. }: 
     } else if !close.is_empty() {
         message = format!("{message}; close names: {}", close.join(", "));
     }
-    Failure::not_found(message)
+    Failure::not_found(format!("{message} {}", crate::signal::NO_MATCH))
 }
 
 /// Without a `signal` key, any value may be a name under the wrong key, as in `queue=orders`.

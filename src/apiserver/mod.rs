@@ -22,7 +22,6 @@ mod trouble;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
@@ -30,6 +29,7 @@ pub use self::api::Api;
 use self::auth::Guard;
 pub use self::tls::{CertificateFiles, ServingCertificate, read_pem_file};
 pub use self::trouble::Trouble;
+use crate::listeners::Listeners;
 use crate::metric::{Metric, Milli};
 use crate::selector::Selector;
 
@@ -69,7 +69,7 @@ pub enum Refusal {
 #[derive(Clone, Debug)]
 pub struct Options {
     /// From `--bind-address` and `--secure-port`.
-    pub address: SocketAddr,
+    pub addresses: Vec<SocketAddr>,
     pub certificate: Certificate,
 }
 
@@ -97,7 +97,7 @@ pub enum Error {
 
 /// A server that is bound but does not answer yet.
 pub struct Server {
-    listener: TcpListener,
+    listener: Listeners,
     acceptor: TlsAcceptor,
     files: Option<CertificateFiles>,
     certificate: Arc<ServingCertificate>,
@@ -107,7 +107,7 @@ pub struct Server {
 impl Server {
     /// Checks the certificate and this account's rights, learns whom the cluster trusts, and binds.
     pub async fn bind(options: Options, client: kube::Client) -> Result<Self, Error> {
-        let Options { address, certificate } = options;
+        let Options { addresses, certificate } = options;
         let (first, files) = match certificate {
             Certificate::Files(files) => (files.load().await?, Some(files)),
             Certificate::InMemory(first) => (first, None),
@@ -115,7 +115,8 @@ impl Server {
         let certificate = Arc::new(ServingCertificate::new(first));
         let acceptor = tls::acceptor(certificate.clone())?;
         let guard = Arc::new(Guard::start(client).await?);
-        let listener = TcpListener::bind(address).await.map_err(|source| Error::Listen { address, source })?;
+        let listener =
+            Listeners::bind(&addresses).await.map_err(|(address, source)| Error::Listen { address, source })?;
         Ok(Self { listener, acceptor, files, certificate, guard })
     }
 

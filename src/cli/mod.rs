@@ -13,6 +13,7 @@ mod probe;
 mod runtime;
 mod serve;
 mod status;
+mod wake;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -41,6 +42,8 @@ enum Command {
     Probe(probe::Args),
     /// Show each signal, its workload and its wakes
     Status(status::Args),
+    /// Raise sleeping workloads to one replica, and wait for them
+    Wake(wake::Args),
     /// See whether scale-to-zero is safe, and pays, for a workload
     #[command(subcommand)]
     Canary(canary::Command),
@@ -79,6 +82,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Init(args) => init::run(*args).await,
             Command::Probe(args) => probe::run(args).await,
             Command::Status(args) => status::run(args).await,
+            Command::Wake(args) => wake::run(args).await,
             Command::Canary(command) => canary::run(command).await,
             Command::Completions(args) => completions::run(&args),
             Command::Import(command) => import::run(command),

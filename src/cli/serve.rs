@@ -6,14 +6,14 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
-use tokio::net::TcpListener;
+use anyhow::anyhow;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::apiserver::{self, Server};
 use crate::cluster::Election;
+use crate::listeners::Listeners;
 use crate::meters::RegistrationMeter;
 use crate::names::{parse_namespace, parse_object_name};
 use crate::registration::{self, Registrar};
@@ -31,15 +31,15 @@ pub struct Args {
     /// queuewake's own namespace. Signals are read in all namespaces [default: the kubeconfig's or the pod's]
     #[arg(long, short, value_parser = parse_namespace)]
     namespace: Option<String>,
-    /// The address of the metrics APIs
-    #[arg(long, value_name = "IP", default_value = "0.0.0.0")]
-    bind_address: IpAddr,
+    /// The addresses of the metrics APIs
+    #[arg(long, value_name = "IP,...", default_value = "0.0.0.0", value_delimiter = ',')]
+    bind_address: Vec<IpAddr>,
     /// The port of the metrics APIs
     #[arg(long, value_name = "PORT", default_value_t = 6443)]
     secure_port: u16,
     /// The address of /metrics, /livez and /readyz
-    #[arg(long, value_name = "IP:PORT", default_value = "0.0.0.0:8080", value_parser = socket_address)]
-    metrics_address: SocketAddr,
+    #[arg(long, value_name = "IP:PORT", default_value = "0.0.0.0:8080", value_parser = addresses)]
+    metrics_address: Addresses,
     /// The Lease in its own namespace whose holder writes status, Events and verdicts
     #[arg(long, value_name = "NAME", default_value = "queuewake", value_parser = parse_object_name)]
     lease_name: String,
@@ -56,32 +56,40 @@ pub struct Args {
     registration: registration::Args,
 }
 
-/// Also takes IPv4 in brackets, so that a manifest's `[$(POD_IP)]:8080` suits either family.
-fn socket_address(text: &str) -> Result<SocketAddr, std::net::AddrParseError> {
-    text.parse().or_else(|_| {
-        text.strip_prefix('[').unwrap_or(text).replacen("]:", ":", 1).parse::<std::net::SocketAddrV4>().map(Into::into)
-    })
+#[derive(Clone, Debug)]
+struct Addresses(Vec<SocketAddr>);
+
+/// Takes a list of either family in the brackets, so that a manifest can say `[$(POD_IPS)]:8080`.
+fn addresses(text: &str) -> Result<Addresses, &'static str> {
+    let parse = || -> Option<Vec<_>> {
+        let (hosts, port) = text.rsplit_once(':')?;
+        let hosts = hosts.trim_matches(['[', ']']).split(',');
+        hosts.map(|host| Some(SocketAddr::new(host.parse().ok()?, port.parse().ok()?))).collect()
+    };
+    parse().map(Addresses).ok_or("write IP:PORT, or [IP,IP]:PORT for several addresses")
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.registration.check()?;
-    telemetry::start_logging(args.log_format);
+    let _logging = telemetry::start_logging(args.log_format);
     let config = cluster::configure(args.kubeconfig.as_deref(), None).await?;
     // Probes are answered from the first, so that a start that waits for the API server is not taken for a hang.
-    let metrics = TcpListener::bind(args.metrics_address).await;
-    let metrics = metrics.with_context(|| format!("cannot listen on --metrics-address {}", args.metrics_address))?;
+    let metrics = Listeners::bind(&args.metrics_address.0).await;
+    let metrics =
+        metrics.map_err(|(address, error)| anyhow!("cannot listen on --metrics-address {address}: {error}"))?;
     let (store, health, mut parts) = (Arc::new(Store::default()), Arc::new(Health::default()), JoinSet::new());
     parts.spawn(telemetry::serve(metrics, store.clone(), health.clone()));
 
     let cluster::Lanes { routine: client, urgent } = cluster::connect_lanes(&config).await?;
     let namespace = args.namespace.unwrap_or_else(|| client.default_namespace().into());
-    let address = SocketAddr::new(args.bind_address, args.secure_port);
+    let addresses: Vec<_> = args.bind_address.iter().map(|&ip| SocketAddr::new(ip, args.secure_port)).collect();
     let (registrar, certificate) = Registrar::prepare(args.registration, &client, &namespace).await?;
-    let server = Server::bind(apiserver::Options { address, certificate }, urgent.clone()).await?;
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace, %address, "serving");
+    let server = Server::bind(apiserver::Options { addresses: addresses.clone(), certificate }, urgent.clone()).await?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace, ?addresses, "serving");
 
     let (scales, shutdown) = (Scales::new(client.clone()), CancellationToken::new());
     let (meter, world) = (RegistrationMeter::new(&store.lock().meters.registry), store.clone());
+    let departure = registrar.departure();
     parts.spawn(registrar.keep(server.certificate(), meter, move || world.lock().role.may_write(Instant::now())));
     let election = Election::new(urgent.clone(), &namespace, args.lease_name, args.lease_duration);
     parts.spawn(follow::lease(store.clone(), election.clone()));
@@ -99,7 +107,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(ended) = parts.join_next() => ended?,
     }
     parts.shutdown().await;
-    election.resign().await;
+    tokio::join!(election.resign(), departure);
     Ok(ExitCode::SUCCESS)
 }
 
@@ -128,4 +136,18 @@ async fn drain_then_quit(health: &Health, delay: Duration, shutdown: &Cancellati
         next().await;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_metrics_address_may_list_both_families() {
+        let parsed = |text| addresses(text).map(|it| format!("{:?}", it.0)).ok();
+        assert_eq!(parsed("[10.0.0.1,fd00::1]:80").as_deref(), Some("[10.0.0.1:80, [fd00::1]:80]"));
+        assert_eq!(parsed("[::]:80").as_deref(), Some("[[::]:80]"));
+        assert_eq!(parsed("0.0.0.0:80").as_deref(), Some("[0.0.0.0:80]"));
+        assert_eq!(["8080", "localhost:80", "[10.0.0.1,]:80"].map(parsed), [None, None, None]);
+    }
 }

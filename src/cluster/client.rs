@@ -1,17 +1,16 @@
 //! The Kubernetes client, and the deadline on each call.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
 use kube::api::Patch;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::client::{AuthError, RustlsTlsError};
 
 use super::Backoff;
 use super::polite::polite;
 
 /// Long enough for a loaded API server; after it the work is queued again, so nothing is lost.
-const DEADLINE: Duration = Duration::from_secs(10);
+pub(super) const DEADLINE: Duration = Duration::from_secs(10);
 
 /// Room for the routine work queues together. It bounds what grows with the objects: lists, Secrets and canaries.
 const ROUTINE_SLOTS: usize = 24;
@@ -32,9 +31,32 @@ pub enum Error {
     Transport(kube::Error),
 }
 
+/// The library's own words for some errors hold a proxy's password, or all that a credential plugin got and printed.
 fn root_cause(error: &kube::Error) -> String {
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
+    let mut last = String::new();
+    for cause in std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source()) {
+        match (cause.downcast_ref(), cause.downcast_ref()) {
+            (Some(kube::Error::ProxyProtocolUnsupported { .. }), _) => {
+                return "the proxy's URL must start with http://, https:// or socks5://".into();
+            }
+            (
+                Some(kube::Error::RustlsTls(RustlsTlsError::InvalidPrivateKey(rustls::Error::InvalidCertificate(_)))),
+                _,
+            ) => {
+                return "the client certificate is not X.509 v3, as with MicroK8s: use a kubeconfig with a token, \
+                        or one whose server is a `kubectl proxy`"
+                    .into();
+            }
+            (_, Some(AuthError::AuthExecRun { out, .. })) => {
+                return format!("the kubeconfig's credential plugin failed ({}): log in again", out.status);
+            }
+            (_, Some(AuthError::AuthExecParse(_) | AuthError::AuthExec(_) | AuthError::ParseTokenKey(_))) => {
+                return "the kubeconfig's credential plugin printed no credential: log in again".into();
+            }
+            _ => last = cause.to_string(),
+        }
+    }
+    last
 }
 
 impl Error {
@@ -72,40 +94,6 @@ pub async fn within_deadline<T>(call: impl Future<Output = kube::Result<T>>) -> 
 
 pub fn json_patch(operations: serde_json::Value) -> Patch<()> {
     Patch::Json(serde_json::from_value(operations).expect("patch operations are written out in the source"))
-}
-
-/// From the given kubeconfig, or else from `KUBECONFIG`, `~/.kube/config` or the pod's own account.
-pub async fn configure(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<kube::Config> {
-    // The library's own errors quote the file, which holds keys.
-    let mut config = match (kubeconfig, context) {
-        (Some(path), _) => {
-            let text = std::fs::read_to_string(path).with_context(|| format!("--kubeconfig {}", path.display()))?;
-            let _ = Kubeconfig::from_yaml(&text)
-                .map_err(|_| anyhow::anyhow!("--kubeconfig {}: not a valid kubeconfig", path.display()))?;
-            let config = in_context(Kubeconfig::read_from(path)?, context).await;
-            config.with_context(|| format!("--kubeconfig {}", path.display()))?
-        }
-        (None, Some(_)) => {
-            let file = Kubeconfig::read().map_err(|_| {
-                anyhow::anyhow!("--context needs a valid kubeconfig: set KUBECONFIG, or pass --kubeconfig")
-            })?;
-            in_context(file, context).await?
-        }
-        (None, None) => kube::Config::infer()
-            .await
-            .map_err(|_| anyhow::anyhow!("found no cluster: run in a pod, set KUBECONFIG, or pass --kubeconfig"))?,
-    };
-    config.connect_timeout = Some(DEADLINE);
-    Ok(config)
-}
-
-async fn in_context(file: Kubeconfig, context: Option<&str>) -> anyhow::Result<kube::Config> {
-    let names: Vec<_> = file.contexts.iter().map(|context| context.name.as_str()).collect();
-    if let Some(unknown) = context.filter(|context| !names.contains(context)) {
-        anyhow::bail!("--context {unknown:?} is not among the kubeconfig's contexts, {names:?}");
-    }
-    let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
-    Ok(kube::Config::from_custom_kubeconfig(file, &options).await?)
 }
 
 /// A client with connections and slots of its own, once the server has answered it.
@@ -148,10 +136,13 @@ pub async fn patiently<T, F: Future<Output = kube::Result<T>>>(call: impl Fn() -
 fn client(config: &kube::Config, slots: usize) -> anyhow::Result<kube::Client> {
     let mut config = config.clone();
     config.default_retry = false;
-    Ok(polite(config.try_into().context("cannot set up the Kubernetes client")?, slots))
+    let built = config.try_into().map_err(|error| anyhow::anyhow!(root_cause(&error)));
+    Ok(polite(built.context("cannot set up the Kubernetes client")?, slots))
 }
 
 fn unusable(config: &kube::Config) -> String {
     let server = config.cluster_url.authority().map_or("", |it| it.as_str().rsplit('@').next().unwrap_or_default());
-    format!("cannot use the cluster at {server}; check --kubeconfig and the network")
+    let route = config.proxy_url.as_ref().and_then(http::Uri::host).map(|host| format!(" through the proxy {host}"));
+    let route = route.unwrap_or_default();
+    format!("cannot use the cluster at {server}{route}; check --kubeconfig and the network")
 }

@@ -2,6 +2,7 @@
 
 mod backoff;
 mod client;
+mod config;
 mod events;
 mod lease;
 mod pages;
@@ -11,10 +12,11 @@ mod tasks;
 mod watch;
 
 pub use backoff::Backoff;
-pub use client::{Error, Lanes, configure, connect, connect_lanes, json_patch, patiently, within_deadline};
+pub use client::{Error, Lanes, connect, connect_lanes, json_patch, patiently, within_deadline};
+pub use config::configure;
 pub use events::{Events, Notice};
 pub use lease::{Election, Role};
 pub use pages::list_in_pages;
 pub use queue::{Retry, WorkQueue, backlogs};
 pub use tasks::{PerNamespace, propagate_panics};
-pub use watch::{Change, Decoded, Watched, watch, watch_labelled};
+pub use watch::{Change, Decoded, Watched, watch, watch_labelled, watch_named};

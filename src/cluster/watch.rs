@@ -47,19 +47,32 @@ pub enum Change<K> {
 
 /// Lists and watches for ever. Only the objects that `apply` returns true for are named in [`Change::Listed`].
 pub async fn watch<K: Watched>(api: Api<DeserializeGuard<K>>, apply: impl FnMut(Change<K>) -> bool) {
-    watch_labelled(api, "", apply).await;
+    follow(api, watcher::Config::default(), apply).await;
 }
 
 /// The same for the objects that a label selector matches.
 pub async fn watch_labelled<K: Watched>(
     api: Api<DeserializeGuard<K>>,
     labels: &str,
+    apply: impl FnMut(Change<K>) -> bool,
+) {
+    follow(api, watcher::Config::default().labels(labels), apply).await;
+}
+
+/// The same for one object, which a right that is limited to its name allows.
+pub async fn watch_named<K: Watched>(
+    api: Api<DeserializeGuard<K>>,
+    name: String,
+    apply: impl FnMut(Change<K>) -> bool,
+) {
+    follow(api, watcher::Config::default().fields(&format!("metadata.name={name}")), apply).await;
+}
+
+async fn follow<K: Watched>(
+    api: Api<DeserializeGuard<K>>,
+    config: watcher::Config,
     mut apply: impl FnMut(Change<K>) -> bool,
 ) {
-    let config = watcher::Config {
-        label_selector: Some(labels.to_owned()).filter(|labels| !labels.is_empty()),
-        ..Default::default()
-    };
     let plural = K::plural(&());
     let start = || Box::pin(watcher::watcher(api.clone(), config.clone().page_size(PAGE).timeout(TERM)));
     let (mut events, mut backoff, mut failed_at) = (start(), Backoff::up_to(LONGEST_BACKOFF), Instant::now());

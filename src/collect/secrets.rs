@@ -85,7 +85,7 @@ pub async fn fetch_secrets(
     for name in names {
         let secret = within_deadline(api.get_opt(name)).await.map_err(|error| match error.code() {
             Some(403) => ReadError::new(
-                ErrorKind::Permission,
+                ErrorKind::Secret,
                 format!("queuewake may not read Secret {name:?}: grant it `get` on secrets in this namespace"),
             ),
             _ => ReadError::new(ErrorKind::Unavailable, format!("cannot fetch Secret {name:?} from the API server")),

@@ -4,12 +4,13 @@ use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::{APIService, ServiceReference};
-use kube::Resource;
 use kube::api::{Patch, PatchParams};
+use kube::{Resource, ResourceExt};
 
-use super::Args;
 use super::bundle::{self, Root, Strangers};
+use super::neighbours::Neighbours;
 use super::plan::{Step, Wanted, name_of};
+use super::{Args, departure};
 use crate::apiserver::{Api, Trouble};
 use crate::cluster::{Events, Notice, within_deadline};
 use crate::meters::RegistrationMeter;
@@ -17,10 +18,11 @@ use crate::meters::RegistrationMeter;
 const MANAGER: &str = "queuewake";
 
 pub struct ApiServices {
-    client: kube::Client,
+    pub client: kube::Client,
+    pub wanted: Wanted,
     events: Events,
-    wanted: Wanted,
     slots: Vec<Slot>,
+    neighbours: Neighbours,
     /// Whether this round has read all of them. Deciding on a part of a group could displace another adapter.
     is_read: bool,
     reading: Trouble,
@@ -30,6 +32,8 @@ pub struct ApiServices {
 /// One APIService, whether it exists or not.
 struct Slot {
     api: Api,
+    /// Its group is in `--claim-apis`.
+    is_claimed: bool,
     found: Option<APIService>,
     strangers: Strangers,
     reported_adapter: Option<String>,
@@ -42,13 +46,9 @@ impl ApiServices {
     /// `None` without `--register-apis`.
     pub fn new(args: &Args, client: &kube::Client, namespace: &str) -> Option<Self> {
         let asked = |api: &Api| args.register_apis.iter().any(|group| group.name() == api.group());
-        let slot = |api| Slot {
-            api,
-            found: None,
-            strangers: Strangers::default(),
-            reported_adapter: None,
-            is_announced: false,
-            writing: Trouble::new("registering an APIService"),
+        let slot = |api: Api| Slot {
+            is_claimed: args.claim_apis.iter().any(|group| group.name() == api.group()),
+            ..Slot::new(api)
         };
         let service = ServiceReference {
             namespace: Some(namespace.into()),
@@ -60,6 +60,7 @@ impl ApiServices {
             events: Events::new(client.clone()),
             wanted: Wanted { service, owner: args.api_owner.clone(), owner_uid: None },
             slots: Api::ALL.into_iter().filter(asked).map(slot).collect(),
+            neighbours: Neighbours::new(client, namespace),
             is_read: false,
             reading: Trouble::new("reading the APIServices"),
             reading_owner: Trouble::new("reading the owner of the APIServices"),
@@ -74,6 +75,10 @@ impl ApiServices {
                 Ok(found) => slot.found = found,
                 Err(error) => return self.reading.failed(error),
             }
+        }
+        let is_external_free = self.slots.iter().any(|slot| slot.api == Api::External && slot.found.is_none());
+        if let Err(error) = self.neighbours.read(is_external_free).await {
+            return self.reading.failed(error);
         }
         self.is_read = true;
         self.reading.worked();
@@ -104,6 +109,11 @@ impl ApiServices {
             return Vec::new();
         }
         let rivals: Vec<_> = self.slots.iter().map(|slot| self.rival_for(slot)).collect();
+        for (slot, rival) in self.slots.iter().zip(&rivals).filter(|(slot, _)| slot.found.is_some()) {
+            self.neighbours.note(slot.api, rival.as_ref());
+        }
+        self.neighbours.store().await;
+        self.let_go_of_other_groups().await;
         let mut published = roots.to_vec();
         for (slot, rival) in self.slots.iter_mut().zip(rivals) {
             let bundle = slot.strangers.bundle(roots, &slot.roots(), Timestamp::now());
@@ -122,29 +132,61 @@ impl ApiServices {
         published
     }
 
-    /// The adapter that has this APIService, or else another version of its group.
+    /// A group may have been registered before, by another `--register-apis`. There may be no right to look.
+    async fn let_go_of_other_groups(&self) {
+        for api in Api::ALL.into_iter().filter(|api| self.slots.iter().all(|slot| slot.api != *api)) {
+            let found = within_deadline(kube::Api::all(self.client.clone()).get_opt(&name_of(api))).await;
+            if let Ok(Some(found)) = found {
+                let step = self.wanted.let_go(&found);
+                Slot { found: Some(found), ..Slot::new(api) }.take(step, &self.client).await;
+            }
+        }
+    }
+
+    /// The adapter that has this APIService or another version of its group, or that had the group last.
     fn rival_for(&self, slot: &Slot) -> Option<String> {
         let group = self.slots.iter().filter(|other| other.api.group() == slot.api.group());
+        let is_free = group.clone().all(|it| it.found.is_none());
+        if is_free && !slot.is_claimed {
+            return self.neighbours.of(slot.api);
+        }
         std::iter::once(slot).chain(group).find_map(|it| self.wanted.other_adapter(it.found.as_ref()?))
     }
 }
 
 impl Slot {
+    fn new(api: Api) -> Self {
+        Self {
+            api,
+            is_claimed: false,
+            found: None,
+            strangers: Strangers::default(),
+            reported_adapter: None,
+            is_announced: false,
+            writing: Trouble::new("registering an APIService"),
+        }
+    }
+
     fn roots(&self) -> Vec<Root> {
         let pem = self.found.as_ref().and_then(|found| found.spec.as_ref()?.ca_bundle.as_ref());
         pem.and_then(|pem| bundle::decode(&pem.0)).unwrap_or_default()
     }
 
     async fn take(&mut self, step: Step, client: &kube::Client) {
-        let (patch, params, done) = match step {
-            Step::Leave => return self.writing.worked(),
-            Step::Create(object) => (Patch::Apply(object), PatchParams::apply(MANAGER), "registered an APIService"),
-            Step::Patch(patch) => (Patch::Merge(patch), PatchParams::apply(MANAGER), "updated an APIService"),
+        let (name, params) = (name_of(self.api), PatchParams::apply(MANAGER));
+        let write = async |patch| within_deadline(kube::Api::all(client.clone()).patch(&name, &params, &patch)).await;
+        let (written, done) = match (step, &self.found) {
+            (Step::Create(object), _) => (write(Patch::Apply(object)).await.map(Some), "registered an APIService"),
+            (Step::Patch(patch), _) => (write(Patch::Merge(patch)).await.map(Some), "updated an APIService"),
+            (Step::Delete, Some(found)) => {
+                let deleted = departure::delete(client, found, found.resource_version()).await;
+                (deleted.map(|()| None), "deleted an APIService that is no longer to be registered")
+            }
+            (Step::Leave | Step::Delete, _) => return self.writing.worked(),
         };
-        let name = name_of(self.api);
-        match within_deadline(kube::Api::all(client.clone()).patch(&name, &params, &patch)).await {
+        match written {
             Ok(written) => {
-                self.found = Some(written);
+                self.found = written;
                 self.writing.worked();
                 tracing::info!(api_service = name, "{done}");
             }
@@ -161,7 +203,9 @@ impl Slot {
         self.reported_adapter = rival;
         let Some(owner) = &self.reported_adapter else { return };
         let (group, other_kind) = (self.api.group(), if self.api == Api::External { "Object" } else { "External" });
-        let message = format!("{owner} serves {group}, so queuewake leaves it alone. Use {other_kind} metrics in HPAs");
+        let message = format!(
+            "{owner} serves {group}, so queuewake leaves it alone. Use {other_kind} metrics in HPAs, or if that adapter is gone for good, --claim-apis"
+        );
         if is_news {
             tracing::warn!(api_service = name_of(self.api), owner, "{message}");
         }

@@ -14,6 +14,9 @@ pub struct Args {
     /// Create and keep the APIServices of these groups, except where another adapter has them
     #[arg(long, value_name = "GROUPS", value_delimiter = ',')]
     pub(super) register_apis: Vec<Group>,
+    /// Take these groups once they are free, even though another adapter had them and might come back
+    #[arg(long, value_name = "GROUPS", value_delimiter = ',', requires = "register_apis")]
+    pub(super) claim_apis: Vec<Group>,
     /// The Service in queuewake's namespace that leads to --secure-port
     #[arg(long, value_name = "NAME", default_value = "queuewake", value_parser = parse_object_name)]
     pub(super) service_name: String,

@@ -13,6 +13,8 @@ mod args;
 mod authority;
 mod bundle;
 mod ca_file;
+mod departure;
+mod neighbours;
 mod plan;
 mod secret;
 mod self_made;
@@ -24,17 +26,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
+use tokio::sync::Notify;
 
 use self::api_services::ApiServices;
 pub use self::args::Args;
 use self::bundle::Root;
 use self::ca_file::CaFile;
 use self::self_made::SelfMade;
-use crate::apiserver::{Certificate, CertificateFiles, ServingCertificate};
+use crate::apiserver::{Api, Certificate, CertificateFiles, ServingCertificate};
+use crate::cluster::watch_named;
 use crate::meters::RegistrationMeter;
 
-/// The longest that a damaged or missing APIService goes unnoticed. A round is at most five reads by name.
+/// A round is a few reads by name.
 const ROUND: Duration = Duration::from_secs(10);
+
+/// A change to an APIService starts a round too, but no sooner than this after the last, since replicas may disagree.
+const LEAST_GAP: Duration = Duration::from_millis(250);
 
 /// Where the roots of `caBundle` come from.
 enum Source {
@@ -70,17 +78,49 @@ impl Registrar {
         Ok((Self { source, api_services }, certificate))
     }
 
+    /// What is left to do once this replica has stopped.
+    pub fn departure(&self) -> impl Future<Output = ()> + use<> {
+        let registered = self.api_services.as_ref().map(|it| (it.client.clone(), it.wanted.clone()));
+        async move {
+            let Some((client, wanted)) = registered else { return };
+            if let Err(error) = departure::if_namespace_is_deleted(&client, &wanted).await {
+                tracing::warn!(%error, "if this namespace is being deleted, delete queuewake's APIServices too");
+            }
+        }
+    }
+
     /// Runs for ever. `leads` says whether this replica may write Events now.
     pub async fn keep(mut self, serving: Arc<ServingCertificate>, meter: RegistrationMeter, leads: impl Fn() -> bool) {
-        loop {
-            meter.expiry("serving", serving.expiry());
-            self.round(&serving, &meter, &leads).await;
-            meter.expiry("serving", serving.expiry());
-            match &mut self.source {
-                Source::SelfMade(made) => tokio::time::sleep(made.round()).await,
-                Source::File(file) => file.follow_until_changed(ROUND).await,
-                Source::None => tokio::time::sleep(ROUND).await,
+        // Until we let go of an APIService that another adapter has overwritten, our uninstall would delete it.
+        let (changed, client) = (Notify::new(), self.api_services.as_ref().map(|it| it.client.clone()));
+        let watches = client.iter().flat_map(|client| {
+            Api::ALL.map(|api| {
+                watch_named::<APIService>(kube::Api::all(client.clone()), plan::name_of(api), |_| {
+                    changed.notify_one();
+                    false
+                })
+            })
+        });
+        let watches = futures::future::join_all(watches);
+        let rounds = async {
+            loop {
+                meter.expiry("serving", serving.expiry());
+                self.round(&serving, &meter, &leads).await;
+                meter.expiry("serving", serving.expiry());
+                tokio::select! {
+                    () = self.rest() => {}
+                    _ = futures::future::join(changed.notified(), tokio::time::sleep(LEAST_GAP)) => {}
+                }
             }
+        };
+        tokio::join!(watches, rounds);
+    }
+
+    async fn rest(&mut self) {
+        match &mut self.source {
+            Source::SelfMade(made) => tokio::time::sleep(made.round()).await,
+            Source::File(file) => file.follow_until_changed(ROUND).await,
+            Source::None => tokio::time::sleep(ROUND).await,
         }
     }
 

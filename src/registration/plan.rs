@@ -11,6 +11,7 @@ use crate::apiserver::Api;
 pub const OWNER_KIND: &str = "ClusterRole";
 
 /// What our APIServices have in common.
+#[derive(Clone)]
 pub struct Wanted {
     pub service: ServiceReference,
     /// The ClusterRole of `--api-owner`.
@@ -26,10 +27,16 @@ pub enum Step {
     Create(Value),
     /// A merge patch that holds only for the version that was read.
     Patch(Value),
+    /// Likewise.
+    Delete,
 }
 
 pub fn name_of(api: Api) -> String {
     format!("{}.{}", api.version(), api.group())
+}
+
+fn metadata(found: &APIService, owners: &[OwnerReference]) -> Value {
+    json!({"resourceVersion": found.resource_version(), "ownerReferences": owners})
 }
 
 impl Wanted {
@@ -72,12 +79,9 @@ impl Wanted {
             }));
         };
         let present = found.owner_references();
-        let others = present.iter().filter(|it| it.kind != OWNER_KIND || Some(&it.name) != self.owner.as_ref());
-        let mut owners: Vec<_> = others.cloned().collect();
-        let metadata = |owners| json!({"resourceVersion": found.resource_version(), "ownerReferences": owners});
+        let mut owners = self.other_owners(found);
         if self.other_adapter(found).is_some() {
-            // It was ours and was overwritten. With our reference on it, our uninstall would delete it.
-            return if owners == present { Step::Leave } else { Step::Patch(json!({"metadata": metadata(owners)})) };
+            return self.let_go(found);
         }
         match self.reference().filter(|ours| present.iter().all(|it| it.uid != ours.uid)) {
             Some(missing) => owners.push(missing),
@@ -88,7 +92,25 @@ impl Wanted {
         }
         let mut spec = json!(spec);
         spec["insecureSkipTLSVerify"] = Value::Null;
-        Step::Patch(json!({"metadata": metadata(owners), "spec": spec}))
+        Step::Patch(json!({"metadata": metadata(found, &owners), "spec": spec}))
+    }
+
+    /// For an APIService that is another adapter's, or is of a group that we no longer register.
+    pub fn let_go(&self, found: &APIService) -> Step {
+        let owners = self.other_owners(found);
+        if owners == found.owner_references() {
+            Step::Leave
+        } else if self.other_adapter(found).is_some() {
+            // It was ours and was overwritten. With our reference on it, our uninstall would delete it.
+            Step::Patch(json!({"metadata": metadata(found, &owners)}))
+        } else {
+            Step::Delete
+        }
+    }
+
+    fn other_owners(&self, found: &APIService) -> Vec<OwnerReference> {
+        let owners = found.owner_references().iter();
+        owners.filter(|it| it.kind != OWNER_KIND || Some(&it.name) != self.owner.as_ref()).cloned().collect()
     }
 
     fn reference(&self) -> Option<OwnerReference> {

@@ -144,6 +144,16 @@ fn ours_is_written_only_when_it_is_wrong() {
 }
 
 #[test]
+fn of_a_group_that_is_turned_off_only_what_we_made_is_deleted() {
+    let let_go = |found: &Value| wanted(Some("1")).let_go(&serde_json::from_value(found.clone()).unwrap());
+    let (mut by_hand, mut overwritten) = (ours(), ours());
+    by_hand["metadata"]["ownerReferences"] = Value::Null;
+    overwritten["spec"]["service"]["namespace"] = "keda".into();
+    assert_eq!((let_go(&ours()), let_go(&by_hand)), (Step::Delete, Step::Leave));
+    assert!(matches!(let_go(&overwritten), Step::Patch(_)));
+}
+
+#[test]
 fn another_adapters_loses_only_our_owner_reference() {
     for service in
         [json!({"namespace": "keda", "name": "queuewake"}), json!({"namespace": "ops", "name": "b"}), Value::Null]

@@ -122,7 +122,7 @@ impl QueueBrokerSpec {
         };
         let suffix = if from_secret { "From" } else { "" };
         let message = format!("spec.{}.{}{suffix}: {}", self.type_name(), error.field, error.problem);
-        ReadError::new(ErrorKind::Settings, message)
+        ReadError::new(error.kind, message)
     }
 
     fn settings(
@@ -189,7 +189,7 @@ pub fn secret_text(
     secrets: &SecretValues,
 ) -> Result<SecretString, SettingsError> {
     let (name, key) = (&from.secret_key_ref.name, &from.secret_key_ref.key);
-    let problem = |problem: String| SettingsError::new(field, problem);
+    let problem = |problem: String| SettingsError { field, problem, kind: ErrorKind::Secret };
     let secret = secrets.get(name);
     let secret = secret.ok_or_else(|| problem(format!("Secret {name:?} is not in this namespace: create it")))?;
     let value = secret

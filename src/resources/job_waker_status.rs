@@ -36,7 +36,7 @@ pub struct JobWakerStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub jobs: Vec<JobEntry>,
     /// The timelines of the last few resumed Jobs, and of any that is still starting, oldest first.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, deserialize_with = "super::later::known_items", skip_serializing_if = "Vec::is_empty")]
     pub wakes: Vec<WakeRecord>,
     /// Ready, Blocked, Starved and WakeStuck.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -7,6 +7,7 @@ mod connection;
 mod duration;
 mod job_waker;
 mod job_waker_status;
+mod later;
 mod rules;
 mod signal;
 mod signal_status;
@@ -29,7 +30,9 @@ pub use job_waker::{ContainerSize, JobWaker, JobWakerSpec, Resources, Tier, WAKE
 pub use job_waker_status::{JobEntry, JobStep, JobWakerStatus, Resizing};
 #[cfg(test)]
 pub use rules::OBJECT_NAME;
-pub use signal::{Pin, QueueSignal, QueueSignalSpec, Source, SourceSpec, WakeMode, WhenMissing, WhenStale};
+pub use signal::{
+    AWAKE_UNTIL, Pin, QueueSignal, QueueSignalSpec, Source, SourceSpec, WakeMode, WhenMissing, WhenStale, awake_until,
+};
 pub use signal_status::{QueueSignalStatus, QueueStatus, State, WarningStatus};
 pub use wake_record::{Stuck, Timeline, Trigger, WakeOutcome, WakeRecord};
 

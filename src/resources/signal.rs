@@ -159,3 +159,10 @@ pub enum Pin {
     Asleep,
     Awake,
 }
+
+/// The annotation by which `queuewake wake` keeps a signal at 1 or more until a time.
+pub const AWAKE_UNTIL: &str = "queuewake.dev/awake-until";
+
+pub fn awake_until(signal: &kube::api::ObjectMeta) -> Option<jiff::Timestamp> {
+    signal.annotations.as_ref()?.get(AWAKE_UNTIL)?.parse().ok()
+}

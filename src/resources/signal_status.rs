@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::duration::Period;
+use super::later;
 use super::wake_record::WakeRecord;
 
 /// What queuewake last read and serves. What is unknown is absent. Numbers are refreshed slowly.
@@ -15,7 +16,7 @@ pub struct QueueSignalStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// Fresh is served. Stale is withheld. Recovering is served unless it could lower replicas.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "later::if_known", skip_serializing_if = "Option::is_none")]
     pub state: Option<State>,
     /// Why the metrics are held, or why the served depth differs from the depth.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -75,7 +76,7 @@ pub struct QueueSignalStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recovering_until: Option<Time>,
     /// The linger that applies.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "later::if_known", skip_serializing_if = "Option::is_none")]
     pub linger: Option<Period>,
     /// Why that one: Set in the spec, InFlightSeen or InFlightUnseen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -89,8 +90,11 @@ pub struct QueueSignalStatus {
     /// Risks in how this signal is read, each with its fix.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<WarningStatus>,
-    /// The last few wakes, oldest first.
+    /// The workloads at zero that an HPA put to sleep, and no person stopped, such as deployment/orders.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sleepers: Vec<String>,
+    /// The last few wakes, oldest first.
+    #[serde(default, deserialize_with = "later::known_items", skip_serializing_if = "Vec::is_empty")]
     pub wakes: Vec<WakeRecord>,
     /// Ready, Held, NeverSeen, KeptAwake, PodsCrashing, DirectWake, WakeStuck and Stranded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

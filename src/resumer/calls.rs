@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use k8s_openapi::api::batch::v1 as batch;
+use k8s_openapi::api::resource::v1::DeviceClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use kube::Resource;
 use kube::api::{Api, ListParams, PatchParams, PostParams};
@@ -71,7 +72,15 @@ impl Calls<'_> {
             tokio::try_join!(list(self.api(), "", Some), list(self.api(), "", Some), classes)?;
         let default = classes.iter().filter(|class| class.global_default == Some(true)).min_by_key(|class| class.value);
         let default_priority_class = default.and_then(|class| class.metadata.name.clone());
-        let mut room = Room { limit_ranges, quotas, default_priority_class };
+        let mut room = Room { limit_ranges, quotas, default_priority_class, ..Room::default() };
+        if room.counts_devices() {
+            let names = |class: DeviceClass| class.metadata.name.zip(class.spec?.extended_resource_name);
+            match list(Api::all(self.client.clone()), "", names).await {
+                // An older cluster has none, and older rights do not show them.
+                Err(Error::Cluster(error)) if matches!(error.code(), Some(403 | 404)) => {}
+                listed => room.device_classes = listed?.into_iter().collect(),
+            }
+        }
         jobs.iter().filter(|job| job.missing_pods > 0).for_each(|job| room.reserve(&job.pod, job.missing_pods));
         let priorities = classes.into_iter().filter_map(|class| Some((class.metadata.name?, class.value?))).collect();
         Ok(Namespace { room, priorities })

@@ -1,8 +1,9 @@
 //! The answer to one request, which may select several signals and be made by several HPAs.
 
+use super::floor::Floor;
 use super::reader::Reader;
 use super::refusal::Withheld;
-use super::rule::{Floor, Rule};
+use super::rule::Rule;
 use crate::clock::Now;
 use crate::metric::{Metric, Milli};
 

@@ -5,6 +5,7 @@
 //! request, into a value or a refusal.
 
 mod answer;
+mod floor;
 mod hold;
 mod linger;
 mod presence;
@@ -15,13 +16,14 @@ mod rule;
 mod values;
 
 pub use answer::answer;
+pub use floor::Floor;
 pub use hold::Contact;
 pub use linger::{LONG_LINGER, SHORT_LINGER};
 pub use presence::{NOT_PATTERNS, Trace, apply_when_missing, looks_like_pattern};
 pub use pushes::Pushes;
 pub use reader::{Reader, Target};
-pub use refusal::{Refusal, Withheld};
-pub use rule::{Floor, Policy, Rule};
+pub use refusal::{NO_MATCH, Refusal};
+pub use rule::{Policy, Rule};
 
 #[cfg(test)]
 mod promises;

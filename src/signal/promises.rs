@@ -21,6 +21,8 @@ struct Stretch {
     fault: Fault,
     /// A rolling restart as it begins.
     restart: bool,
+    /// The HPA is answered by a release whose messages have no token.
+    has_no_token: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -96,7 +98,7 @@ impl Hpa {
     fn contact(&self) -> Contact {
         match self.failing.as_ref().map(|(since, message)| (since, Refusal::recognise(message))) {
             None => Contact::Fine,
-            Some((_, Refusal::Withheld(Withheld::Recovering { until, .. }))) => Contact::Held { until },
+            Some((_, Refusal::Withheld { until: Some(until), .. })) => Contact::Held { until },
             Some((since, _)) => Contact::Failing { since: at(*since).wall },
         }
     }
@@ -192,7 +194,8 @@ fn run(setup: Setup, history: &[Stretch]) -> Vec<Sync> {
             None => Err("the server is currently unable to handle the request".to_owned()),
             Some(rule) => answer(&[("orders", rule)], Metric::Depth, &[reader], now)
                 .map(|items| items[0].value.whole())
-                .map_err(|withheld| withheld.to_string()),
+                .map_err(|withheld| withheld.to_string())
+                .map_err(|message| if stretch.has_no_token { message.replace("[queuewake:", "") } else { message }),
         };
         hpa.sync(second, setup.window, value.clone());
         hpas.note(reached.is_none(), second, setup.recovery);
@@ -240,13 +243,20 @@ fn histories() -> impl Strategy<Value = Vec<Stretch>> {
         prop_oneof![Just(0), 1..100u64],
         prop::sample::select(faults.to_vec()),
         prop::bool::weighted(0.2),
+        prop::bool::weighted(0.2),
     );
-    let stretch = stretch.prop_map(|(seconds, depth, fault, restart)| Stretch { seconds, depth, fault, restart });
+    let stretch = stretch.prop_map(|(seconds, depth, fault, restart, has_no_token)| Stretch {
+        seconds,
+        depth,
+        fault,
+        restart,
+        has_no_token,
+    });
     prop::collection::vec(stretch, 1..14)
 }
 
 fn calm(seconds: u64, depth: u64) -> Stretch {
-    Stretch { seconds, depth, fault: Fault::None, restart: false }
+    Stretch { seconds, depth, fault: Fault::None, restart: false, has_no_token: false }
 }
 
 proptest! {

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use queuewake_core::{LONGEST_READ, READ_DEADLINE, ReadError, Reading};
 
+use super::floor::Floor;
 use super::hold::{Contact, Hold};
 use super::linger::Linger;
 use super::reader::Reader;
@@ -43,23 +44,6 @@ impl From<&QueueSignalSpec> for Policy {
     }
 }
 
-/// Why more is served than was read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Floor {
-    Pinned,
-    FailedCanary,
-    KeepOne,
-    /// A replica added from outside has no entry in the HPA's window, so one reading of 0 would take it away.
-    Woken,
-    /// Sleeping would strand or lose work.
-    KeptAwake,
-    /// A part of the queues has been unread for `maxSampleAge`.
-    Unread,
-    Linger,
-    /// The highest reading of a hold that has just ended.
-    Peak,
-}
-
 /// What one signal contributes to an answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Offer {
@@ -96,6 +80,8 @@ pub struct Rule {
     kept_awake: bool,
     /// A job would be lost if its pod were stopped, and Kubernetes may choose any pod.
     pub has_long_job: bool,
+    /// `queuewake wake` has asked for a replica until then.
+    pub awake_until: Option<Instant>,
 }
 
 impl Rule {
@@ -118,6 +104,7 @@ impl Rule {
             slowness: Duration::ZERO,
             kept_awake: false,
             has_long_job: false,
+            awake_until: None,
         }
     }
 
@@ -366,6 +353,8 @@ impl Rule {
     fn reason_for_one(&self, readers: &[Reader], now: Instant) -> Option<Floor> {
         if self.policy.pin == Some(Pin::Awake) {
             Some(Floor::Pinned)
+        } else if self.awake_until.is_some_and(|until| now < until) {
+            Some(Floor::Requested)
         } else if readers.iter().any(|reader| reader.kept_awake) {
             Some(Floor::FailedCanary)
         } else if self.policy.when_stale == WhenStale::KeepOne && self.is_overdue(now) {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use queuewake_core::{Age, Count, ErrorKind, History, Presence, QueueSample, ReadError, Reading, Sample};
 
+use super::refusal::Withheld;
 use super::*;
 use crate::clock::Now;
 use crate::metric::{Metric, Milli};
@@ -360,18 +361,6 @@ fn beside_a_stale_signal_the_fresh_ones_are_served_only_if_positive_and_not_lowe
 fn one_request_by_two_hpas_wakes_one_and_holds_the_other() {
     assert_eq!(served(&[&recovering(1)], Metric::Depth, &[hpa(0), hpa(5)], 41), Ok(vec![41]));
     assert!(served(&[&recovering(0)], Metric::Depth, &[hpa(0), hpa(5)], 41).is_err());
-}
-
-#[test]
-fn a_refusal_is_recognised_inside_the_hpas_own_words() {
-    let recovering = Withheld::Recovering { signal: "orders".into(), until: at(5).wall };
-    let stale = Withheld::Stale { signal: "orders".into(), cause: format!("no QueueSignal, nor {recovering}") };
-    let around = "unable to get metric queue_depth: QueueSignal on shop orders/unable to fetch metrics:";
-    for withheld in [recovering, stale, Withheld::Incomplete { signal: "orders".into() }] {
-        assert_eq!(Refusal::recognise(&format!("{around} {withheld}")), Refusal::Withheld(withheld));
-    }
-    assert_eq!(Refusal::recognise(&format!("{around} no QueueSignal matches")), Refusal::NoMatch);
-    assert_eq!(Refusal::recognise(&format!("{around} the server is unable")), Refusal::Unreachable);
 }
 
 #[test]

@@ -11,6 +11,8 @@ mod wakes;
 mod write;
 
 pub use conditions::{Conditions, holding};
+#[cfg(test)]
+pub use signal::render as render_signal;
 pub use sweep::report;
 pub use wakes::ended_wakes;
 pub use write::replace_status;

@@ -34,6 +34,7 @@ pub fn reason(signal: &Signal, now: Instant) -> &'static str {
     match (signal.rule.state(now), signal.rule.failure()) {
         (State::Fresh, _) => "Fresh",
         (State::Recovering, _) if signal.rule.is_incomplete(now) => "LowerBound",
+        (State::Recovering, _) if signal.rule.recovering_until(now).is_none() => "MetricFailing",
         (State::Recovering, _) => "Recovering",
         (State::Stale, Some(error)) => error.kind.reason(),
         (State::Stale, None) => "SampleTooOld",
@@ -99,6 +100,7 @@ pub fn render(world: &World, key: &Key, signal: &Signal, now: Now) -> QueueSigna
             .map(|t| Time(now.second_of(t))),
         hpas: workloads.of_signal(labels).into_iter().map(|(hpa, _)| hpa.name.clone()).collect(),
         ready_pods: world.ready_pods(key).map(i64::from),
+        sleepers: signal.sleepers.clone(),
         wakes: signal.wakes.clone(),
         conditions: [ready, held, never_seen, kept_awake, crashing].into_iter().chain(of_wakes).collect(),
         ..reading.map(|reading| numbers(reading, read_at, now)).unwrap_or_default()
@@ -180,6 +182,7 @@ fn why_not_the_reading(signal: &Signal, readers: &[Reader], served: Option<u64>,
     let is_raised = read.zip(served).is_some_and(|(read, served)| served > read);
     let why = match signal.rule.floor(readers, now) {
         Some(Floor::Pinned) => "pin: Awake serves at least 1",
+        Some(Floor::Requested) => "`queuewake wake` has asked for a replica for a while, so at least 1 is served",
         Some(Floor::FailedCanary) => "a CanaryPolicy has failed, and its KeepAwake serves at least 1",
         Some(Floor::KeepOne) => "whenStale: KeepOne serves 1",
         Some(Floor::KeptAwake) => return signal.kept_awake().as_ref().map(why_kept_awake),
@@ -227,6 +230,7 @@ pub fn difference(stored: &QueueSignalStatus, new: &QueueSignalStatus) -> Differ
     // A restart takes its linger from these. Going quiet is written slowly, so this cannot flap.
     let busy = |status: &QueueSignalStatus| status.depth > Some(0) || status.linger_until.is_some();
     if (&stored.conditions, stored.state, &stored.hpas) != (&new.conditions, new.state, &new.hpas)
+        || stored.sleepers != new.sleepers
         || (busy(new) && !busy(stored))
         || wakes(stored) != wakes(new)
         || !near(&stored.recovering_until, &new.recovering_until)

@@ -10,6 +10,7 @@ mod leadership;
 mod pods;
 mod requests;
 mod signal;
+mod sleepers;
 mod stored;
 #[cfg(test)]
 mod tests;

@@ -9,6 +9,7 @@ use queuewake_core::{AgeKind, AwakeReason, History, ReadError, Reading, Sample, 
 
 use super::Stored;
 use super::handover::Handover;
+use super::sleepers::was_about_to_sleep;
 use crate::clock::Now;
 use crate::metric::Milli;
 use crate::resources::{Key, QueueSignalSpec, QueueSignalStatus, Source, State, WakeMode, WakeRecord, WhenMissing};
@@ -43,6 +44,10 @@ pub struct Signal {
     pub uncounted: u64,
     /// The last few wakes, oldest first.
     pub wakes: Vec<WakeRecord>,
+    /// The workloads that an HPA has put to sleep, such as `deployment/orders`.
+    pub sleepers: Vec<String>,
+    /// When this process began, a workload was up and served 0, and none has been seen up since.
+    pub(super) was_about_to_sleep: bool,
     pub rule: Rule,
     /// The last good reading. Whether it may be used is for `rule` to say.
     pub reading: Option<Reading>,
@@ -129,6 +134,8 @@ impl Signal {
             finished: 0,
             uncounted: 0,
             wakes: status.wakes.clone(),
+            sleepers: status.sleepers.clone(),
+            was_about_to_sleep: was_about_to_sleep(status),
             rule,
             reading: None,
             stored: Stored::default(),

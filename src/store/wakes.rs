@@ -7,7 +7,7 @@ use crate::clock::Now;
 use crate::cluster::{self, Role};
 use crate::metric::Metric;
 use crate::resources::Key;
-use crate::signal::Target;
+use crate::signal::{Floor, Target};
 use crate::timeline::{Backlog, Tracker};
 use crate::workloads::{Obstacle, Raise, Scale, ScaleTarget, Situation, Workload};
 
@@ -25,6 +25,7 @@ impl World {
             pin: signal.rule.policy().pin,
             hpa: &workload.hpa,
             asleep: workload.is_asleep(),
+            is_sleeper: workload.is_sleeper,
             reads_depth: metrics
                 .any(|used| used.metric == Metric::Depth && matches!(used.target, Target::AverageValue(_))),
             needs_scaled_to_zero: !self.wakes_any_sleeper,
@@ -61,6 +62,7 @@ impl World {
 
     /// Looks at a signal beside its workloads, after a change to either: it asks for wakes, and for faster reads.
     pub(super) fn attend(&mut self, key: &Key, now: Instant) {
+        self.note_sleepers(key);
         let mut urgent = self.attend_wakers(key, now);
         let Some(signal) = self.signals.get(key) else { return };
         let mut attended = urgent;
@@ -70,7 +72,7 @@ impl World {
             attended |= workload.is_asleep() || waking;
             // The budget for fast reads is the broker's, so only one replica spends it on sleepers.
             urgent |= (wakeable && self.role != Role::Follower) || waking;
-            if wakeable && signal.has_work(now) {
+            if wakeable && self.wants_a_replica(key, signal, workload, now) {
                 self.queues.wakes.add(hpa);
             }
         }
@@ -78,6 +80,16 @@ impl World {
             signal.urgency.set(urgent);
             (signal.attended, signal.stored.unsettled) = (attended, true);
         }
+    }
+
+    /// A floor is the HPA's to act on, unless the HPA has forgotten its sleeper and reads no metric.
+    fn wants_a_replica(&self, key: &Key, signal: &Signal, workload: &Workload, now: Instant) -> bool {
+        let has_floor = || {
+            let readers = self.workloads.readers(&[signal.labels(key)], Metric::Depth, None);
+            signal.rule.floor(&readers, now).is_some_and(Floor::is_lasting)
+        };
+        let is_forgotten = workload.is_sleeper && self.situation(key, signal, workload).given_up().is_some();
+        signal.has_work(now) || (is_forgotten && has_floor())
     }
 
     pub(super) fn attend_hpa(&mut self, hpa: &Key, now: Instant) {
@@ -92,7 +104,8 @@ impl World {
         let signals = self.signals_of(hpa);
         let mut signals = signals.iter().filter_map(|key| self.signals.get_key_value(key));
         signals.find(|(key, signal)| {
-            signal.has_work(now.mono) && self.situation(key, signal, workload).direct().is_ok()
+            self.wants_a_replica(key, signal, workload, now.mono)
+                && self.situation(key, signal, workload).direct().is_ok()
         })?;
         self.expect_wake(hpa);
         let workload = self.workloads.get_mut(hpa)?;
@@ -148,6 +161,7 @@ impl World {
             ScaleRead::Forbidden => workload.replicas.map(|replicas| Scale { replicas, selector: None }),
             ScaleRead::NoTarget => {
                 workload.replicas = None;
+                self.judge_zero(hpa, None, now.mono);
                 self.track(hpa, now, Tracker::forget);
                 return self.attend_hpa(hpa, now.mono);
             }
@@ -170,6 +184,7 @@ impl World {
         if has_risen {
             workload.resume_floor(now.mono);
         }
+        self.judge_zero(hpa, Some(replicas), now.mono);
         self.track_replicas(hpa, replicas, raised_by_us, now);
         self.attend_hpa(hpa, now.mono);
     }

@@ -14,7 +14,7 @@ use super::{Broker, Outcome, Queues, Signal, Stored, Waker};
 use crate::clock::Now;
 use crate::cluster::Role;
 use crate::meters::Meters;
-use crate::resources::{Key, QueueBrokerSpec, QueueBrokerStatus, QueueSignalSpec, QueueSignalStatus};
+use crate::resources::{Key, QueueBrokerSpec, QueueBrokerStatus, QueueSignalSpec, QueueSignalStatus, awake_until};
 use crate::signal::{Policy, Refusal, Trace};
 use crate::timeline::Tracker;
 use crate::workloads::{Hosts, Hpa, Route, Workloads, has_long_job, join_heartbeats};
@@ -88,13 +88,17 @@ impl World {
         if self.role.term().is_none() && status.observed_generation == metadata.generation {
             inherit_floors(&mut signal.rule, &status, now);
         }
+        if self.role.term().is_none() {
+            status.sleepers.iter().for_each(|sleeper| signal.add_sleeper(sleeper));
+        }
+        signal.rule.awake_until = awake_until(metadata).map(|until| now.instant_of(until));
         signal.stored.update(metadata, status);
         self.observe_hpas(key, now);
         let hpas = self.hpas_of(key);
         if hpas != hpas_before {
             self.regroup([hpas, hpas_before].concat(), now);
         }
-        is_new || spec_changed
+        is_new || spec_changed || subject_changed
     }
 
     pub fn remove_signal(&mut self, key: &Key, now: Now) {
@@ -155,6 +159,9 @@ impl World {
             Some(hpa) => {
                 if self.workloads.insert(key, hpa) {
                     self.queues.scales.add(key);
+                }
+                if let Some(workload) = self.workloads.get_mut(key) {
+                    workload.demand = workload.demand.after(&workload.hpa, now.mono);
                 }
                 self.keep_awake(key);
                 let new = || Timeline::new(self.meters.wakes.of(key));
@@ -262,8 +269,8 @@ impl World {
         let mut routes = hpa.metrics.iter().map(|metric| &metric.route);
         match hpa.refusal() {
             Some(Refusal::NoMatch) => routes.all(|route| !self.selected(&key.namespace, route).is_empty()),
-            Some(Refusal::Withheld(withheld)) => {
-                let named = self.signals.get_key_value(&key.sibling(withheld.signal()));
+            Some(Refusal::Withheld { signal, .. }) => {
+                let named = self.signals.get_key_value(&key.sibling(signal));
                 !named.is_some_and(|(named, signal)| routes.any(|route| route.selects(signal.labels(named))))
             }
             Some(Refusal::Unreachable) | None => false,

@@ -13,11 +13,11 @@ use axum::routing::get;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use super::{Health, snapshot};
 use crate::clock::Now;
+use crate::listeners::Listeners;
 use crate::store::Store;
 
 const MAX_CONNECTIONS: usize = 256;
@@ -27,7 +27,7 @@ const CONNECTION_DEADLINE: Duration = Duration::from_secs(60);
 type Shared = State<(Arc<Store>, Arc<Health>)>;
 
 /// Serves for ever. Anyone may connect here, so each connection is bounded in time and all of them in number.
-pub async fn serve(listener: TcpListener, store: Arc<Store>, health: Arc<Health>) {
+pub async fn serve(listener: Listeners, store: Arc<Store>, health: Arc<Health>) {
     let router = Router::new()
         .route("/metrics", get(metrics))
         .route("/livez", get(async |State((_, health)): Shared| check(health.live())))

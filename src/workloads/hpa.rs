@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::autoscaling::v2::{
-    HPAScalingRules, HorizontalPodAutoscaler, HorizontalPodAutoscalerStatus, MetricSpec,
+    HPAScalingRules, HorizontalPodAutoscaler, HorizontalPodAutoscalerCondition, HorizontalPodAutoscalerStatus,
+    MetricSpec,
 };
 
 use crate::metric::{Metric, Milli};
 use crate::resources::GROUP;
 use crate::selector::Selector;
-use crate::signal::{Contact, Refusal, Target, Withheld};
+use crate::signal::{Contact, Refusal, Target};
 
 /// The controller's default, which a cluster may have changed.
 const DEFAULT_WINDOW_SECONDS: u32 = 300;
@@ -29,6 +30,8 @@ pub struct Hpa {
     pub scaled_to_zero: Option<bool>,
     /// It takes its workload for one that someone stopped.
     pub scaling_disabled: bool,
+    /// Its last sync found one of our metrics above 0.
+    pub sees_work: bool,
     trouble: Option<Trouble>,
 }
 
@@ -138,8 +141,8 @@ impl Hpa {
             scale_up: scale_up.map_or(ScaleUp::LeavesZero, ScaleUp::of),
             scale_down_window: Duration::from_secs(window.map_or(DEFAULT_WINDOW_SECONDS, count).into()),
             scaled_to_zero: condition("ScaledToZero").map(|condition| condition.status == "True"),
-            scaling_disabled: condition("ScalingActive")
-                .is_some_and(|c| c.reason.as_deref() == Some("ScalingDisabled")),
+            scaling_disabled: condition("ScalingActive").is_some_and(is_scaling_disabled),
+            sees_work: status.is_some_and(sees_work),
             trouble: status.and_then(Trouble::of),
         })
     }
@@ -171,8 +174,8 @@ impl Hpa {
             return Contact::Fine;
         }
         match refusal {
-            Refusal::Withheld(withheld) if !outdated && withheld.signal() != signal => Contact::Fine,
-            Refusal::Withheld(Withheld::Recovering { until, .. }) => Contact::Held { until: *until },
+            Refusal::Withheld { signal: other, .. } if !outdated && other != signal => Contact::Fine,
+            Refusal::Withheld { until: Some(until), .. } => Contact::Held { until: *until },
             Refusal::NoMatch if !outdated => Contact::Fine,
             _ => Contact::Failing { since: *since },
         }
@@ -232,6 +235,21 @@ impl Trouble {
         Metric::NAMES.iter().any(|name| lower_case.contains(name)).then_some(())?;
         Some(Self { since: condition.last_transition_time.as_ref()?.0, external, refusal: Refusal::recognise(message) })
     }
+}
+
+/// GKE's controller has reasons of its own, such as `ScalingDisabledReplicaCountZero`.
+pub(super) fn is_scaling_disabled(condition: &HorizontalPodAutoscalerCondition) -> bool {
+    condition.reason.as_ref().is_some_and(|reason| reason.starts_with("ScalingDisabled"))
+}
+
+fn sees_work(status: &HorizontalPodAutoscalerStatus) -> bool {
+    let mut values = status.current_metrics.iter().flatten().filter_map(|metric| {
+        let external = metric.external.as_ref().map(|it| (&it.metric, &it.current));
+        let (identifier, current) = external.or(metric.object.as_ref().map(|it| (&it.metric, &it.current)))?;
+        Metric::named(&identifier.name)?;
+        current.average_value.as_ref().or(current.value.as_ref())
+    });
+    Counts::of(status).is_some_and(|counts| counts.computed) && values.any(|value| value.0 != "0")
 }
 
 fn count(replicas: i32) -> u32 {

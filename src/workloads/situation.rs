@@ -1,5 +1,6 @@
 //! Who will wake a workload that is at zero, and if nobody, what to do about it.
 
+use k8s_openapi::apimachinery::pkg::version::Info;
 use serde_json::json;
 
 use super::{Hpa, ScaleUp};
@@ -12,6 +13,8 @@ pub struct Situation<'a> {
     pub pin: Option<Pin>,
     pub hpa: &'a Hpa,
     pub asleep: bool,
+    /// The HPA took it to zero, whether or not the HPA still knows that.
+    pub is_sleeper: bool,
     /// The HPA has an `AverageValue` target on this signal's depth.
     pub reads_depth: bool,
     /// The server is 1.36 or later, where an HPA wakes only what it put to sleep itself.
@@ -37,8 +40,9 @@ impl Situation<'_> {
             _ if self.pin == Some(Pin::Asleep) => Err(Obstacle::Pinned),
             (WakeMode::Hpa, _) => Err(Obstacle::LeftToHpa),
             (WakeMode::Always, Some(_)) => Ok(()),
-            (WakeMode::Direct, Some(obstacle)) => Err(obstacle),
+            (WakeMode::Direct, Some(obstacle)) if !self.is_sleeper => Err(obstacle),
             _ if self.hpa.scale_up == ScaleUp::Disabled => Err(Obstacle::ScaleUpBlocked),
+            (WakeMode::Direct, Some(_)) => Ok(()),
             (WakeMode::Direct, None) if self.hpa.min_replicas > 0 => Err(Obstacle::MinReplicas),
             _ if !self.reads_depth => Err(Obstacle::NoDepthTarget),
             _ => Ok(()),
@@ -57,7 +61,7 @@ impl Situation<'_> {
     }
 
     /// The HPA takes a workload at zero for one that someone stopped, and reports `ScalingDisabled`.
-    fn given_up(&self) -> Option<Obstacle> {
+    pub fn given_up(&self) -> Option<Obstacle> {
         let hpa = self.hpa;
         // Only a controller that follows the newer rule writes the condition at all.
         let lacks_condition = hpa.scaled_to_zero.map_or(self.needs_scaled_to_zero, |scaled| !scaled);
@@ -68,6 +72,13 @@ impl Situation<'_> {
             (self.asleep && (lacks_condition || hpa.scaling_disabled)).then_some(Obstacle::NotScaledToZero)
         }
     }
+}
+
+/// See [`Situation::needs_scaled_to_zero`]. A server that emulates an older release is taken for the newer, to be safe.
+pub fn needs_scaled_to_zero(version: &Info) -> bool {
+    // A hosted cluster says "36+".
+    let number = |text: &str| text.trim_end_matches(|c: char| !c.is_ascii_digit()).parse::<u32>().ok();
+    number(&version.major).zip(number(&version.minor)).is_none_or(|release| release >= (1, 36))
 }
 
 impl Obstacle {
@@ -92,7 +103,7 @@ impl Obstacle {
                 format!("HPA {hpa} has minReplicas above 0, so it takes a workload at zero for stopped")
             }
             Self::NotScaledToZero => {
-                format!("HPA {hpa} lacks ScaledToZero=True, so it takes the workload for stopped (see wake: Always)")
+                format!("HPA {hpa} is not known to have put it to sleep, so it counts as stopped (see wake: Always)")
             }
             Self::ScaleUpBlocked => format!("the scale-up policy of HPA {hpa} cannot leave zero: add one of type Pods"),
             Self::MetricsUnreachable => format!("HPA {hpa} cannot reach the metrics API: check its APIService"),

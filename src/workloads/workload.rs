@@ -6,6 +6,7 @@ use super::hpa::{Hpa, HpaMetric};
 use super::index::Labels;
 use super::pods::Pods;
 use super::scale::Scale;
+use super::sleep::Demand;
 use crate::resources::Key;
 use crate::selector::Selector;
 use crate::signal::Reader;
@@ -30,6 +31,9 @@ pub struct Workload {
     pub write_failure: Option<String>,
     /// Its canary has failed, with `onFailure: KeepAwake`.
     pub kept_awake: bool,
+    pub demand: Demand,
+    /// It is at zero, and its HPA took it there.
+    pub is_sleeper: bool,
     /// We raised it then, and the HPA has not wanted a replica since.
     woken_at: Option<Instant>,
     writing: bool,
@@ -47,6 +51,8 @@ impl Workload {
             epoch,
             write_failure: None,
             kept_awake: false,
+            demand: Demand::default(),
+            is_sleeper: false,
             woken_at: None,
             writing: false,
             read_dropped: false,

@@ -34,7 +34,8 @@ async fn an_adapter_starts_follows_its_certificates_and_stops() {
 async fn with_no_signals_a_request_is_told_so(cluster: &Cluster) {
     let namespace = cluster.namespace_named("empty").await;
     let found = refusal(cluster, &external(&namespace, "queue_depth?labelSelector=signal%3Dorders")).await;
-    let message = r#"no QueueSignal in namespace "empty" matches "signal=orders"; the namespace has none"#;
+    let message =
+        r#"no QueueSignal in namespace "empty" matches "signal=orders"; the namespace has none [queuewake:NoMatch]"#;
     assert_eq!(found, (404, message.to_owned()));
     assert_eq!(cluster.get(RESOURCES).await.unwrap()["resources"].as_array().unwrap().len(), 5);
 }
@@ -143,4 +144,34 @@ async fn without_the_api_server_unchecked_users_get_nothing(cluster: &mut Cluste
 
 async fn logged(adapter: &Adapter, text: &str) {
     eventually_eq(&format!("the log says {text:?}"), true, async || adapter.logs().contains(text)).await;
+}
+
+#[tokio::test]
+async fn a_log_that_nobody_reads_holds_up_no_answer() {
+    let cluster = queuewake_lab::Cluster::start().await;
+    let mut first = queuewake_lab::Adapter::start(&cluster, crate::stage::BINARY).await;
+    first.kill().await;
+    let (secure, metrics) = (queuewake_lab::Port::reserve(), queuewake_lab::Port::reserve());
+    let mut command = tokio::process::Command::new(crate::stage::BINARY);
+    command
+        .args(["serve", "--namespace=queuewake", "--bind-address=127.0.0.1", "--kubeconfig"])
+        .arg(first.kubeconfig());
+    command.args([format!("--secure-port={secure}"), format!("--metrics-address={}", metrics.address())]);
+    let _adapter = command.stderr(std::process::Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+
+    // Each is logged as stale, in a line with two long names. Together they are more than a pipe holds.
+    let (namespace, name) = (cluster.namespace("unread").await, "n".repeat(240));
+    let spec = serde_json::json!({"broker": name, "source": {"redisList": {"keys": ["jobs"]}}});
+    for number in 0..200 {
+        namespace.apply(queuewake_lab::resource("QueueSignal", &format!("{name}{number}"), spec.clone())).await;
+    }
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    queuewake_lab::eventually("every signal has a status, and is exported", async || {
+        let listed = namespace.kubectl(&["get", "queuesignals", "-o=jsonpath={.items[*].status.state}"]).await.ok();
+        let text = client.get(format!("http://{}/metrics", metrics.address())).send().await?.text().await?;
+        let counts = [listed.matches("Stale").count(), text.matches("\nqueuewake_signal_held{").count()];
+        anyhow::ensure!(counts == [200, 200], "{counts:?}");
+        Ok(())
+    })
+    .await;
 }

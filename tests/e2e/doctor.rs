@@ -268,7 +268,7 @@ async fn files_are_checked_with_no_cluster() {
     assert!(text.starts_with("TargetMissing  HorizontalPodAutoscaler default/w\n  cause: "), "{text}");
     assert!(!text.contains('\u{1b}'), "{text:?}");
     let malformed = with(hpa("w", "orders", 1), "/spec/maxReplicas", json!("hunter2"));
-    run(&["doctor", "-f", "-"], file(&[malformed])).await.assert_refused("wrong form");
+    run(&["doctor", "-f", "-"], file(&[malformed])).await.assert_refused("spec.maxReplicas has the wrong form");
     run(&["doctor", "-f", "-"], file(&sound[..1])).await.assert_refused("holds no QueueSignal");
     run(&["doctor", "-f", "-", "-A"], "").await.assert_refused("cannot be used with");
 }
@@ -311,6 +311,21 @@ async fn a_workload_that_nothing_will_wake_is_found() {
     finds_only(&stage, &[]).await;
     stage.patch("queuesignal/orders", json!({"spec": {"pin": "Awake"}})).await;
     finds_only(&stage, &["Pinned"]).await;
+}
+
+#[tokio::test]
+async fn an_hpa_that_stops_before_its_metrics_has_one_name_in_doctor_and_in_status() {
+    let (stage, _queue) = orders(1).await;
+    let labels = json!({"app": "orders", "track": "canary"});
+    let overlapping = with(worker("canary"), "/spec/template/metadata/labels", labels.clone());
+    for object in [worker("orders"), with(overlapping, "/spec/selector/matchLabels", labels)] {
+        stage.apply(&object).await;
+        stage.apply(hpa(object["metadata"]["name"].as_str().unwrap(), "orders", 100)).await;
+    }
+    finds(&stage, &[("CannotScale", "AmbiguousSelector")]).await;
+    let status =
+        run(&["status", "-n", stage.name(), "--kubeconfig", stage.cluster.kubeconfig().to_str().unwrap()], "").await;
+    assert!(status.code == Some(1) && status.stderr.contains("CannotScale: AmbiguousSelector"), "{status:?}");
 }
 
 #[tokio::test]
@@ -379,6 +394,11 @@ async fn breaks_of_the_whole_cluster_are_found() {
 
     stage.patch(external, json!({"spec": {"service": {"namespace": "keda", "name": "keda-metrics"}}})).await;
     finds(&stage, &[("ApiOfAnotherAdapter", "keda/keda-metrics")]).await;
+    let custom = "apiservice/v1beta2.custom.metrics.k8s.io";
+    stage.patch(custom, json!({"spec": {"service": {"namespace": "monitoring", "name": "adapter"}}})).await;
+    let report = finds(&stage, &[("ApiOfAnotherAdapter", "both metrics APIs")]).await;
+    assert_eq!(report.to_string().matches("\"name\":\"Api").count(), 1, "{report}");
+    assert!(!names(&report).contains("MetricFailing"), "{report}");
     cluster.kubectl(&["delete", external]).await.ok();
     finds(&stage, &[("ApiMissing", "external.metrics.k8s.io")]).await;
 }

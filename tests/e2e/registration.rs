@@ -10,7 +10,8 @@ use k8s_openapi::api::core::v1::{Event, Secret};
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use kube::api::{Api, DeleteParams, ListParams, Patch, PatchParams};
 use queuewake_lab::{
-    Adapter, Authority, Cluster, Namespace, Port, Process, ensure, eventually, eventually_eq, scratch, steady,
+    Adapter, Authority, Cluster, ClusterOptions, Namespace, Port, Process, ensure, eventually, eventually_eq, scratch,
+    steady,
 };
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -24,6 +25,15 @@ const OLD_CUSTOM: &str = "v1beta1.custom.metrics.k8s.io";
 const ALL: [&str; 3] = [EXTERNAL, CUSTOM, OLD_CUSTOM];
 const OWNER: &str = "queuewake-registration";
 const RBAC: &str = include_str!("../lab/src/adapter/rbac.yaml");
+const KEDA_CRD: &str = "
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: scaledobjects.keda.sh}
+spec:
+  group: keda.sh
+  scope: Namespaced
+  names: {kind: ScaledObject, plural: scaledobjects}
+  versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]";
 /// This also makes a round last one second.
 const SELF_MADE: &[&str] = &["--certificate-lifetime=60s"];
 
@@ -34,7 +44,8 @@ async fn replicas_register_rotate_and_leave_other_adapters_alone() {
     let theirs = site.api_service(EXTERNAL).await.unwrap();
     let (first, second) = (Port::reserve(), Port::reserve());
     let routed = first.number();
-    let replicas = [site.launch(first, routed, SELF_MADE), site.launch(second, routed, SELF_MADE)];
+    let claiming = [SELF_MADE, &["--claim-apis=external"]].concat();
+    let replicas = [site.launch(first, routed, &claiming), site.launch(second, routed, &claiming)];
 
     starting_together_they_agree_on_one_ca(&site, &replicas).await;
     another_adapters_api_is_named_and_taken_only_once_it_is_gone(&site, &replicas, &theirs).await;
@@ -48,6 +59,41 @@ async fn replicas_register_rotate_and_leave_other_adapters_alone() {
     an_overwritten_api_is_let_go_and_the_rest_go_with_their_owner(&site, &replicas[0]).await;
     drop(replicas);
     certificate_files_feed_the_bundle(&site).await;
+}
+
+#[tokio::test]
+async fn an_api_stays_free_for_an_adapter_that_is_being_reinstalled_or_is_not_up_yet() {
+    let site = Site::new().await;
+    let start = |flags: &[&str]| {
+        let port = Port::reserve();
+        let routed = port.number();
+        site.launch(port, routed, &[SELF_MADE, flags].concat())
+    };
+    let left_to = |name: &str, owner: &str| {
+        format!("queuewake_api_owned_elsewhere{{api_service=\"{name}\",owner=\"{owner}\"}} 1")
+    };
+    site.cluster.apply(KEDA_CRD).await;
+    eventually("KEDA's group is served", async || Ok(site.cluster.get("/apis/keda.sh/v1alpha1").await?)).await;
+    site.give_to("prometheus", OLD_CUSTOM).await;
+    let first = start(&[]);
+    first.await_log("KEDA serves external.metrics.k8s.io").await;
+    first.await_line(&left_to(CUSTOM, "prometheus/adapter")).await;
+    drop(first);
+
+    site.api_services().delete(OLD_CUSTOM, &DeleteParams::default()).await.unwrap();
+    let second = start(&[]);
+    second.await_log("prometheus/adapter serves custom.metrics.k8s.io").await;
+    second.await_line(&left_to(OLD_CUSTOM, "prometheus/adapter")).await;
+    for name in ALL {
+        assert!(site.api_service(name).await.is_none(), "{name}");
+    }
+    drop(second);
+
+    let _claiming = start(&["--claim-apis=custom", "--bind-address=127.0.0.2"]);
+    eventually("it is claimed", async || site.read(CUSTOM).await).await;
+    assert!(site.api_service(EXTERNAL).await.is_none());
+    let port = site.api_service(CUSTOM).await.unwrap().spec.unwrap().service.unwrap().port.unwrap();
+    tokio::net::TcpStream::connect(format!("127.0.0.2:{port}")).await.expect("it listens on its second address too");
 }
 
 async fn starting_together_they_agree_on_one_ca(site: &Site, replicas: &[Replica]) {
@@ -232,7 +278,9 @@ struct Site {
 
 impl Site {
     async fn new() -> Self {
-        let cluster = Cluster::start().await;
+        // As on OpenShift.
+        let api_server_arguments = vec!["--enable-admission-plugins=OwnerReferencesPermissionEnforcement".into()];
+        let cluster = Cluster::start_with(ClusterOptions { api_server_arguments, ..Default::default() }).await;
         cluster.apply(include_str!("../../deploy/crds/queuewake.yaml")).await;
         let namespace = cluster.namespace_named("queuewake").await;
         cluster.apply(RBAC).await;

@@ -124,12 +124,13 @@ impl<'a> Stage<'a> {
         condition(&status, name)["message"].as_str().unwrap().to_owned()
     }
 
-    /// Runs commands as a user would paste them, with `kubectl` set to this namespace.
+    /// Runs commands as a user would paste them, with `kubectl` and `queuewake` set to this namespace.
     pub async fn shell(&self, script: &str) {
         let mut shell = tokio::process::Command::new("bash");
-        let kubectl = r#"kubectl() { "$KUBECTL" "$PATIENT" --cache-dir "$HOME" -n "$NAMESPACE" "$@"; }"#;
+        let kubectl = r#"kubectl() { "$KUBECTL" "$PATIENT" --cache-dir "$HOME" -n "$NAMESPACE" "$@"; }
+            queuewake() { "$QUEUEWAKE" "$@" -n "$NAMESPACE"; }"#;
         let home = queuewake_lab::scratch("home");
-        shell.args(["-ec", &format!("{kubectl}\n{script}")]).env("HOME", home.path());
+        shell.args(["-ec", &format!("{kubectl}\n{script}")]).env("HOME", home.path()).env("QUEUEWAKE", BINARY);
         shell.env("KUBECTL", queuewake_lab::server("kubectl")).env("KUBECONFIG", self.cluster.kubeconfig());
         let output = shell.env("PATIENT", Kubectl::PATIENT).env("NAMESPACE", self.name()).output().await.unwrap();
         assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));

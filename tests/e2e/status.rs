@@ -117,7 +117,7 @@ async fn the_arithmetic_adds_signals_up_and_names_a_limit_and_a_hold() {
     hpa["spec"]["metrics"][0]["external"]["metric"]["selector"] =
         json!({"matchExpressions": [{"key": "signal", "operator": "In", "values": ["a", "b"]}]});
     stage.apply(hpa).await;
-    user.sees("a", 0, &["Deployment/a, which does not exist"]).await;
+    user.sees("a", 1, &["Deployment/a, which does not exist", "TargetMissing"]).await;
     stage.apply(Worker::idle("a")).await;
     let parts = ["depth of 2 signals 6 ÷ 4 a pod → 2 replicas", "maxReplicas lowers that to 1", "chose 1 replica"];
     user.sees("a", 0, &parts).await;
@@ -131,7 +131,7 @@ async fn a_status_that_may_be_out_of_date_does_not_pass_for_current() {
     let (stage, queue) = (Stage::new("status-old").await, Queue::new(Kind::RedisList).await);
     let user = User::admin(&stage);
     stage.signal("orders", &queue, json!({})).await;
-    user.sees("", 0, &["orders Fresh 0"]).await;
+    user.sees("", 1, &["orders Fresh 0", "NoHpa: no HPA reads this signal"]).await;
 
     user.sees("--lease missing", 1, &["orders NoLeader - - - -", "there is no Lease missing"]).await;
     for (name, holder, words) in [("expired", "gone", "has expired"), ("free", "", "no replica holds")] {
@@ -153,7 +153,7 @@ async fn a_status_that_may_be_out_of_date_does_not_pass_for_current() {
     stage.kubectl(&["create", "rolebinding", "viewer", "--role=viewer", &account]).await.ok();
     let kubeconfig = stage.cluster.kubeconfig_for(&stage.token("viewer").await);
     let viewer = User { kubeconfig: &kubeconfig, namespace: stage.name() };
-    viewer.sees("", 0, &["orders Fresh? 0", "cannot tell whether", "the HPAs are left out"]).await;
+    viewer.sees("", 1, &["orders Fresh? 0", "cannot tell whether", "the HPAs are left out"]).await;
     viewer.sees("-A", 2, &["forbidden"]).await;
 }
 

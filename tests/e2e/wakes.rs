@@ -136,8 +136,8 @@ async fn a_pinned_signal_is_left_asleep_until_its_fix_is_run() {
 async fn a_workload_that_the_hpa_gave_up_on_is_reported_and_woken_only_by_always() {
     let (stage, queue) = (Stage::new("given-up").await, Queue::new(Kind::RedisList).await);
     stage.signal("orders", &queue, json!({})).await;
-    stage.sleeper("orders", Worker::idle("orders"), false).await;
-    stage.patch("hpa/orders", json!({"spec": {"minReplicas": 1}})).await;
+    stage.apply(Worker::idle("orders").replicas(0)).await;
+    stage.apply(crate::sleepers::hpa_that_gives_up("orders")).await;
     stage.await_condition("orders", "DirectWake", "MinReplicasAboveZero").await;
     queue.push("job", 1).await;
     run_the_fix(&stage, "MinReplicasAboveZero").await;
@@ -150,7 +150,7 @@ async fn a_workload_that_the_hpa_gave_up_on_is_reported_and_woken_only_by_always
 
 /// Before 1.36 the controller leaves this condition alone, so the test can write it as a newer one would.
 #[tokio::test]
-async fn direct_needs_scaled_to_zero_where_the_hpa_carries_it() {
+async fn without_scaled_to_zero_a_sleeper_is_woken_and_a_workload_stopped_by_hand_is_not() {
     let (stage, queue) = (Stage::new("condition").await, Queue::new(Kind::RedisList).await);
     stage.signal("orders", &queue, json!({})).await;
     stage.sleeper("orders", Worker::idle("orders"), true).await;
@@ -161,8 +161,14 @@ async fn direct_needs_scaled_to_zero_where_the_hpa_carries_it() {
         stage.kubectl(&["patch", "hpa/orders", "--subresource=status", "-p", &patch]).await.ok();
     };
     set("False").await;
-    stage.await_condition("orders", "DirectWake", "NotScaledToZero").await;
     queue.push("job", 1).await;
+    stage.await_replicas("orders", 1).await;
+
+    // Work that the HPA cannot have missed.
+    let labels = [("namespace", stage.name())];
+    let age = async || crate::stage::adapter().await.metric("queuewake_oldest_message_age_seconds", &labels).await;
+    queuewake_lab::eventually_eq("it has been busy for a sync", true, async || age().await > Some(25.0)).await;
+    stage.scale("orders", 0).await;
     stage.await_condition("orders", "Stranded", "NotScaledToZero").await;
     stage.assert_stays("orders", 0).await;
     set("True").await;

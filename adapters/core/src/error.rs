@@ -26,6 +26,8 @@ pub enum ErrorKind {
     BadReply,
     /// The broker's settings cannot be used.
     Settings,
+    /// A Secret that the settings name is absent, lacks its key, or may not be read.
+    Secret,
 }
 
 impl ErrorKind {
@@ -43,6 +45,7 @@ impl ErrorKind {
             Self::Unavailable => "BrokerUnavailable",
             Self::BadReply => "BadReply",
             Self::Settings => "InvalidSettings",
+            Self::Secret => "SecretUnreadable",
         }
     }
 }

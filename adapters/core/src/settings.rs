@@ -32,17 +32,19 @@ pub struct SettingsError {
     pub field: &'static str,
     /// The cause and the fix.
     pub problem: String,
+    /// [`ErrorKind::Settings`], unless a Secret is at fault.
+    pub kind: ErrorKind,
 }
 
 impl SettingsError {
     /// A problem with the given field.
     pub fn new(field: &'static str, problem: impl Into<String>) -> Self {
-        Self { field, problem: problem.into() }
+        Self { field, problem: problem.into(), kind: ErrorKind::Settings }
     }
 }
 
 impl From<SettingsError> for ReadError {
     fn from(error: SettingsError) -> Self {
-        Self::new(ErrorKind::Settings, error.to_string())
+        Self::new(error.kind, error.to_string())
     }
 }

@@ -10,10 +10,15 @@ imagePullSecrets: []
 
 replicas: 2
 
-# The metrics APIs that queuewake registers. One that another adapter owns is left alone.
+# The metrics APIs that queuewake registers. One that another adapter has, or has had, is left alone.
 apis:
   external: true
   custom: true
+  # Such as [external]: take these once they are free, since the other adapter is gone for good.
+  claim: []
+
+# Runs `queuewake wake --all` before an uninstall. Turn it off if you apply the output of `helm template` with its hooks.
+wakeBeforeUninstall: true
 
 crds:
   # They are upgraded with the chart, and kept on uninstall.
@@ -82,7 +87,7 @@ securityContext:
 podLabels: {}
 podAnnotations: {}
 
-# Empty means the pod's own address, IPv4 or IPv6. kubectl port-forward needs 0.0.0.0 or "::".
+# Empty means the pod's own addresses, IPv4 and IPv6. kubectl port-forward needs 0.0.0.0 or "::".
 bindAddress: ""
 ports:
   https: 6443

@@ -59,7 +59,10 @@ async fn no_match_names_what_is_close() {
         ),
     ] {
         let (code, status) = alice.get(&path).await;
-        assert_eq!((code, &status["message"]), (404, &json!(format!("no QueueSignal in namespace \"shop\" {ending}"))));
+        assert_eq!(
+            (code, &status["message"]),
+            (404, &json!(format!("no QueueSignal in namespace \"shop\" {ending} [queuewake:NoMatch]")))
+        );
     }
 }
 

@@ -154,6 +154,6 @@ async fn a_bad_certificate_or_address_stops_the_start_and_names_the_flag() {
 
     setup.install(&setup.serving_ca.issue("queuewake"));
     let first = setup.bind().await.unwrap();
-    setup.options.address = first.listener.local_addr().unwrap();
-    fails_with(&setup, "--secure-port", &setup.options.address.to_string()).await;
+    setup.options.addresses = vec![first.listener.local_addr().unwrap()];
+    fails_with(&setup, "--secure-port", &setup.options.addresses[0].to_string()).await;
 }

@@ -135,7 +135,10 @@ impl Setup {
             proxy_ca: Ca::new(),
             client_ca: Ca::new(),
             cluster: Arc::default(),
-            options: Options { address: ([127, 0, 0, 1], 0).into(), certificate: Certificate::Files(files.clone()) },
+            options: Options {
+                addresses: vec![([127, 0, 0, 1], 0).into()],
+                certificate: Certificate::Files(files.clone()),
+            },
             files,
             _folder: folder,
         };

@@ -32,6 +32,7 @@ pub enum Name {
     MetricFailing,
     TargetMissing,
     TargetShared,
+    CannotScale,
     CannotLeaveZero,
     NeverWakes,
     Stranded,
@@ -78,6 +79,10 @@ pub struct Report {
 impl Report {
     pub fn find(&mut self, name: Name, object: &str, cause: impl Into<String>, fix: impl Into<String>) {
         self.findings.insert(Finding { name, object: object.into(), cause: cause.into(), fix: fix.into() });
+    }
+
+    pub fn has(&self, names: &[Name], object: &str) -> bool {
+        self.findings.iter().any(|finding| names.contains(&finding.name) && finding.object == object)
     }
 
     pub fn skip(&mut self, what: impl Into<String>, why: &str) {

@@ -17,6 +17,8 @@ pub fn page(signal: &Signal, style: Style) -> String {
             text += &format!("\n{}\n{body}", style.paint(Ink::Bold, &printable(title)));
         }
     };
+    let faults = signal.faults().into_iter().map(|(name, cause)| format!("  {name}: {}\n", printable(cause)));
+    section("Not scaling", faults.collect());
     section("Queues", queues(signal));
     for workload in &signal.workloads {
         section(

@@ -41,6 +41,7 @@ fn signal(signal: &Signal) -> Value {
         "processingRate": status.processing_rate,
         "readyPods": status.ready_pods,
         "readAt": status.read_at,
+        "faults": Vec::from_iter(signal.faults().iter().map(|(name, cause)| json!({"name": name, "cause": cause}))),
         "warnings": signal.warnings(),
         "queues": status.queues.iter().map(queue).collect::<Vec<_>>(),
         "queuesOmitted": status.queues_omitted.unwrap_or(0),

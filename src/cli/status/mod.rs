@@ -34,7 +34,7 @@ Examples:
   queuewake status orders -n shop    # its queues, the HPA's arithmetic and its wakes
   queuewake status -o json
 
-Exit status: 0 fine, 1 a signal is Stale or its status is out of date, \
+Exit status: 0 fine, 1 a signal is Stale, cannot scale, or has a status that is out of date, \
 2 bad usage, an unknown name, no CRD or no cluster.";
 
 #[derive(Debug, clap::Args)]

@@ -76,7 +76,10 @@ fn last_wake(wake: &WakeRecord, style: Style) -> String {
 /// What the cells cannot say. A missing leader has one warning for all signals.
 pub fn footnotes(signals: &[Signal]) -> Vec<String> {
     let of_signal = |signal: &Signal| {
-        let all = signal.reason().map(String::from).into_iter().chain(signal.warnings());
+        let faults = signal.faults();
+        let reason = signal.reason().filter(|reason| faults.iter().all(|(_, cause)| cause != reason));
+        let faults = faults.iter().map(|(name, cause)| format!("{name}: {cause}"));
+        let all = faults.chain(reason.map(String::from)).chain(signal.warnings());
         all.map(|note| format!("{}: {note}", signal.key)).collect::<Vec<_>>()
     };
     let mut noted: Vec<_> = signals.iter().filter(|signal| signal.problem != Some(Problem::NoLeader)).collect();

@@ -10,7 +10,7 @@ use super::arithmetic::{self, Sum};
 use super::fetch::Snapshot;
 use crate::cli::canary;
 use crate::resources::{Key, QueueSignalStatus, State, WakeRecord};
-use crate::workloads::{self, Labels, ScaleTarget};
+use crate::workloads::{self, Fault, Labels, ScaleTarget, fault_of};
 
 /// Why a status is not shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -59,6 +59,8 @@ pub struct Workload<'a> {
     pub sums: Vec<Sum>,
     /// What else bears on the HPA's choice.
     pub remarks: Vec<String>,
+    /// Why the HPA is not scaling: a finding's name, and the cause.
+    pub fault: Option<(String, String)>,
 }
 
 pub fn signals(snapshot: &Snapshot, now: Timestamp) -> Vec<Signal<'_>> {
@@ -77,6 +79,9 @@ impl<'a> Signal<'a> {
         let decoded = Option::<QueueSignalStatus>::deserialize(&object.data["status"]).map(Option::unwrap_or_default);
         let problem = match &decoded {
             Err(_) => Some(Problem::Unreadable),
+            Ok(status) if status.state.is_none() && !object.data["status"]["state"].is_null() => {
+                Some(Problem::Unreadable)
+            }
             Ok(status) if status.state.is_none() => Some(Problem::NoStatus),
             Ok(status) if status.observed_generation != object.metadata.generation => Some(Problem::Outdated),
             Ok(_) => (snapshot.leader.is_present() == Some(false)).then_some(Problem::NoLeader),
@@ -98,7 +103,24 @@ impl<'a> Signal<'a> {
     }
 
     pub fn is_fine(&self) -> bool {
-        self.problem.is_none() && self.status.state != Some(State::Stale)
+        self.problem.is_none() && self.status.state != Some(State::Stale) && self.faults().is_empty()
+    }
+
+    /// What keeps it from scaling anything, each with the name that `doctor` gives it.
+    pub fn faults(&self) -> Vec<(String, &str)> {
+        let mut faults = Vec::new();
+        for condition in &self.status.conditions {
+            let name = match (&*condition.type_, &*condition.status, &*condition.reason) {
+                ("DirectWake", _, "NoHPA") => "NoHpa",
+                // A pin is somebody's choice.
+                (name @ ("Stranded" | "WakeStuck"), "True", reason) if reason != "Pinned" => name,
+                _ => continue,
+            };
+            faults.push((name.into(), condition.message.as_str()));
+        }
+        let of_hpas = self.workloads.iter().filter_map(|workload| workload.fault.as_ref());
+        faults.extend(of_hpas.map(|(name, cause)| (name.clone(), cause.as_str())));
+        faults
     }
 
     /// Why it is not shown, is held, or serves something other than its depth.
@@ -151,6 +173,10 @@ impl<'a> Workload<'a> {
             last_wake,
             canaries: policies.map(|policy| (policy.name_any(), canary::phase(policy, now))).collect(),
             sums: sums.collect(),
+            fault: fault_of(object).map(|(fault, cause)| match fault {
+                Fault::CannotScale if workload.replicas.is_none() => ("TargetMissing".into(), cause),
+                _ => (format!("{fault:?}"), cause),
+            }),
             remarks: remarks(object, hpa.metrics.len()),
         }
     }

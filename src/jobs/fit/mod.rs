@@ -34,9 +34,15 @@ pub struct Room {
     pub quotas: Vec<ResourceQuota>,
     /// The cluster's `globalDefault` PriorityClass, which a pod that names none is given.
     pub default_priority_class: Option<String>,
+    pub device_classes: quota::DeviceClasses,
 }
 
 impl Room {
+    /// Whether `device_classes` can make a difference.
+    pub fn counts_devices(&self) -> bool {
+        self.quotas.iter().any(quota::counts_devices)
+    }
+
     /// Counts pods that are about to be created as used.
     pub fn reserve(&mut self, pod: &PodSpec, pods: u32) {
         // A template that cannot be read yields no pods.
@@ -44,7 +50,8 @@ impl Room {
         for range in &self.limit_ranges {
             limit_range::fill(range, &mut demand);
         }
-        let charge = quota::Charge::new(pod, &demand, self.default_priority_class.as_deref(), pods);
+        let charge =
+            quota::Charge::new(pod, &demand, self.default_priority_class.as_deref(), &self.device_classes, pods);
         self.quotas.iter_mut().for_each(|quota| charge.add_to(quota));
     }
 
@@ -56,7 +63,8 @@ impl Room {
     /// Checks the LimitRanges, then that every quota has room for `pods` such pods.
     pub fn admits(&self, pod: &PodSpec, pods: u32) -> Result<(), String> {
         let demand = self.bounded(pod)?;
-        let charge = quota::Charge::new(pod, &demand, self.default_priority_class.as_deref(), pods);
+        let charge =
+            quota::Charge::new(pod, &demand, self.default_priority_class.as_deref(), &self.device_classes, pods);
         self.quotas.iter().try_for_each(|quota| charge.check(quota))
     }
 

@@ -1,5 +1,7 @@
 //! Which ResourceQuotas count a pod, and whether they have room for it.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::{PodSpec, ResourceQuota};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
@@ -12,6 +14,23 @@ enum Counted<'a> {
     Pods,
     Requests(&'a str),
     Limits(&'a str),
+    /// The devices of a DeviceClass, by either name under which a container can ask for them.
+    Devices(&'a str),
+}
+
+/// A container asks for a device of any class as this prefix and the class's name.
+const DEVICE_CLASS: &str = "deviceclass.resource.kubernetes.io/";
+
+/// From each DeviceClass that has one, to its `extendedResourceName`.
+pub type DeviceClasses = BTreeMap<String, String>;
+
+/// Whether the quota has an entry that the DeviceClasses bear on.
+pub fn counts_devices(quota: &ResourceQuota) -> bool {
+    let mut entries = quota.status.iter().flat_map(|status| status.hard.iter().flatten());
+    entries.any(|(entry, _)| match Counted::by(entry) {
+        Some(Counted::Requests(name)) => is_extended(name),
+        counted => matches!(counted, Some(Counted::Devices(_))),
+    })
 }
 
 impl<'a> Counted<'a> {
@@ -19,6 +38,10 @@ impl<'a> Counted<'a> {
     fn by(entry: &'a str) -> Option<Self> {
         let compute = |name| matches!(name, "cpu" | "memory" | "ephemeral-storage");
         let native = |name| compute(name) || page_size(name).is_some();
+        let class = entry.strip_prefix("requests.").and_then(|name| name.strip_prefix(DEVICE_CLASS));
+        if let Some(class) = class.or(entry.strip_suffix(".deviceclass.resource.k8s.io/devices")) {
+            return Some(Self::Devices(class));
+        }
         match entry.split_once('.') {
             Some(("requests", name)) if native(name) || is_extended(name) => Some(Self::Requests(name)),
             Some(("limits", name)) if compute(name) => Some(Self::Limits(name)),
@@ -31,6 +54,7 @@ impl<'a> Counted<'a> {
         match self {
             Self::Pods => Some(Amount::ONE),
             Self::Requests(name) => resources.requests.get(name).copied(),
+            Self::Devices(class) => resources.requests.get(&format!("{DEVICE_CLASS}{class}")).copied(),
             Self::Limits(name) => resources.limits.get(name).copied(),
         }
     }
@@ -51,9 +75,23 @@ pub struct Charge<'a> {
 
 impl<'a> Charge<'a> {
     /// `demand` is that of `pod`, with the LimitRanges' defaults.
-    pub fn new(pod: &'a PodSpec, demand: &'a Demand<'a>, default_class: Option<&'a str>, pods: u32) -> Self {
+    pub fn new(
+        pod: &'a PodSpec,
+        demand: &'a Demand<'a>,
+        default_class: Option<&'a str>,
+        classes: &DeviceClasses,
+        pods: u32,
+    ) -> Self {
         let priority_class = pod.priority_class_name.as_deref().filter(|name| !name.is_empty()).or(default_class);
-        Self { pod, demand, each: demand.charged(), priority_class, pods }
+        let mut each = demand.charged();
+        // A device counts under both of its names.
+        for (class, extended) in classes {
+            let names = [format!("{DEVICE_CLASS}{class}"), extended.clone()];
+            if let Some(all) = names.iter().filter_map(|name| each.requests.get(name).copied()).reduce(Amount::plus) {
+                each.requests.extend(names.map(|name| (name, all)));
+            }
+        }
+        Self { pod, demand, each, priority_class, pods }
     }
 
     /// Says why the quota would refuse one of the pods. Like admission, it goes by the status and not by `spec.hard`.

@@ -154,6 +154,22 @@ fn each_entry_of_a_quota_counts_its_own_resource() {
 }
 
 #[test]
+fn a_device_counts_towards_the_quota_of_its_class_under_either_name() {
+    let implicit = "deviceclass.resource.kubernetes.io/gpu.example.com";
+    let of_claims = "gpu.example.com.deviceclass.resource.k8s.io/devices";
+    for entry in [&format!("requests.{implicit}"), "requests.example.com/gpu", of_claims] {
+        let mut room = quota(&format!("{entry}=3"), &format!("{entry}=1"), json!({}));
+        room.device_classes = [("gpu.example.com".into(), "example.com/gpu".into())].into();
+        assert!(room.counts_devices());
+        for name in [implicit, "example.com/gpu"] {
+            let asking = |count| pod("", &format!("{name}={count}"));
+            assert_eq!(room.admits(&asking(2), 1), Ok(()));
+            assert_refusal(room.admits(&asking(3), 1).err(), &format!("has 2 of {entry} left"));
+        }
+    }
+}
+
+#[test]
 fn a_pod_is_charged_for_the_most_that_it_runs_at_once() {
     let setup = || container("setup", "cpu=5", "");
     for (entry, rest, need) in [

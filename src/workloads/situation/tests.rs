@@ -24,7 +24,7 @@ fn hpa(more: Value, conditions: &[(&str, &str, &str)]) -> Hpa {
 }
 
 fn asleep(hpa: &Hpa, mode: WakeMode, needs_scaled_to_zero: bool) -> Situation<'_> {
-    Situation { mode, pin: None, hpa, asleep: true, reads_depth: true, needs_scaled_to_zero }
+    Situation { mode, pin: None, hpa, asleep: true, is_sleeper: false, reads_depth: true, needs_scaled_to_zero }
 }
 
 #[test]
@@ -38,11 +38,18 @@ fn direct_follows_the_hpa_on_each_release_and_always_goes_further() {
         (hpa(json!({}), &scaled("False")), true, Err(NotScaledToZero)),
         (hpa(json!({}), &scaled("False")), false, Err(NotScaledToZero)),
         (hpa(json!({}), &disabled), false, Err(NotScaledToZero)),
+        (
+            hpa(json!({}), &[("ScalingActive", "False", "ScalingDisabledExternalScaleToZero")]),
+            false,
+            Err(NotScaledToZero),
+        ),
+        (hpa(json!({}), &[("ScalingActive", "False", "ScalingDisabledReplicaCountZero")]), false, Err(NotScaledToZero)),
         (hpa(json!({"minReplicas": 1}), &disabled), false, Err(MinReplicas)),
     ];
     for (hpa, newer, expected) in &rows {
         let direct = asleep(hpa, WakeMode::Direct, *newer);
         assert_eq!((direct.direct(), direct.by_hpa()), (*expected, *expected), "{direct:?}");
+        assert_eq!(Situation { is_sleeper: true, ..direct }.direct(), Ok(()));
         assert_eq!(asleep(hpa, WakeMode::Always, *newer).direct(), Ok(()));
         assert_eq!(asleep(hpa, WakeMode::Hpa, *newer).direct(), Err(LeftToHpa));
         let pinned = Situation { pin: Some(Pin::Asleep), ..asleep(hpa, WakeMode::Always, *newer) };

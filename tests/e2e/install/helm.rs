@@ -28,14 +28,28 @@ async fn the_chart_installs_works_survives_upgrades_and_uninstalls() {
     let refusal = site.cluster.helm(&new_value).await.stderr;
     assert!(refusal.contains("set a new priorityClass.name"), "{refusal}");
 
+    makes_room_for_another_adapter(&site).await;
+    stage.await_asleep("orders").await;
     site.cluster.helm(&["uninstall", "autoscaling", "-n", site.namespace]).await.ok();
+    stage.assert_stays("orders", 1).await;
     eventually_eq("the pods are gone", 0, async || site.pods().await.len()).await;
-    for api in [EXTERNAL, CUSTOM[0], CUSTOM[1]] {
-        site.await_unregistered(api).await;
-    }
+    site.await_unregistered(EXTERNAL).await;
+    assert!(site.api_service(CUSTOM[0]).await.is_some(), "the other adapter's stays");
     assert_eq!(stage.object("queuesignals/orders").await["metadata"]["deletionTimestamp"], Value::Null);
     let kinds = "clusterroles,clusterrolebindings,roles,rolebindings,priorityclasses";
-    assert_eq!(site.kubectl(&["get", kinds, "-A", "-l=app.kubernetes.io/name=queuewake", "-o=name"]).await, "");
+    assert_eq!(site.kubectl(&["get", kinds, "-A", "-l=app.kubernetes.io/instance=autoscaling", "-o=name"]).await, "");
+}
+
+/// One version is overwritten, and the other is given up.
+async fn makes_room_for_another_adapter(site: &Site) {
+    let theirs = json!({"spec": {"service": {"namespace": "prometheus", "name": "adapter"}}}).to_string();
+    site.kubectl(&["patch", "apiservice", CUSTOM[0], "--type=merge", "-p", &theirs]).await;
+    let owners = async || site.api_service(CUSTOM[0]).await.unwrap().owner_references().len();
+    eventually_eq("our reference is gone", 0, owners).await;
+    let noted = async || site.kubectl(&["get", "configmaps", "-o=json"]).await.contains("prometheus/adapter");
+    eventually_eq("the other adapter is noted", true, noted).await;
+    site.release(Path::new(CHART), &json!({"apis": {"custom": false}})).await;
+    site.await_unregistered(CUSTOM[1]).await;
 }
 
 async fn installs_and_works(site: &Site, stage: &Stage<'_>, queue: &Queue) {
@@ -61,7 +75,13 @@ async fn installs_and_works(site: &Site, stage: &Stage<'_>, queue: &Queue) {
         resumes_a_job(site).await;
         survives_its_leader(site, stage, queue).await;
         rotates_its_authority(site, stage, &first_bundle).await;
-        assert_eq!(rights::unused(site).await, [""; 0], "rights that queuewake did not use");
+        let for_other_occasions = [
+            "queuewake-jobs: list deviceclasses",
+            "queuewake-registration: delete apiservices",
+            "queuewake: create configmaps",
+            "queuewake: patch configmaps",
+        ];
+        assert_eq!(rights::unused(site).await, for_other_occasions, "rights that queuewake did not use");
         upgrades(site, stage, queue, &busy).await;
     };
     steady("nothing scales down", Box::pin(life), async || {

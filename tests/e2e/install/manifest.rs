@@ -76,3 +76,16 @@ async fn install_yaml_leaves_another_adapters_api_alone_and_serves_beside_it() {
     }
     assert_eq!(external_api(&site).await, before);
 }
+
+#[tokio::test]
+async fn deleting_its_namespace_first_hangs_no_namespace() {
+    let site = Site::start("queuewake").await;
+    site.cluster.kubectl(&["apply", "-f", MANIFEST]).await.ok();
+    site.await_rollout().await;
+    site.await_serving(EXTERNAL).await;
+
+    site.cluster.kubectl(&["delete", "namespace", "queuewake", "--timeout=170s"]).await.ok();
+    for api in [EXTERNAL, CUSTOM[0], CUSTOM[1]] {
+        assert!(site.api_service(api).await.is_none(), "{api}");
+    }
+}

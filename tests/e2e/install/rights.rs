@@ -29,6 +29,7 @@ pub async fn unused(site: &Site) -> Vec<String> {
             }
         }
     }
+    unused.sort();
     unused
 }
 

@@ -25,8 +25,10 @@ pub struct Site {
 impl Site {
     pub async fn start(namespace: &'static str) -> Self {
         let audited_user = Some(format!("system:serviceaccount:{namespace}:queuewake"));
-        let cluster =
-            Cluster::start_with(ClusterOptions { route_services: true, audited_user, ..Default::default() }).await;
+        // As on OpenShift.
+        let api_server_arguments = vec!["--enable-admission-plugins=OwnerReferencesPermissionEnforcement".into()];
+        let options = ClusterOptions { route_services: true, audited_user, api_server_arguments, ..Default::default() };
+        let cluster = Cluster::start_with(options).await;
         cluster.map_command("/queuewake", BINARY);
         Self { cluster, namespace }
     }

@@ -1438,6 +1438,11 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              sleepers:
+                description: The workloads at zero that an HPA put to sleep, and no person stopped, such as deployment/orders.
+                items:
+                  type: string
+                type: array
               state:
                 description: Fresh is served. Stale is withheld. Recovering is served unless it could lower replicas.
                 enum:

@@ -1,4 +1,4 @@
-{{- $address := .Values.bindAddress | default "$(POD_IP)" }}
+{{- $address := .Values.bindAddress | default "$(POD_IPS)" }}
 {{- $tlsSecret := include "queuewake.tlsSecret" . -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -64,6 +64,9 @@ spec:
             {{- with include "queuewake.apis" . }}
             - --register-apis={{ . }}
             - --api-owner=queuewake-registration
+            {{- with $.Values.apis.claim }}
+            - --claim-apis={{ join "," . }}
+            {{- end }}
             {{- end }}
             {{- if $tlsSecret }}
             - --tls-cert-file=/etc/queuewake/tls/tls.crt
@@ -85,7 +88,7 @@ spec:
             {{- end }}
           env:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: POD_IPS, valueFrom: {fieldRef: {fieldPath: status.podIPs}}}
             {{- with .Values.log.level }}
             - {name: RUST_LOG, value: {{ quote . }}}
             {{- end }}

@@ -32,6 +32,10 @@ rules:
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [queuewake], verbs: [get, update]}
+  {{- if include "queuewake.apis" . }}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [queuewake-other-adapters], verbs: [get, create, patch]}
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [{{ .Release.Namespace | quote }}], verbs: [get]}
+  {{- end }}
   {{- if eq .Values.certificates.source "SelfMade" }}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [queuewake-ca], verbs: [get, update]}
@@ -53,6 +57,7 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [resourcequotas, limitranges], verbs: [list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
 ---
 {{ include "queuewake.binding" (list . "queuewake-jobs" "" "ClusterRole" "queuewake-jobs") }}
 {{- end }}
@@ -64,14 +69,11 @@ rules:
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     resourceNames:
-      {{- if .Values.apis.external }}
       - v1beta1.external.metrics.k8s.io
-      {{- end }}
-      {{- if .Values.apis.custom }}
       - v1beta1.custom.metrics.k8s.io
       - v1beta2.custom.metrics.k8s.io
-      {{- end }}
-    verbs: [get, create, patch]
+    # Some clusters, such as OpenShift, also ask for delete of whoever changes an owner reference.
+    verbs: [get, list, watch, create, patch, delete]
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [queuewake-registration], verbs: [get]}
 ---
 {{ include "queuewake.binding" (list . "queuewake-registration" "" "ClusterRole" "queuewake-registration") }}

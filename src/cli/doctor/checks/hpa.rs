@@ -5,18 +5,17 @@ use std::time::Duration;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 
 use crate::cli::doctor::report::{Name, Report};
-use crate::cli::doctor::snapshot::{Scaler, Snapshot};
+use crate::cli::doctor::snapshot::{Scaler, Snapshot, group_of};
 use crate::metric::Metric;
 use crate::resources::Key;
-use crate::signal::{Refusal, Target};
-use crate::workloads::{Route, ScaleUp};
+use crate::signal::Target;
+use crate::workloads::{Fault, Route, ScaleUp, fault_of};
 
 /// With less, a pause between two jobs costs a cold start.
 const LEAST_SCALE_DOWN_WINDOW: Duration = Duration::from_mins(5);
 
 pub fn check(snapshot: &Snapshot, scaler: &Scaler, report: &mut Report) {
     metrics(snapshot, scaler, report);
-    failure(scaler, report);
     rivals(&snapshot.hpas, scaler, report);
     if scaler.hpa.min_replicas == 0 {
         sleeping(scaler, report);
@@ -58,15 +57,23 @@ fn metrics(snapshot: &Snapshot, scaler: &Scaler, report: &mut Report) {
     }
 }
 
-/// A hold and a selector that matches nothing have findings of their own.
-fn failure(scaler: &Scaler, report: &mut Report) {
-    let failed = scaler.condition("ScalingActive").filter(|active| {
-        active.status == "False" && active.reason.as_ref().is_some_and(|reason| reason.starts_with("FailedGet"))
-    });
-    let message = failed.and_then(|failed| failed.message.as_ref());
-    if let Some(message) = message.filter(|message| Refusal::recognise(message) == Refusal::Unreachable) {
-        let fix = "correct or remove that metric, or repair its API: until then the HPA does not scale down";
-        report.find(Name::MetricFailing, &scaler.title(), message, fix);
+/// Comes after the checks that may explain it.
+pub fn failure(snapshot: &Snapshot, scaler: &Scaler, report: &mut Report) {
+    let object = scaler.title();
+    let api_services = snapshot.cluster.iter().flat_map(|cluster| cluster.api_services.iter().flatten());
+    let mut of_others = api_services.filter(|it| !it.is_ours).map(|it| it.api.group());
+    let asks_another_adapter = of_others.any(|group| scaler.hpa.metrics.iter().any(|it| group_of(&it.route) == group));
+    match fault_of(&scaler.object) {
+        Some((Fault::MetricFailing, cause)) if !asks_another_adapter => {
+            let fix = "correct or remove that metric, or repair its API: until then the HPA does not scale down";
+            report.find(Name::MetricFailing, &object, cause, fix);
+        }
+        Some((Fault::CannotScale, cause)) if !report.has(&[Name::TargetMissing, Name::TargetShared], &object) => {
+            let fix =
+                "remove that cause: the workload needs a selector of its own, and a /scale that the HPA may write";
+            report.find(Name::CannotScale, &object, cause, fix);
+        }
+        _ => {}
     }
 }
 

@@ -27,18 +27,23 @@ pub fn check(cluster: &Cluster, scalers: &[Scaler], report: &mut Report) {
 
 fn api_services(existing: &[ApiService], scalers: &[Scaler], report: &mut Report) {
     let none_is_ours = !existing.iter().any(|api| api.is_ours);
+    let theirs = |group| existing.iter().find(|it| it.api.group() == group && !it.is_ours);
+    if let [Some(first), Some(second)] = Api::GROUPS.map(theirs) {
+        let cause = format!("{} and {} serve them, so no HPA can reach queuewake", owner(first), owner(second));
+        let fix = "remove one of those adapters with its APIServices, and name that group in the chart's apis.claim";
+        return report.find(Name::ApiOfAnotherAdapter, "both metrics APIs", cause, fix);
+    }
     for group in Api::GROUPS {
         let mut metrics = scalers.iter().flat_map(|scaler| &scaler.hpa.metrics);
         // Before the first HPA, either group will do.
         let needed = metrics.any(|metric| group_of(&metric.route) == group) || scalers.is_empty() && none_is_ours;
         let versions: Vec<_> = existing.iter().filter(|it| it.api.group() == group).collect();
         if needed && versions.is_empty() {
-            let fix = "check that the adapter runs, and turn the group on: the chart's apis values, or --register-apis";
+            let fix = "check that the adapter runs and the chart's apis has the group on; if another adapter had it, name it in apis.claim";
             report.find(Name::ApiMissing, &format!("API group {group}"), "no APIService registers it", fix);
         }
-        for ApiService { api, name, service, is_ours, trouble } in versions {
-            let object = format!("APIService {name}");
-            let owner = service.as_ref().map_or_else(|| "kube-apiserver".into(), |key| format!("Service {key}"));
+        for found @ ApiService { api, name, is_ours, trouble, .. } in versions {
+            let (object, owner) = (format!("APIService {name}"), owner(found));
             if needed && !is_ours {
                 let other = if *api == Api::External { "Object" } else { "External" };
                 let cause = format!("it leads to {owner}, which does not answer as queuewake");
@@ -51,6 +56,10 @@ fn api_services(existing: &[ApiService], scalers: &[Scaler], report: &mut Report
             }
         }
     }
+}
+
+fn owner(found: &ApiService) -> String {
+    found.service.as_ref().map_or_else(|| "kube-apiserver".into(), |key| format!("Service {key}"))
 }
 
 fn rights(rights: &[(Right, Seen<bool>)], report: &mut Report) {

@@ -29,6 +29,7 @@ pub fn all(snapshot: &Snapshot) -> Report {
     for scaler in &snapshot.scalers {
         hpa::check(snapshot, scaler, &mut report);
         workload::check(snapshot, scaler, &mut report);
+        hpa::failure(snapshot, scaler, &mut report);
     }
     report
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use queuewake_core::AwakeReason;
+use queuewake_core::{AwakeReason, ErrorKind};
 
 use super::unseen;
 use crate::cli::doctor::report::{Name, Report};
@@ -86,8 +86,7 @@ fn broker_status(key: &Key, broker: &QueueBroker, report: &mut Report) {
     let mut conditions = current.flat_map(|status| &status.conditions);
     let Some(failure) = conditions.find(|c| c.type_ == "Ready" && c.status == "False") else { return };
     let object = format!("QueueBroker {key}");
-    // Its reason is shared with other faults, but only these messages name a Secret.
-    if failure.message.contains("Secret \"") {
+    if failure.reason == ErrorKind::Secret.reason() {
         report.find(Name::SecretUnreadable, &object, &failure.message, SECRET_FIX);
     } else {
         let fix = "check its address, login and TLS, and that the adapter's pods may reach it";
@@ -97,7 +96,9 @@ fn broker_status(key: &Key, broker: &QueueBroker, report: &mut Report) {
 
 fn signal_status(object: &str, status: &QueueSignalStatus, report: &mut Report) {
     for (type_, name, fix) in CONDITIONS {
-        if let Some(condition) = status.conditions.iter().find(|c| c.type_ == type_ && c.status == "True") {
+        let holds = status.conditions.iter().find(|c| c.type_ == type_ && c.status == "True");
+        // That is a finding about the HPA, or about its API.
+        if let Some(condition) = holds.filter(|condition| condition.reason != "MetricFailing") {
             report.find(name, object, &condition.message, fix);
         }
     }

@@ -73,8 +73,17 @@ fn services(snapshot: &Snapshot, scaler: &Scaler, object: &str, workload: &Workl
 fn asleep(snapshot: &Snapshot, scaler: &Scaler, object: &str, report: &mut Report) {
     let (hpa, key) = (&scaler.hpa, &scaler.key);
     let needs_scaled_to_zero = snapshot.cluster.as_ref().is_some_and(|cluster| cluster.needs_scaled_to_zero);
-    let plain =
-        Situation { mode: WakeMode::Direct, pin: None, hpa, asleep: true, reads_depth: false, needs_scaled_to_zero };
+    let mut statuses = snapshot.signals_of(scaler).filter_map(|signal| signal.status.as_ref());
+    let is_sleeper = statuses.any(|status| status.sleepers.contains(&hpa.target.for_kubectl()));
+    let plain = Situation {
+        mode: WakeMode::Direct,
+        pin: None,
+        hpa,
+        asleep: true,
+        is_sleeper,
+        reads_depth: false,
+        needs_scaled_to_zero,
+    };
     // The other obstacles have findings of their own.
     let Err(obstacle @ (Obstacle::MinReplicas | Obstacle::NotScaledToZero)) = plain.by_hpa() else { return };
     let we_wake_it = hpa.metrics.iter().any(|metric| {

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 
 use crate::cli::doctor::report::Unchecked;
 use crate::cli::doctor::snapshot::{Scaler, Seen, Snapshot, Workload};
-use crate::manifest::{Manifests, Object, Problems};
+use crate::manifest::{Manifests, Object, Problems, printable};
 use crate::resources::{CanaryPolicy, JobWaker, Key, QueueBroker, QueueSignal};
 use crate::workloads::{Hpa, ScaleTarget};
 
@@ -86,13 +86,16 @@ fn built_in<K: Resource<DynamicType = ()> + DeserializeOwned>(
             fields.insert("apiVersion".into(), K::api_version(&()).into_owned().into());
         }
         quote_targets(&mut value);
-        match serde_json::from_value::<K>(value) {
+        match serde_path_to_error::deserialize::<_, K>(value) {
             Ok(mut resource) => {
                 resource.meta_mut().namespace = Some(object.key.namespace.clone());
                 decoded.push(resource);
             }
             // Serde's own message would quote the value.
-            Err(_) => problems.add(format!("{object}: a value has the wrong form: try kubectl apply --dry-run=server")),
+            Err(error) => problems.add(format!(
+                "{object}: {} has the wrong form: a number takes no quotes, and text that looks like one needs them",
+                printable(&error.path().to_string())
+            )),
         }
     }
     decoded

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::ADAPTER;
 use crate::apiserver::Api;
 use crate::cli::doctor::snapshot::{ApiService, Seen};
-use crate::cluster::within_deadline;
+use crate::cluster::{Error, within_deadline};
 use crate::resources::Key;
 
 /// Offers the server an HPA with `minReplicas: 0`, as a dry run.
@@ -29,19 +29,21 @@ pub async fn allows_zero(client: &kube::Client, namespace: &str) -> Seen<bool> {
     let trial: HorizontalPodAutoscaler = trial.expect("the HPA is written out in the source");
     let api = kube::Api::<HorizontalPodAutoscaler>::namespaced(client.clone(), namespace);
     let dry_run = PostParams { dry_run: true, field_manager: None };
-    match within_deadline(api.create(&dry_run, &trial)).await.map_err(|error| error.to_string()) {
-        Ok(_) => Ok(true),
-        // Policies see only what has passed validation.
-        Err(refusal) if refusal.contains("ValidatingAdmissionPolicy") => Ok(true),
-        Err(refusal) if refusal.contains("spec.minReplicas: Invalid value: 0") => Ok(false),
-        Err(refusal) => Err(refusal),
+    let refusal = match within_deadline(api.create(&dry_run, &trial)).await {
+        Ok(_) => return Ok(true),
+        Err(refusal) => refusal,
+    };
+    let Error::Refused(status) = &refusal else { return Err(refusal.to_string()) };
+    match status.details.as_ref().map(|details| details.causes.as_slice()).unwrap_or_default() {
+        [] => Err(refusal.to_string()),
+        // Any other cause is an admission policy's, and policies see only what has passed validation.
+        causes => Ok(causes.iter().all(|cause| cause.field != "spec.minReplicas")),
     }
 }
 
 pub async fn needs_scaled_to_zero(client: &kube::Client) -> anyhow::Result<bool> {
     let version = within_deadline(client.apiserver_version()).await.context("cannot read the cluster's version")?;
-    let number = |text: &str| text.trim_end_matches('+').parse::<u32>().unwrap_or(0);
-    Ok((number(&version.major), number(&version.minor)) >= (1, 36))
+    Ok(crate::workloads::needs_scaled_to_zero(&version))
 }
 
 /// Those that exist.
@@ -72,5 +74,6 @@ pub async fn api_services(client: &kube::Client) -> Seen<Vec<ApiService>> {
 async fn lists_our_metrics(client: &kube::Client, api: Api) -> Seen<bool> {
     let listed = within_deadline(client.list_api_group_resources(&api.group_version())).await;
     let listed = listed.map_err(|error| format!("{}: {error}", api.group_version()))?.resources;
-    Ok(api.resource_names().iter().all(|name| listed.iter().any(|resource| resource.name == *name)))
+    // Releases differ in the other metrics.
+    Ok(api.resource_names().iter().take(3).all(|name| listed.iter().any(|resource| resource.name == *name)))
 }

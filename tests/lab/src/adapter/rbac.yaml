@@ -51,6 +51,8 @@ metadata: {name: queuewake-ca, namespace: queuewake}
 rules:
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [queuewake-ca], verbs: [get, update]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [queuewake-other-adapters], verbs: [get, create, patch]}
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [queuewake], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -65,7 +67,7 @@ rules:
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     resourceNames: [v1beta1.external.metrics.k8s.io, v1beta1.custom.metrics.k8s.io, v1beta2.custom.metrics.k8s.io]
-    verbs: [get, create, patch]
+    verbs: [get, list, watch, create, patch, delete]
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [queuewake-registration], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -93,6 +95,7 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [resourcequotas, limitranges], verbs: [list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

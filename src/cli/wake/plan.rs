@@ -1,0 +1,62 @@
+//! Which workloads `wake` is about.
+
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use std::collections::BTreeMap;
+
+use crate::resources::{Key, WakeMode};
+use crate::workloads::{Hpa, Labels, ScaleTarget, Situation, Workloads};
+
+pub struct Target {
+    pub namespace: String,
+    pub workload: ScaleTarget,
+    /// The signal that is to keep it up. `None` if all are pinned asleep.
+    pub signal: Option<Key>,
+    /// If it is at zero, its HPA took it there or would wake it.
+    pub is_sleeper: bool,
+}
+
+/// The workloads of the HPAs that read the named signal, or any.
+pub fn targets(
+    signals: &[DynamicObject],
+    hpas: Vec<DynamicObject>,
+    name: Option<&str>,
+    needs_scaled_to_zero: bool,
+) -> Vec<Target> {
+    let mut workloads = Workloads::default();
+    for object in hpas.into_iter().filter_map(|object| object.try_parse::<HorizontalPodAutoscaler>().ok()) {
+        if let Some(hpa) = Hpa::of(&object) {
+            workloads.insert(&Key::of(&object), hpa);
+        }
+    }
+    let mut by_hpa = BTreeMap::new();
+    for signal in signals.iter().filter(|signal| name.is_none_or(|name| signal.name_any() == name)) {
+        let key = Key::of(signal);
+        for (hpa_key, workload) in workloads.of_signal(Labels { key: &key, labels: signal.labels() }) {
+            let hpa = &workload.hpa;
+            let situation = Situation {
+                mode: WakeMode::Direct,
+                pin: None,
+                hpa,
+                asleep: true,
+                is_sleeper: false,
+                reads_depth: true,
+                needs_scaled_to_zero,
+            };
+            let target = by_hpa.entry(hpa_key).or_insert_with(|| Target {
+                namespace: key.namespace.clone(),
+                workload: hpa.target.clone(),
+                signal: None,
+                is_sleeper: situation.given_up().is_none(),
+            });
+            let (spec, sleepers) = (&signal.data["spec"], signal.data["status"]["sleepers"].as_array());
+            let is_recorded = sleepers.is_some_and(|sleepers| sleepers.contains(&hpa.target.for_kubectl().into()));
+            target.is_sleeper |= is_recorded || spec["wake"] == "Always";
+            if spec["pin"] != "Asleep" {
+                target.signal.get_or_insert_with(|| key.clone());
+            }
+        }
+    }
+    by_hpa.into_values().collect()
+}
