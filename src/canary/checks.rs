@@ -126,13 +126,16 @@ fn clean_shutdown(run: &Run) -> Check {
         (Fail, format!("{} of the stopped pods had to be killed at the end of the grace period", stops.killed))
     } else if stops.interrupted > 0 {
         (Fail, format!("{} of the stopped pods failed in the middle of a job, which is lost", stops.interrupted))
+    } else if stops.unproven > 0 {
+        (Unknown, format!("{} of the stopped pods may have been in the middle of a job", stops.unproven))
     } else if stops.total() == 0 {
-        (Unknown, "no pod was seen to stop".into())
+        return check(NAME, Unknown, "no pod was seen to stop").of(0);
     } else {
         (Pass, String::new())
     };
     let cut_short = stops.killed.saturating_add(stops.interrupted);
-    check(NAME, result, why_not).found(format!("{cut_short} cut short"), "0 cut short").of(stops.total())
+    let at_least = if stops.unproven > 0 { " or more" } else { "" };
+    check(NAME, result, why_not).found(format!("{cut_short}{at_least} cut short"), "0 cut short").of(stops.total())
 }
 
 /// The p95 of the baseline's peak ages, as stated or as recorded.

@@ -45,7 +45,7 @@ pub struct Run {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     replicas: Option<u32>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    is_unseen: bool,
+    pub is_unseen: bool,
     pub cold_starts: Spread,
     /// How long work waited on wakes, in all.
     pub wake_wait: Bounds,

@@ -104,6 +104,8 @@ impl Sampler {
         if let Some(sight) = &mut observation.sight {
             let finished = |(key, signal): &(&Key, &Signal)| {
                 let was = before(key).filter(|was| was.uncounted == signal.uncounted)?;
+                // What has left for a buffer that cannot be seen is not finished.
+                signal.fresh_reading(now.mono).filter(|it| it.prefetched.is_none_or(|held| held.most().is_ok()))?;
                 signal.finished.checked_sub(was.finished)
             };
             sight.finished = signals.iter().map(finished).sum();
@@ -154,15 +156,13 @@ impl Sampler {
 
     /// The upper bound of the oldest item's wait. An item in a worker's prefetch has not begun to run.
     fn wait_with_prefetch(&mut self, sight: &Sight, signals: &[(&Key, &Signal)], now: Instant) -> f64 {
-        let (mut known, mut perhaps, mut unseen) = (0, 0, 0.0);
+        let (mut known, mut perhaps, mut is_unseen) = (0, 0, false);
         for (_, signal) in signals {
             let Some(prefetched) = signal.fresh_reading(now).and_then(|reading| reading.prefetched) else { continue };
             known = prefetched.least().saturating_add(known);
             match prefetched.most() {
                 Ok(most) => perhaps = most.saturating_add(perhaps),
-                // The linger is the word on how long a worker may be busy with what it has taken.
-                Err(_) if sight.busy => unseen = signal.rule.linger().duration().as_secs_f64().max(unseen),
-                Err(_) => {}
+                Err(_) => is_unseen |= sight.replicas > 0 && signal.rule.linger().active_at().is_some(),
             }
         }
         // Each pod is running one of the items in flight.
@@ -170,7 +170,7 @@ impl Sampler {
         let last_wait = std::mem::replace(&mut self.last_wait, sight.age.high);
         self.prefetching = is_prefetching.then(|| self.prefetching.unwrap_or((last_wait.max(sight.age.high), now)));
         let held = self.prefetching.map_or(0.0, |(wait, since)| wait + (now - since + EVERY).as_secs_f64());
-        (sight.age.high.max(held) + unseen).min(UNBOUNDED)
+        if is_unseen { UNBOUNDED } else { sight.age.high.max(held).min(UNBOUNDED) }
     }
 }
 

@@ -243,8 +243,19 @@ fn a_pod_that_is_cut_short_fails_at_once_and_one_that_may_have_been_leaves_the_r
         assert_eq!(with(stops).outcome(), only(Phase::Failed, &[("CleanShutdown", Fail)]));
     }
     let unproven = with(Stops { unproven: 1, ..Stops::default() }).live(HEALTHY, 2 * HOUR);
-    assert_eq!(unproven.outcome(), only(Phase::Inconclusive, &[("NothingMissed", Unknown)]));
+    assert_eq!(
+        unproven.outcome(),
+        only(Phase::Inconclusive, &[("NothingMissed", Unknown), ("CleanShutdown", Unknown)])
+    );
     assert!(unproven.status().message.unwrap().starts_with("NothingMissed: running jobs cannot be seen"));
+}
+
+#[test]
+fn a_pass_says_when_it_rests_on_clean_exits_alone() {
+    let unseen = |it: &mut Observation| it.sight.iter_mut().for_each(|sight| sight.is_unseen = true);
+    let status = Trial::new(json!({"duration": "2h", "minWakes": 1})).live_with(HEALTHY, 3 * HOUR, unseen).status();
+    assert_eq!(status.phase, Some(Phase::Passed));
+    assert!(status.message.unwrap().contains("running jobs cannot be seen"));
 }
 
 #[test]

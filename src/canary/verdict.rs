@@ -51,6 +51,12 @@ pub fn status(
     let blocked = waits_for.filter(|_| !phase.is_verdict());
     let message = match blocked {
         Some(blocked) => format!("nothing can be observed: {}", blocked.cause),
+        None if phase == Phase::Passed && run.is_some_and(|run| run.is_unseen) => {
+            let passed = message(spec, phase, &checks, &baseline);
+            format!(
+                "{passed}; running jobs cannot be seen, so a pod that exited with 0 is taken to have finished its own"
+            )
+        }
         None => message(spec, phase, &checks, &baseline),
     };
     let second = |at: jiff::Timestamp| jiff::Timestamp::from_second(at.as_second()).ok().map(Time);
@@ -126,7 +132,7 @@ fn next_step(spec: &CanaryPolicySpec, phase: Phase, checks: &[Check]) -> String 
             let remedy = match first(CheckResult::Fail) {
                 "ColdStart" | "OldestAge" | "AgeAgainstBaseline" => "Shorten the longest phase of its wakes, or add capacity",
                 "NothingMissed" => "Look for a message TTL, a length limit, or a Stranded signal",
-                "CleanShutdown" => "Make workers finish their jobs on SIGTERM, within terminationGracePeriodSeconds",
+                "CleanShutdown" => "Make workers finish their jobs and exit on SIGTERM, within terminationGracePeriodSeconds",
                 "Saving" => "Lengthen the HPA's scale-down window, so that it wakes less often",
                 _ => "Lower maxReplicas or slow the scale-up, so that a backlog does not flood the dependency",
             };
@@ -140,7 +146,7 @@ fn next_step(spec: &CanaryPolicySpec, phase: Phase, checks: &[Check]) -> String 
             "ReachedZero" | "Wakes" | "CleanShutdown" | "Saving" => "Run again with a longer duration, over a time with both work and quiet.",
             "DependencyErrorRate" | "DependencySaturation" => "Make the query return a number at all times, which starts a new run.",
             "AgeAgainstBaseline" if spec.baseline.required => "Record a baseline at minReplicas: 1, or state one, and run again.",
-            _ => "Lower the workers' prefetch, give messages a timestamp, or poll more often, and then change the spec to run again.",
+            _ => "Lower the workers' prefetch, on RabbitMQ with acknowledgements and a managementUrl, or poll more often, and then change the spec to run again.",
         }
         .into(),
     }

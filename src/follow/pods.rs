@@ -53,8 +53,8 @@ fn saw(store: &Store, namespace: &str, change: Change<Pod>) -> bool {
         }
         _ => return false,
     };
-    world.keep_pod(&key, &pod, sighting, now);
     world.saw_pod(&pod, sighting, now);
+    world.keep_pod(&key, &pod, sighting, now);
     true
 }
 

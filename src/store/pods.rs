@@ -58,7 +58,7 @@ impl World {
             may_work: pod.has_run() && !pod.is_leaving(),
             grace_period: pod.grace_period(),
             is_ready: pod.is_ready(),
-            is_stopping: pod.metadata.deletion_timestamp.is_some(),
+            told_at: pod.told_to_stop_at().map(|at| hosts.told_at(&key.name).unwrap_or(at)),
             runs_beat: pod.runs_celery_beat(),
             crash: pod.crash().map(|(cause, at)| Crash { cause, restarted_at: at.map(|at| now.instant_of(at)) }),
         };
@@ -80,7 +80,10 @@ impl World {
         if let Some(workload) = self.workloads.get_mut(hpa) {
             workload.pods_changed = true;
         }
-        let Some((told_at, exit)) = pod.exit().filter(|_| sighting == Sighting::Deleted) else { return };
+        let name = pod.metadata.name.as_deref().unwrap_or_default();
+        let told_at = self.hosts.get(&hpa.namespace).and_then(|hosts| hosts.told_at(name)).or(pod.told_to_stop_at());
+        let Some(told_at) = told_at.filter(|_| sighting == Sighting::Deleted) else { return };
+        let Some(exit) = pod.exit(told_at) else { return };
         let (keys, hostname) = (self.signals_of(hpa), pod.hostname());
         let signals = || keys.iter().filter_map(|key| self.signals.get(key));
         let is_this_pod = |host: &String| *host == hostname || host.split('.').next() == Some(&hostname);

@@ -11,6 +11,7 @@ use crate::clock::Now;
 use crate::cluster::Role;
 use crate::metric::Metric;
 use crate::resources::Key;
+use crate::timeline::{Exit, Sighting};
 use crate::workloads::{Hpa, Route, Scale};
 
 fn at(seconds: u64) -> Now {
@@ -113,6 +114,27 @@ fn the_peak_after_a_hold_is_served_to_its_end_by_a_new_replica_and_by_a_follower
     for mut world in [replica(leader(), status, 5), follower] {
         assert_eq!([29, 30].map(|seconds| served(&mut world, seconds)), [5, 0]);
     }
+}
+
+#[test]
+fn a_kill_counts_though_the_final_deletion_comes_later() {
+    let mut world = replica(leader(), json!({}), 1);
+    let scale = Scale { replicas: 0, selector: "app=orders".parse().ok() };
+    world.read_scale(&key(), (0, at(1).mono), ScaleRead::Found(scale), at(1));
+    world.tick_pods(&["shop".into()].into(), at(1).mono);
+    let killed = json!({"terminated": {"exitCode": 137, "finishedAt": at(40).wall}});
+    for (sighting, deleted_at, grace, state) in
+        [(Sighting::Live, 40, 30, json!({"running": {}})), (Sighting::Deleted, 42, 0, killed)]
+    {
+        let metadata = json!({"namespace": "shop", "name": "orders", "labels": {"app": "orders"},
+            "deletionTimestamp": at(deleted_at).wall, "deletionGracePeriodSeconds": grace});
+        let pod = json!({"metadata": metadata, "status": {"containerStatuses": [{"name": "worker", "state": state}]}});
+        let (pod, now) = (from_value(pod).unwrap(), at(deleted_at - grace));
+        world.saw_pod(&pod, sighting, now);
+        world.keep_pod(&key(), &pod, sighting, now);
+    }
+    let stops = &world.timelines[&key()].stops;
+    assert!(matches!(&stops[..], [stop] if stop.exit == Exit::Killed && stop.told_at <= at(11).mono), "{stops:?}");
 }
 
 #[test]

@@ -103,10 +103,14 @@ impl Pod {
         })
     }
 
-    /// For a pod that has been deleted: when it was told to stop, and how it did. `None` if nothing ran in it by then.
-    pub fn exit(&self) -> Option<(jiff::Timestamp, Exit)> {
+    /// When it was last told to stop. Its node's final deletion moves this to the time of that deletion.
+    pub fn told_to_stop_at(&self) -> Option<jiff::Timestamp> {
         let grace = jiff::SignedDuration::from_secs(self.metadata.deletion_grace_period_seconds.unwrap_or(0));
-        let told_at = self.metadata.deletion_timestamp.as_ref()?.0.checked_sub(grace).ok()?;
+        self.metadata.deletion_timestamp.as_ref()?.0.checked_sub(grace).ok()
+    }
+
+    /// How a deleted pod ended. `None` if nothing ran in it when it was first told to stop.
+    pub fn exit(&self, told_at: jiff::Timestamp) -> Option<Exit> {
         let exits = self.status.container_statuses.iter().filter_map(|container| {
             let Some(end) = &container.state.terminated else {
                 return container.state.running.is_some().then_some(Exit::Unknown);
@@ -118,7 +122,7 @@ impl Pod {
                 _ => Some(Exit::Failed),
             }
         });
-        Some((told_at, exits.max()?))
+        exits.max()
     }
 
     /// It will never be Ready again.

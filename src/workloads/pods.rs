@@ -20,8 +20,8 @@ pub struct Host {
     pub may_work: bool,
     pub grace_period: Duration,
     pub is_ready: bool,
-    /// It has been told to stop.
-    pub is_stopping: bool,
+    /// When it was first told to stop.
+    pub told_at: Option<jiff::Timestamp>,
     pub runs_beat: bool,
     pub crash: Option<Crash>,
 }
@@ -60,6 +60,10 @@ pub struct Hosts {
 }
 
 impl Hosts {
+    pub fn told_at(&self, pod: &str) -> Option<jiff::Timestamp> {
+        self.by_pod.get(pod)?.told_at
+    }
+
     pub fn insert(&mut self, pod: String, host: Host) {
         self.by_pod.insert(pod, host);
     }
@@ -74,7 +78,7 @@ impl Hosts {
         let mut pods = Pods::default();
         for (name, host) in self.by_pod.iter().filter(|(_, host)| host.is_of(selector)) {
             pods.ready += u32::from(host.is_ready);
-            pods.stopping += u32::from(host.is_stopping);
+            pods.stopping += u32::from(host.told_at.is_some());
             let is_recent = |crash: &&Crash| crash.restarted_at.is_none_or(|at| now < at + RECOVERED_AFTER);
             if let Some(crash) = host.crash.as_ref().filter(is_recent) {
                 pods.crashing += 1;

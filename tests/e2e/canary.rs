@@ -9,7 +9,7 @@ use queuewake_lab::{
 };
 use serde_json::{Value, json};
 
-use crate::app::{App, python};
+use crate::app::{App, python, vhost};
 use crate::doctor::finds;
 use crate::stage::{BINARY, Kind, Queue, Stage, adapter, resource};
 
@@ -219,6 +219,18 @@ async fn tasks_that_wait_in_a_prefetch_for_longer_than_the_slo_do_not_pass() {
     app.stage.patch("hpa/worker", json!({"spec": {"maxReplicas": 2}})).await;
     finds(&app.stage, &[("PrefetchStarvesPods", "worker_prefetch_multiplier")]).await;
     app.await_started(4).await;
+    await_policy(&app.stage, "the age is in doubt", |status| check(status, "OldestAge")["result"] == "Unknown").await;
+}
+
+#[tokio::test]
+async fn a_wait_behind_automatic_acknowledgement_has_no_bound() {
+    let (url, broker) = vhost().await;
+    let app =
+        App::deploy("buffered", python("dramatiq", "plain.py", &url), &format!("{broker} --queue default"), json!({}))
+            .await;
+    apply_policy(&app.stage, json!({"hpa": "worker"})).await;
+    await_phase(&app.stage, "Running").await;
+    app.send(0).await;
     await_policy(&app.stage, "the age is in doubt", |status| check(status, "OldestAge")["result"] == "Unknown").await;
 }
 

@@ -31,6 +31,7 @@ pub struct QueueHistory {
     curve: Curve,
     arrivals: Tally,
     deliveries: Tally,
+    counted_since: Option<Instant>,
     /// For how long in all arrivals have gone uncounted, and until when.
     uncounted: Duration,
     uncounted_until: Option<Instant>,
@@ -59,6 +60,7 @@ impl QueueHistory {
             curve: Curve::default(),
             arrivals: Tally::default(),
             deliveries: Tally::default(),
+            counted_since: None,
             uncounted: Duration::ZERO,
             uncounted_until: None,
             empty_at: None,
@@ -115,8 +117,12 @@ impl QueueHistory {
             // They began to wait before the queue was seen empty.
             self.empty_at = None;
         }
+        // A late counter goes on to report items that were there before it was first read.
+        self.counted_since = counted.and(self.counted_since.or(Some(self.read.answered)));
+        let lag = sample.flow.arrived.map_or(Duration::ZERO, |counter| counter.lag);
+        let is_in_step = self.counted_since.is_some_and(|since| self.read.answered >= since + lag);
         self.keep(sample, read);
-        counted.map(|_| arrived)
+        is_in_step.then_some(arrived)
     }
 
     /// How many of the items that were in flight may be waiting again.

@@ -58,7 +58,8 @@ impl Window {
             self.slices.shrink_to_fit();
         }
         // A quiet spell between items that cannot be counted is no rate of 0.
-        let is_doubtful_zero = self.had_gap && self.slices.is_empty() && counted_for < WINDOW;
+        let is_doubtful_zero =
+            self.had_gap && counted_for < WINDOW && self.slices.iter().all(|slice| slice.moved.arrived == 0);
         if counted_for < SHORTEST || is_doubtful_zero {
             return None;
         }

@@ -115,6 +115,17 @@ fn an_item_that_is_redelivered_between_polls_goes_on_ageing() {
 }
 
 #[test]
+fn what_a_late_counter_first_catches_up_on_is_no_rate() {
+    let late = |arrived| QueueSample {
+        flow: Flow { arrived: Some(Counter { value: arrived, lag: secs(10) }), ..Flow::default() },
+        in_flight: Count::exactly(40),
+        ..waiting(0)
+    };
+    let rates = last_of([0, 40, 41, 42].map(late)).rates;
+    assert_eq!(rates, Some(Rates { arrival_milli: 100, processing_milli: 100 }));
+}
+
+#[test]
 fn a_late_counter_proves_less() {
     let stuck = QueueSample { taken: Some(Counter { value: 4, lag: secs(5) }), consumers: Some(1), ..waiting(3) };
     assert_eq!(last_of(vec![stuck; 3]).age.wait.least(), secs(15));

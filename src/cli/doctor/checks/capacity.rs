@@ -90,8 +90,10 @@ fn in_flight(snapshot: &Snapshot, scaler: &Scaler, replicas: u64, report: &mut R
         // While work waits, the pods hold all that they can, whatever the target says of them.
         let each = if ready > 0 { target.min(in_flight.div_ceil(replicas)) } else { target };
         if in_flight > proposed.saturating_mul(each) {
-            let cause =
-                format!("{in_flight} jobs are in flight, but it proposes {proposed} replicas that hold {each} each");
+            let cause = format!(
+                "{in_flight} jobs are in flight, but it proposes {} holding {each} each",
+                count_of(proposed, "replica")
+            );
             let fix =
                 "set the depth's averageValue to the jobs that one pod runs at once, and leave room in maxReplicas";
             report.find(Name::InFlightExceedsReplicas, &scaler.title(), cause, fix);
