@@ -162,7 +162,8 @@ impl Sampler {
             known = prefetched.least().saturating_add(known);
             match prefetched.most() {
                 Ok(most) => perhaps = most.saturating_add(perhaps),
-                Err(_) => is_unseen |= sight.replicas > 0 && signal.rule.linger().active_at().is_some(),
+                // Also at zero, since a broker's statistics may show only late how the work was taken.
+                Err(_) => is_unseen |= signal.rule.linger().active_at().is_some(),
             }
         }
         // Each pod is running one of the items in flight.

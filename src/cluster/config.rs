@@ -22,7 +22,7 @@ pub async fn configure(kubeconfig: Option<&Path>, context: Option<&str>) -> anyh
             })?;
             in_context(file, context).await.context(flag)?
         }
-        None => match Kubeconfig::read() {
+        None => match from_environment() {
             Ok(file) if context.is_some() || !file.contexts.is_empty() => in_context(file, context).await?,
             _ if context.is_some() => bail!("--context needs a valid kubeconfig: set KUBECONFIG, or pass --kubeconfig"),
             _ => kube::Config::incluster()
@@ -31,6 +31,15 @@ pub async fn configure(kubeconfig: Option<&Path>, context: Option<&str>) -> anyh
     };
     config.connect_timeout = Some(DEADLINE);
     Ok(config)
+}
+
+/// The library fails on a file in `KUBECONFIG` that does not exist, which kubectl skips.
+fn from_environment() -> Result<Kubeconfig, KubeconfigError> {
+    let Some(paths) = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty()) else {
+        return Kubeconfig::read();
+    };
+    let mut files = std::env::split_paths(&paths).filter(|path| path.exists());
+    files.try_fold(Kubeconfig::default(), |all, path| all.merge(Kubeconfig::read_from(path)?))
 }
 
 async fn in_context(file: Kubeconfig, context: Option<&str>) -> anyhow::Result<kube::Config> {
@@ -42,8 +51,8 @@ async fn in_context(file: Kubeconfig, context: Option<&str>) -> anyhow::Result<k
     let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
     let mut config = kube::Config::from_custom_kubeconfig(file, &options).await?;
     // The library differs from kubectl in when it uses the environment's proxy, and applies NO_PROXY to the cluster's own.
-    let from_environment = config.proxy_url.take().filter(|_| !is_exempt(&config.cluster_url));
-    if let Some(proxy) = own_proxy.or(from_environment.map(|proxy| proxy.to_string())) {
+    let general_proxy = config.proxy_url.take().filter(|_| !is_exempt(&config.cluster_url));
+    if let Some(proxy) = own_proxy.or(general_proxy.map(|proxy| proxy.to_string())) {
         let proxy = if proxy.contains("://") { proxy } else { format!("http://{proxy}") };
         config.proxy_url = Some(proxy.parse().context("the proxy's URL is not valid")?);
     }

@@ -160,9 +160,9 @@ async fn a_log_that_nobody_reads_holds_up_no_answer() {
     let _adapter = command.stderr(std::process::Stdio::piped()).kill_on_drop(true).spawn().unwrap();
 
     // Each is logged as stale, in a line with two long names. Together they are more than a pipe holds.
-    let (namespace, name) = (cluster.namespace("unread").await, "n".repeat(240));
+    let (namespace, name) = (cluster.namespace("unread").await, "n".repeat(60));
     let spec = serde_json::json!({"broker": name, "source": {"redisList": {"keys": ["jobs"]}}});
-    for number in 0..200 {
+    for number in 0..400 {
         namespace.apply(queuewake_lab::resource("QueueSignal", &format!("{name}{number}"), spec.clone())).await;
     }
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
@@ -170,7 +170,7 @@ async fn a_log_that_nobody_reads_holds_up_no_answer() {
         let listed = namespace.kubectl(&["get", "queuesignals", "-o=jsonpath={.items[*].status.state}"]).await.ok();
         let text = client.get(format!("http://{}/metrics", metrics.address())).send().await?.text().await?;
         let counts = [listed.matches("Stale").count(), text.matches("\nqueuewake_signal_held{").count()];
-        anyhow::ensure!(counts == [200, 200], "{counts:?}");
+        anyhow::ensure!(counts == [400, 400], "{counts:?}");
         Ok(())
     })
     .await;

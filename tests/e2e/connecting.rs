@@ -133,6 +133,15 @@ async fn a_credential_plugin_works_and_a_login_that_does_not_is_explained() {
 }
 
 #[tokio::test]
+async fn a_file_in_kubeconfig_that_does_not_exist_is_skipped() {
+    let stage = Stage::new("files").await;
+    let files = format!("/nonexistent:{}", stage.cluster.kubeconfig().display());
+    let output =
+        Command::new(BINARY).args(["status", "-n", stage.name()]).env("KUBECONFIG", files).output().await.unwrap();
+    assert!(output.status.success(), "{output:?}");
+}
+
+#[tokio::test]
 async fn no_brokers_client_shows_a_login_when_it_fails() {
     let (closed, garbled) = (Port::reserve(), TcpListener::bind("127.0.0.1:0").await.unwrap());
     let addresses = [closed.address(), garbled.local_addr().unwrap()];

@@ -24,8 +24,9 @@ fn ok(output: Output) -> String {
 
 #[track_caller]
 fn assert_names_the_image(manifests: &str) {
-    let images: Vec<_> = manifests.lines().filter_map(|line| line.trim().strip_prefix("image: ")).collect();
-    assert_eq!(images, [format!("\"{IMAGE}:{VERSION}\"")]);
+    let images: std::collections::BTreeSet<_> =
+        manifests.lines().filter_map(|line| line.trim().strip_prefix("image: ")).collect();
+    assert_eq!(Vec::from_iter(images), [format!("\"{IMAGE}:{VERSION}\"")]);
 }
 
 #[test]

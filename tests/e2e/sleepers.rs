@@ -90,6 +90,8 @@ async fn wake_raises_sleepers_and_keeps_them_up_and_leaves_what_was_stopped_unle
     stage.await_replicas("orders", 0).await;
 
     sleeper(&stage, "broken", &queue, Worker::idle("broken").annotate(PULL_ERROR, "not found")).await;
-    let broken = wake(&stage, "broken --timeout 1s").await;
-    assert!(broken.code == Some(1) && broken.stdout.contains("no Ready pod"), "{broken:?}");
+    for attempt in ["from zero", "again"] {
+        let broken = wake(&stage, "broken --timeout 1s").await;
+        assert!(broken.code == Some(1) && broken.stdout.contains("no Ready pod"), "{attempt}: {broken:?}");
+    }
 }

@@ -269,6 +269,11 @@ impl Memory {
         self.had_messages_at.is_some() || self.had_consumers
     }
 
+    /// Its first consumer may turn out not to acknowledge, which has to be learnt within the short linger.
+    pub fn awaits_a_consumer(&self) -> bool {
+        self.statistics.is_some() && !self.hazards.has_seen_consumer
+    }
+
     /// Its age rests on its counters.
     pub fn has_moving_backlog(&self) -> bool {
         self.has_backlog && self.had_consumers

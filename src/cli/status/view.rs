@@ -112,6 +112,8 @@ impl<'a> Signal<'a> {
         for condition in &self.status.conditions {
             let name = match (&*condition.type_, &*condition.status, &*condition.reason) {
                 ("DirectWake", _, "NoHPA") => "NoHpa",
+                ("Held", "True", name @ "SecretUnreadable") => name,
+                ("Held", "True", _) if self.status.state == Some(State::Stale) => "SignalHeld",
                 // A pin is somebody's choice.
                 (name @ ("Stranded" | "WakeStuck"), "True", reason) if reason != "Pinned" => name,
                 _ => continue,

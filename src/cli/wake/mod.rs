@@ -29,7 +29,7 @@ Examples:
   queuewake wake orders -n shop   # the workloads of one signal, whoever stopped them
   queuewake wake --all            # every sleeper in the cluster, as before an uninstall
 
-Exit status: 0 each has a Ready pod, 1 one has not, 2 bad usage, an unknown name or no cluster.";
+Exit status: 0 each that was named or raised has a Ready pod, 1 one has not, 2 bad usage, an unknown name or no cluster.";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = AFTER_HELP)]
@@ -138,7 +138,7 @@ async fn raise(
     let noted = within_deadline(signals.patch_metadata(signal, &PatchParams::default(), &stay_up)).await;
     scales.raise_from_zero(&target.namespace, &target.workload).await.context("cannot write its scale")?;
     noted.context("it has a replica, but may go back to sleep, since its signal cannot be annotated")?;
-    Ok((replicas > 0).then_some("is up already"))
+    Ok((replicas > 0 && !by_name).then_some("has replicas already"))
 }
 
 async fn await_ready(scales: &Scales, target: &Target, deadline: Instant) -> anyhow::Result<&'static str> {
@@ -152,7 +152,7 @@ async fn await_ready(scales: &Scales, target: &Target, deadline: Instant) -> any
         let Some(selector) = selector else { return Ok("has one replica, and its scale does not say which pods") };
         let found = within_deadline(pods.list(&ListParams::default().labels(&selector.to_string()))).await?;
         if replicas > 0 && found.items.iter().any(Pod::is_ready) {
-            return Ok("woken, and a pod is Ready");
+            return Ok("a pod is Ready");
         }
         anyhow::ensure!(
             Instant::now() < deadline,

@@ -25,7 +25,8 @@ pub async fn unused(site: &Site) -> Vec<String> {
         for rule in list(&role["rules"]) {
             for resource in list(&rule["resources"]).filter_map(Value::as_str) {
                 let is_unused = |verb: &&Value| !requests.iter().any(|it| needs(it, verb) && is_on(it, resource));
-                unused.extend(list(&rule["verbs"]).filter(is_unused).map(|verb| format!("{name}: {verb} {resource}")));
+                let verbs = list(&rule["verbs"]).filter(is_unused).filter_map(Value::as_str);
+                unused.extend(verbs.map(|verb| format!("{}: {verb} {resource}", name.as_str().unwrap())));
             }
         }
     }

@@ -97,6 +97,8 @@ async fn refresh(visit: Visit, queues: Vec<Arc<Queue>>, may_list: bool) {
         let is_cheap = queues.len() <= MOST_SINGLE_READS && !by_list;
         let wait = if is_cheap && memory.awaits_statistics(now) {
             FIRST_INTERVAL
+        } else if is_cheap && memory.awaits_a_consumer() {
+            INTERVAL
         } else if is_cheap && memory.has_moving_backlog() {
             BACKLOG_INTERVAL.max(rest)
         } else {

@@ -18,6 +18,8 @@ pub(crate) struct Acks {
 pub(super) struct Hazards {
     /// `None` until the first statistics.
     pub auto_ack: Option<bool>,
+    /// The statistics have shown a consumer, and how it acknowledges.
+    pub has_seen_consumer: bool,
     taken_without_ack: u64,
     expires: bool,
     federated: bool,
@@ -29,6 +31,7 @@ impl Hazards {
         let has_taken_more = taken_without_ack > self.taken_without_ack;
         *self = Self {
             auto_ack: Some(has_taken_more || all_consumers_ack.map_or(self.auto_ack == Some(true), |all| !all)),
+            has_seen_consumer: self.has_seen_consumer || all_consumers_ack.is_some(),
             taken_without_ack,
             expires: statistics.expires,
             federated: statistics.federated,

@@ -47,7 +47,7 @@ fn metrics(snapshot: &Snapshot, scaler: &Scaler, report: &mut Report) {
         }
     }
     if !metrics.iter().any(|metric| metric.metric == Metric::Depth) {
-        let cause = "it reads only the age, which is 0 once the last job is taken, so work in flight is unseen";
+        let cause = "it does not read queue_depth, the only metric that counts work in flight";
         report.find(
             Name::NoDepthMetric,
             &object,

@@ -29,8 +29,13 @@ fn api_services(existing: &[ApiService], scalers: &[Scaler], report: &mut Report
     let none_is_ours = !existing.iter().any(|api| api.is_ours);
     let theirs = |group| existing.iter().find(|it| it.api.group() == group && !it.is_ours);
     if let [Some(first), Some(second)] = Api::GROUPS.map(theirs) {
-        let cause = format!("{} and {} serve them, so no HPA can reach queuewake", owner(first), owner(second));
-        let fix = "remove one of those adapters with its APIServices, and name that group in the chart's apis.claim";
+        let cause = format!(
+            "the external API leads to {}, and the custom API to {}, so no HPA can reach queuewake",
+            owner(first),
+            owner(second)
+        );
+        let fix =
+            "free one group by removing its adapter and APIServices, and name that group in the chart's apis.claim";
         return report.find(Name::ApiOfAnotherAdapter, "both metrics APIs", cause, fix);
     }
     for group in Api::GROUPS {
