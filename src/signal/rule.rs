@@ -341,6 +341,8 @@ impl Rule {
             let floor = one.filter(|_| !readers.is_empty() && readers.iter().all(Reader::is_asleep));
             return Offer { value: floor.map(|_| Milli::ONE), floor, stale: true };
         };
+        // The soak's faulty build takes a long silence for an empty queue.
+        let read = if !HOLDS && now > self.sighted_at + Duration::from_secs(10) { Milli::ZERO } else { read };
         let peak = self.peak(now).of(metric);
         let (value, floor) = match one {
             _ if peak > read => (peak, Some(Floor::Peak)),
