@@ -9,6 +9,7 @@ mod pages;
 mod polite;
 mod queue;
 mod tasks;
+mod untyped;
 mod watch;
 
 pub use backoff::Backoff;
@@ -19,4 +20,5 @@ pub use lease::{Election, Role};
 pub use pages::list_in_pages;
 pub use queue::{Retry, WorkQueue, backlogs};
 pub use tasks::{PerNamespace, propagate_panics};
+pub use untyped::{list_untyped, untyped};
 pub use watch::{Change, Decoded, Watched, watch, watch_labelled, watch_named};

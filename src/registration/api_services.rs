@@ -204,7 +204,8 @@ impl Slot {
         let Some(owner) = &self.reported_adapter else { return };
         let (group, other_kind) = (self.api.group(), if self.api == Api::External { "Object" } else { "External" });
         let message = format!(
-            "{owner} serves {group}, so queuewake leaves it alone. Use {other_kind} metrics in HPAs, or if that adapter is gone for good, --claim-apis"
+            "{owner} serves {group}, so queuewake leaves it alone. Use {other_kind} metrics in HPAs. \
+             If that adapter is gone for good, name the group in apis.claim or --claim-apis"
         );
         if is_news {
             tracing::warn!(api_service = name_of(self.api), owner, "{message}");

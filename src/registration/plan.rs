@@ -27,7 +27,7 @@ pub enum Step {
     Create(Value),
     /// A merge patch that holds only for the version that was read.
     Patch(Value),
-    /// Likewise.
+    /// A deletion that holds only for the version that was read.
     Delete,
 }
 
@@ -78,11 +78,10 @@ impl Wanted {
                 "spec": spec,
             }));
         };
-        let present = found.owner_references();
-        let mut owners = self.other_owners(found);
         if self.other_adapter(found).is_some() {
             return self.let_go(found);
         }
+        let (present, mut owners) = (found.owner_references(), self.other_owners(found));
         match self.reference().filter(|ours| present.iter().all(|it| it.uid != ours.uid)) {
             Some(missing) => owners.push(missing),
             None => owners = present.to_vec(),

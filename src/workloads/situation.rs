@@ -60,16 +60,21 @@ impl Situation<'_> {
         }
     }
 
-    /// The HPA takes a workload at zero for one that someone stopped, and reports `ScalingDisabled`.
     pub fn given_up(&self) -> Option<Obstacle> {
-        let hpa = self.hpa;
+        self.hpa.given_up(self.asleep, self.needs_scaled_to_zero)
+    }
+}
+
+impl Hpa {
+    /// It takes a workload at zero for one that someone stopped, and reports `ScalingDisabled`.
+    pub fn given_up(&self, asleep: bool, needs_scaled_to_zero: bool) -> Option<Obstacle> {
         // Only a controller that follows the newer rule writes the condition at all.
-        let lacks_condition = hpa.scaled_to_zero.map_or(self.needs_scaled_to_zero, |scaled| !scaled);
+        let lacks_condition = self.scaled_to_zero.map_or(needs_scaled_to_zero, |scaled| !scaled);
         // From 1.36 it raises its own sleeper to a new minimum.
-        if hpa.min_replicas > 0 && !(self.asleep && hpa.scaled_to_zero == Some(true)) {
+        if self.min_replicas > 0 && !(asleep && self.scaled_to_zero == Some(true)) {
             Some(Obstacle::MinReplicas)
         } else {
-            (self.asleep && (lacks_condition || hpa.scaling_disabled)).then_some(Obstacle::NotScaledToZero)
+            (asleep && (lacks_condition || self.scaling_disabled)).then_some(Obstacle::NotScaledToZero)
         }
     }
 }

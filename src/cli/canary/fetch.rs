@@ -3,10 +3,10 @@
 use anyhow::{anyhow, bail};
 use jiff::Timestamp;
 use kube::ResourceExt;
-use kube::api::{Api, ApiResource, DynamicObject, ListParams};
+use kube::api::{Api, DynamicObject, ListParams};
 
 use super::report::Report;
-use crate::cluster::{Error, list_in_pages, within_deadline};
+use crate::cluster::{Error, list_in_pages, untyped, within_deadline};
 use crate::manifest::printable;
 use crate::names::{close_to, is_object_name};
 use crate::resources::{CanaryPolicy, Key};
@@ -31,11 +31,7 @@ impl Policies {
 
     /// Untyped, so that a policy which this release cannot decode spoils only its own report.
     fn api(&self, namespace: Option<&str>) -> Api<DynamicObject> {
-        let (client, resource) = (self.client.clone(), ApiResource::erase::<CanaryPolicy>(&()));
-        match namespace {
-            Some(namespace) => Api::namespaced_with(client, namespace, &resource),
-            None => Api::all_with(client, &resource),
-        }
+        untyped::<CanaryPolicy>(&self.client, namespace)
     }
 
     /// Like [`read`](Self::read), where an unknown name is an error, and each error names its fix.

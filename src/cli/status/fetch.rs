@@ -5,17 +5,15 @@ use std::collections::BTreeMap;
 use anyhow::{anyhow, bail};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
-use kube::api::{Api, ApiResource, DynamicObject, ListParams};
-use kube::{Resource, ResourceExt};
+use kube::ResourceExt;
+use kube::api::DynamicObject;
 
 use super::leader::{Leader, LeaseName};
-use crate::cluster::{Error, list_in_pages};
+use crate::cluster::{Error, list_untyped};
 use crate::manifest::printable;
 use crate::names::close_to;
 use crate::resources::{CanaryPolicy, Key, QueueSignal};
 use crate::workloads::{Hpa, Labels, Scales, Workloads};
-
-const PAGE: u32 = 250;
 
 /// Each costs a request, again and again under `--watch`. Past this many, the HPAs' own counts have to do.
 const MOST_SCALES: usize = 50;
@@ -65,10 +63,11 @@ impl Source {
 
     /// Only the signals are needed. Whatever else cannot be read is left out, with a warning.
     pub async fn read(&self) -> anyhow::Result<Snapshot> {
+        let namespace = self.namespace.as_deref();
         let (signals, hpas, policies, leader) = tokio::join!(
-            self.list::<QueueSignal>(),
-            self.list::<HorizontalPodAutoscaler>(),
-            self.list::<CanaryPolicy>(),
+            list_untyped::<QueueSignal>(&self.client, namespace),
+            list_untyped::<HorizontalPodAutoscaler>(&self.client, namespace),
+            list_untyped::<CanaryPolicy>(&self.client, namespace),
             Leader::find(&self.client, &self.lease),
         );
         let signals = signals.map_err(|error| match error.code() {
@@ -108,22 +107,6 @@ impl Source {
             None => "`queuewake status -A` lists them all".into(),
         };
         bail!("there is no QueueSignal {name:?} in {}: {hint}", self.place())
-    }
-
-    /// Untyped, so that an object which this release cannot decode spoils only its own line.
-    async fn list<K: Resource<DynamicType = ()>>(&self) -> Result<Vec<DynamicObject>, Error> {
-        let (client, resource) = (self.client.clone(), ApiResource::erase::<K>(&()));
-        let api: Api<DynamicObject> = match &self.namespace {
-            Some(namespace) => Api::namespaced_with(client, namespace, &resource),
-            None => Api::all_with(client, &resource),
-        };
-        let mut objects = Vec::new();
-        let keep = |mut object: DynamicObject| {
-            object.metadata.managed_fields = None;
-            objects.push(object);
-        };
-        list_in_pages(&api, ListParams::default().limit(PAGE), u32::MAX, keep).await?;
-        Ok(objects)
     }
 
     /// An HPA learns of a direct wake only at its next sync, so `/scale` is asked.

@@ -8,14 +8,14 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
-use kube::api::{Api, ApiResource, DynamicObject, ListParams, Patch, PatchParams};
-use kube::{Resource, ResourceExt};
+use kube::ResourceExt;
+use kube::api::{Api, ListParams, Patch, PatchParams};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use self::plan::Target;
 use super::{connection, output};
-use crate::cluster::{self, list_in_pages, within_deadline};
+use crate::cluster::{self, list_untyped, untyped, within_deadline};
 use crate::manifest::printable;
 use crate::resources::{AWAKE_UNTIL, Key, Period, QueueSignal};
 use crate::timeline::Pod;
@@ -53,12 +53,12 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let connection::Connection { client, namespace } = args.connection.connect().await?;
     let namespace = if args.all { args.connection.given_namespace() } else { Some(namespace.as_str()) };
-    let signals = match list::<QueueSignal>(&client, namespace).await {
+    let signals = match list_untyped::<QueueSignal>(&client, namespace).await {
         // With no CRD there is no sleeper, and an uninstall must go on.
         Err(error) if error.code() == Some(404) => Vec::new(),
         listed => listed.context("cannot list the QueueSignals")?,
     };
-    let hpas = list::<HorizontalPodAutoscaler>(&client, namespace).await.context("cannot list the HPAs")?;
+    let hpas = list_untyped::<HorizontalPodAutoscaler>(&client, namespace).await.context("cannot list the HPAs")?;
     let version = within_deadline(client.apiserver_version()).await.context("cannot read the cluster's version")?;
     let targets = plan::targets(&signals, hpas, args.name.as_deref(), needs_scaled_to_zero(&version));
     if let Some(name) = args.name.as_ref().filter(|_| targets.is_empty()) {
@@ -90,29 +90,6 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Untyped, so that no object of another release keeps a workload from being woken.
-async fn list<K: Resource<DynamicType = ()>>(
-    client: &kube::Client,
-    namespace: Option<&str>,
-) -> Result<Vec<DynamicObject>, cluster::Error> {
-    let mut objects = Vec::new();
-    let api = dynamic::<K>(client, namespace);
-    list_in_pages(&api, ListParams::default().limit(250), u32::MAX, |mut object: DynamicObject| {
-        object.metadata.managed_fields = None;
-        objects.push(object);
-    })
-    .await?;
-    Ok(objects)
-}
-
-fn dynamic<K: Resource<DynamicType = ()>>(client: &kube::Client, namespace: Option<&str>) -> Api<DynamicObject> {
-    let (client, resource) = (client.clone(), ApiResource::erase::<K>(&()));
-    match namespace {
-        Some(namespace) => Api::namespaced_with(client, namespace, &resource),
-        None => Api::all_with(client, &resource),
-    }
-}
-
 /// Returns why there is no pod to wait for, if there is none.
 async fn raise(
     scales: &Scales,
@@ -134,7 +111,7 @@ async fn raise(
     }
     // Also for one that is up, which its HPA may be about to put to sleep.
     let stay_up = Patch::Merge(json!({"metadata": {"annotations": {AWAKE_UNTIL: until}}}));
-    let signals = dynamic::<QueueSignal>(scales.client(), Some(&target.namespace));
+    let signals = untyped::<QueueSignal>(scales.client(), Some(&target.namespace));
     let noted = within_deadline(signals.patch_metadata(signal, &PatchParams::default(), &stay_up)).await;
     scales.raise_from_zero(&target.namespace, &target.workload).await.context("cannot write its scale")?;
     noted.context("it has a replica, but may go back to sleep, since its signal cannot be annotated")?;

@@ -1,12 +1,13 @@
 //! Which workloads `wake` is about.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use std::collections::BTreeMap;
 
-use crate::resources::{Key, WakeMode};
-use crate::workloads::{Hpa, Labels, ScaleTarget, Situation, Workloads};
+use crate::resources::Key;
+use crate::workloads::{Hpa, Labels, ScaleTarget, Workloads};
 
 pub struct Target {
     pub namespace: String,
@@ -35,20 +36,11 @@ pub fn targets(
         let key = Key::of(signal);
         for (hpa_key, workload) in workloads.of_signal(Labels { key: &key, labels: signal.labels() }) {
             let hpa = &workload.hpa;
-            let situation = Situation {
-                mode: WakeMode::Direct,
-                pin: None,
-                hpa,
-                asleep: true,
-                is_sleeper: false,
-                reads_depth: true,
-                needs_scaled_to_zero,
-            };
             let target = by_hpa.entry(hpa_key).or_insert_with(|| Target {
                 namespace: key.namespace.clone(),
                 workload: hpa.target.clone(),
                 signal: None,
-                is_sleeper: situation.given_up().is_none(),
+                is_sleeper: hpa.given_up(true, needs_scaled_to_zero).is_none(),
             });
             let (spec, sleepers) = (&signal.data["spec"], signal.data["status"]["sleepers"].as_array());
             let is_recorded = sleepers.is_some_and(|sleepers| sleepers.contains(&hpa.target.for_kubectl().into()));

@@ -45,7 +45,7 @@ fn prefetch(signal: &QueueSignal, replicas: u32, report: &mut Report) {
         ),
         _ => return,
     };
-    let cause = format!("{cause}, and the queue has none for the other pods of {replicas} replicas");
+    let cause = format!("{cause}, so the queue has nothing left for the others of its {replicas} pods");
     report.find(Name::PrefetchStarvesPods, &format!("QueueSignal {}", Key::of(signal)), cause, fix);
 }
 

@@ -97,7 +97,7 @@ fn broker_status(key: &Key, broker: &QueueBroker, report: &mut Report) {
 fn signal_status(object: &str, status: &QueueSignalStatus, report: &mut Report) {
     for (type_, name, fix) in CONDITIONS {
         let holds = status.conditions.iter().find(|c| c.type_ == type_ && c.status == "True");
-        // That is a finding about the HPA, or about its API.
+        // A hold for a failing HPA is reported under that HPA, or under its API.
         if let Some(condition) = holds.filter(|condition| condition.reason != "MetricFailing") {
             report.find(name, object, &condition.message, fix);
         }

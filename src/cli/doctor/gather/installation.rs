@@ -74,6 +74,6 @@ pub async fn api_services(client: &kube::Client) -> Seen<Vec<ApiService>> {
 async fn lists_our_metrics(client: &kube::Client, api: Api) -> Seen<bool> {
     let listed = within_deadline(client.list_api_group_resources(&api.group_version())).await;
     let listed = listed.map_err(|error| format!("{}: {error}", api.group_version()))?.resources;
-    // Releases differ in the other metrics.
+    // Every release serves the depth and both names of the age. Earlier ones lack the rates.
     Ok(api.resource_names().iter().take(3).all(|name| listed.iter().any(|resource| resource.name == *name)))
 }

@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::api::core::v1::{Pod, Service};
-use kube::api::{Api, ApiResource, DynamicObject, ListParams};
+use kube::api::{DynamicObject, ListParams};
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -95,23 +95,19 @@ impl Lister<'_> {
     where
         K: Resource<DynamicType = ()> + DeserializeOwned,
     {
-        let resource = ApiResource::erase::<K>(&());
-        let api: Api<DynamicObject> = match self.namespace {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
-            None => Api::all_with(self.client.clone(), &resource),
-        };
+        let api = cluster::untyped::<K>(self.client, self.namespace);
         let (params, mut objects) = (ListParams::default().fields(fields).limit(PAGE), Vec::new());
         let decode = |item: DynamicObject| match serde_json::from_value(json!(item)) {
             Ok(object) => objects.push(object),
             Err(_) => self.unchecked.push(Unchecked {
-                what: format!("{} {}", resource.kind, Key::of(&item)),
+                what: format!("{} {}", K::kind(&()), Key::of(&item)),
                 why: "this release of queuewake cannot decode it".into(),
             }),
         };
         if cluster::list_in_pages(&api, params, MAX_PAGES, decode).await? {
             return Ok(objects);
         }
-        let what = format!("{} past the first {}", resource.plural, PAGE * MAX_PAGES);
+        let what = format!("{} past the first {}", K::plural(&()), PAGE * MAX_PAGES);
         self.unchecked.push(Unchecked { what, why: "that is the limit: check one namespace at a time".into() });
         Ok(objects)
     }
