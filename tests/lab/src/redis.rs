@@ -1,7 +1,7 @@
 use std::{net::SocketAddr, process::Command};
 
 use anyhow::ensure;
-use redis::{FromRedisValue, aio::MultiplexedConnection};
+use redis::{FromRedisValue, RedisResult, aio::MultiplexedConnection};
 use tempfile::TempDir;
 
 use crate::{PATIENCE, Port, Process, RedisRelease, Shared, scratch};
@@ -52,17 +52,26 @@ impl Redis {
 
     /// A new connection, as the default user.
     pub async fn connect(&self) -> MultiplexedConnection {
+        self.try_connect().await.expect("connect to Redis")
+    }
+
+    /// Like [`Self::connect`], for a server that may drop its clients, as one does when a Sentinel reconfigures it.
+    pub async fn try_connect(&self) -> RedisResult<MultiplexedConnection> {
         let patient = redis::AsyncConnectionConfig::new()
             .set_connection_timeout(Some(PATIENCE))
             .set_response_timeout(Some(PATIENCE));
         let client = redis::Client::open(self.url()).expect("the lab's Redis URL is valid");
-        client.get_multiplexed_async_connection_with_config(&patient).await.expect("connect to Redis")
+        client.get_multiplexed_async_connection_with_config(&patient).await
     }
 
     /// Runs one command, such as `["LLEN", "orders"]`, on a new connection.
     pub async fn query<T: FromRedisValue>(&self, command: &[&str]) -> T {
-        let reply = redis::Cmd::new().arg(command).query_async(&mut self.connect().await).await;
-        reply.unwrap_or_else(|error| panic!("Redis refused {command:?}: {error}"))
+        self.try_query(command).await.unwrap_or_else(|error| panic!("Redis refused {command:?}: {error}"))
+    }
+
+    /// Like [`Self::query`], with the error returned.
+    pub async fn try_query<T: FromRedisValue>(&self, command: &[&str]) -> RedisResult<T> {
+        redis::Cmd::new().arg(command).query_async(&mut self.try_connect().await?).await
     }
 
     /// Runs one command for its effect.

@@ -59,7 +59,7 @@ impl Signal<'_> {
             self.read().await?;
             while self.client.hints().next().now_or_never().is_some() {}
             // As a client does that was redirected. Outside a cluster it is refused, to no effect.
-            let mut connection = server.connect().await;
+            let mut connection = server.try_connect().await?;
             let _ = redis::cmd("ASKING").exec_async(&mut connection).await;
             redis::cmd("LPUSH").arg(key).arg("job").exec_async(&mut connection).await?;
             self.depth += 1;

@@ -20,7 +20,7 @@ async fn set_all(lab: &RedisSentinels, option: &str, value: &str) {
 }
 
 async fn has_jobs(server: &Server, depth: u64) {
-    eventually_eq("the replica has the jobs", depth, async || server.query::<u64>(&["LLEN", "jobs:a"]).await).await;
+    eventually_eq("the replica has the jobs", Ok(depth), async || server.try_query(&["LLEN", "jobs:a"]).await).await;
 }
 
 #[tokio::test]
@@ -71,8 +71,9 @@ async fn a_signal_follows_the_primary_and_never_reads_a_former_one() {
     jobs.is_read().await;
     jobs.is_woken_by(&lab.servers[1], "jobs:a").await;
     assert!(lab.servers[0].query::<String>(&["INFO", "replication"]).await.contains("role:master"));
-    let open = async |server: &Server| connections(&server.query::<String>(&["CLIENT", "LIST"]).await);
-    eventually_eq("the former primary is let go", 0, async || open(&lab.servers[0]).await).await;
+    let open =
+        async |server: &Server| server.try_query::<String>(&["CLIENT", "LIST"]).await.map(|list| connections(&list));
+    eventually_eq("the former primary is let go", Ok(0), async || open(&lab.servers[0]).await).await;
 
     // The second primary dies, and the Sentinels elect a third by themselves.
     has_jobs(&lab.servers[2], jobs.depth).await;
@@ -91,7 +92,7 @@ async fn a_signal_follows_the_primary_and_never_reads_a_former_one() {
         .await;
     jobs.is_woken_by(&lab.servers[2], "jobs:a").await;
     eventually("connections are constant", async || {
-        ensure!(open(&lab.servers[2]).await <= 2);
+        ensure!(open(&lab.servers[2]).await? <= 2);
         ensure!(connections(&lab.sentinels[0].query::<String>(&["CLIENT", "LIST"]).await?) <= 1);
         Ok(())
     })
