@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 
-use crate::cluster;
-use crate::names::is_namespace;
+use crate::api::names::is_namespace;
+use crate::k8s;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -35,12 +35,12 @@ impl Args {
     }
 
     pub async fn connect(&self) -> anyhow::Result<Connection> {
-        let config = cluster::configure(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        let config = k8s::configure(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
         let namespace = self.namespace.as_ref().filter(|name| !name.is_empty()).unwrap_or(&config.default_namespace);
         ensure!(
             is_namespace(namespace),
             "{namespace:?} is not a namespace's name: use lower-case letters, digits and '-'"
         );
-        Ok(Connection { namespace: namespace.clone(), client: cluster::connect(&config).await? })
+        Ok(Connection { namespace: namespace.clone(), client: k8s::connect(&config).await? })
     }
 }

@@ -7,12 +7,13 @@ mod crds;
 mod doctor;
 mod import;
 mod init;
+pub mod manifest;
 mod output;
 mod passwords;
 mod probe;
-mod runtime;
 mod serve;
 mod status;
+mod threads;
 mod wake;
 
 use std::io::Write;
@@ -75,7 +76,7 @@ fn parse() -> Cli {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    let runtime = runtime::build()?;
+    let runtime = threads::build()?;
     let result = runtime.block_on(async {
         match command {
             Command::Serve(args) => serve::run(*args).await,

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use anyhow::Context;
 use serde::Serialize;
 
-use crate::manifest::{is_unprintable, printable};
+use crate::cli::manifest::{is_unprintable, printable};
 
 /// A reader that has seen enough, such as `head`, is no failure.
 pub fn print(text: &str) -> anyhow::Result<()> {

@@ -12,9 +12,9 @@ use queuewake_core::Reading;
 
 use self::report::{Report, Row};
 use super::output;
-use crate::collect::read_once;
-use crate::manifest::{Manifests, Problems};
-use crate::resources::{Connection, Key, QueueBroker, QueueSignal, SecretValues};
+use crate::api::{Connection, Key, QueueBroker, QueueSignal, SecretValues};
+use crate::cli::manifest::{Manifests, Problems};
+use crate::runtime::poller::read_once;
 
 /// Each broker takes a few sockets, and a shell's usual limit is 256 or 1024 open files.
 const BROKERS_AT_ONCE: usize = 64;

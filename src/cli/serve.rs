@@ -11,17 +11,16 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::apiserver::{self, Server};
-use crate::cluster::Election;
-use crate::listeners::Listeners;
-use crate::meters::RegistrationMeter;
-use crate::names::{parse_namespace, parse_object_name};
-use crate::registration::{self, Registrar};
-use crate::resources::Period;
-use crate::store::Store;
-use crate::telemetry::{self, Health, LogFormat};
-use crate::workloads::Scales;
-use crate::{canary, cluster, collect, follow, resumer, status, wake};
+use crate::api::GoDuration;
+use crate::api::names::{parse_namespace, parse_object_name};
+use crate::instruments::{Health, LogFormat, RegistrationMeter, start_logging};
+use crate::k8s;
+use crate::k8s::{LeaderElection, Listeners, ScaleClient};
+use crate::runtime::admin::{self};
+use crate::runtime::metrics_api::registration::{self, Registrar};
+use crate::runtime::metrics_api::{self, Server};
+use crate::runtime::{activator, canary, informers, jobwaker, poller, status};
+use crate::store::SharedStore;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -71,33 +70,34 @@ fn addresses(text: &str) -> Result<Addresses, &'static str> {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.registration.check()?;
-    let _logging = telemetry::start_logging(args.log_format);
-    let config = cluster::configure(args.kubeconfig.as_deref(), None).await?;
+    let _logging = start_logging(args.log_format);
+    let config = k8s::configure(args.kubeconfig.as_deref(), None).await?;
     // Probes are answered from the first, so that a start that waits for the API server is not taken for a hang.
     let metrics = Listeners::bind(&args.metrics_address.0).await;
     let metrics =
         metrics.map_err(|(address, error)| anyhow!("cannot listen on --metrics-address {address}: {error}"))?;
-    let (store, health, mut parts) = (Arc::new(Store::default()), Arc::new(Health::default()), JoinSet::new());
-    parts.spawn(telemetry::serve(metrics, store.clone(), health.clone()));
+    let (store, health, mut parts) = (SharedStore::default(), Arc::new(Health::default()), JoinSet::new());
+    parts.spawn(admin::serve(metrics, store.clone(), health.clone()));
 
-    let cluster::Lanes { routine: client, urgent } = cluster::connect_lanes(&config).await?;
+    let k8s::Clients { routine: client, urgent } = k8s::connect_clients(&config).await?;
     let namespace = args.namespace.unwrap_or_else(|| client.default_namespace().into());
     let addresses: Vec<_> = args.bind_address.iter().map(|&ip| SocketAddr::new(ip, args.secure_port)).collect();
     let (registrar, certificate) = Registrar::prepare(args.registration, &client, &namespace).await?;
-    let server = Server::bind(apiserver::Options { addresses: addresses.clone(), certificate }, urgent.clone()).await?;
+    let server =
+        Server::bind(metrics_api::Options { addresses: addresses.clone(), certificate }, urgent.clone()).await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace, ?addresses, "serving");
 
-    let (scales, shutdown) = (Scales::new(client.clone()), CancellationToken::new());
+    let (scales, shutdown) = (ScaleClient::new(client.clone()), CancellationToken::new());
     let (meter, world) = (RegistrationMeter::new(&store.lock().meters.registry), store.clone());
     let departure = registrar.departure();
     parts.spawn(registrar.keep(server.certificate(), meter, move || world.lock().role.may_write(Instant::now())));
-    let election = Election::new(urgent.clone(), &namespace, args.lease_name, args.lease_duration);
-    parts.spawn(follow::lease(store.clone(), election.clone()));
-    parts.spawn(follow::resources(store.clone(), scales.clone()));
-    parts.spawn(collect::collect(store.clone(), client.clone()));
-    parts.spawn(wake::wake(store.clone(), scales.with_client(urgent)));
-    parts.spawn(resumer::run(store.clone(), scales.clone()));
-    parts.spawn(follow::pods(store.clone(), scales));
+    let election = LeaderElection::new(urgent.clone(), &namespace, args.lease_name, args.lease_duration);
+    parts.spawn(informers::lease(store.clone(), election.clone()));
+    parts.spawn(informers::resources(store.clone(), scales.clone()));
+    parts.spawn(poller::collect(store.clone(), client.clone()));
+    parts.spawn(activator::wake(store.clone(), scales.with_client(urgent)));
+    parts.spawn(jobwaker::run(store.clone(), scales.clone()));
+    parts.spawn(informers::pods(store.clone(), scales));
     parts.spawn(canary::judge(store.clone(), client.clone()));
     parts.spawn(status::report(store.clone(), client, health.clone()));
     tokio::select! {
@@ -113,7 +113,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn seconds_between(least: u64, most: u64) -> impl Fn(&str) -> Result<Duration, String> + Clone {
     move |text| {
-        let Period(duration) = text.parse::<Period>().map_err(|error| error.to_string())?;
+        let GoDuration(duration) = text.parse::<GoDuration>().map_err(|error| error.to_string())?;
         let allowed = Duration::from_secs(least)..=Duration::from_secs(most);
         allowed.contains(&duration).then_some(duration).ok_or_else(|| format!("must be from {least}s to {most}s"))
     }

@@ -6,8 +6,8 @@ use queuewake_core::ReadError;
 use tokio::sync::Notify;
 
 use super::Stored;
-use crate::meters::BrokerMeter;
-use crate::resources::{Connection, QueueBrokerSpec, QueueBrokerStatus};
+use crate::api::{Connection, QueueBrokerSpec, QueueBrokerStatus};
+use crate::instruments::BrokerMeter;
 
 pub struct Broker {
     pub uid: String,

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::World;
-use crate::clock::Now;
-use crate::resources::{CanaryPolicy, CanaryPolicySpec, CanaryPolicyStatus, Key, OnFailure, Phase};
+use super::Store;
+use crate::api::{CanaryPolicy, CanaryPolicySpec, CanaryPolicyStatus, Key, Now, OnFailure, Phase};
 
 pub struct Canary {
     pub uid: String,
@@ -22,7 +21,7 @@ impl Canary {
     }
 }
 
-impl World {
+impl Store {
     /// A verdict acts only once it is stored, so every replica and every restart acts on the same one.
     pub fn apply_canary(&mut self, key: &Key, policy: Option<CanaryPolicy>, now: Now) {
         let before = self.canaries.remove(key);

@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 use kube::api::ObjectMeta;
 use queuewake_core::{AgeKind, Sample, StoredAge};
 
-use crate::clock::Now;
-use crate::resources::QueueSignalStatus;
+use crate::api::{Now, QueueSignalStatus};
 
 /// The status of a backlog that moves is written more often than this.
 const RECENT: Duration = Duration::from_secs(120);

@@ -2,14 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Signal, World};
-use crate::clock::Now;
-use crate::cluster::Role;
-use crate::resources::{Key, WakeRecord};
-use crate::timeline::{Wake, counterpart};
-use crate::workloads::head_start;
+use super::{Signal, Store};
+use crate::api::{Key, Now, WakeRecord};
+use crate::k8s::Role;
+use crate::scaling::timeline::{Wake, counterpart};
+use crate::scaling::workload::head_start;
 
-impl World {
+impl Store {
     pub fn set_role(&mut self, role: Role, now: Now) {
         let before = std::mem::replace(&mut self.role, role);
         if role.term() != before.term() {

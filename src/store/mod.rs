@@ -30,13 +30,14 @@ pub use signal::{Outcome, Signal};
 pub use stored::Stored;
 pub use wakers::Waker;
 pub use wakes::ScaleRead;
-pub use world::World;
+pub use world::Store;
 
-use crate::cluster::WorkQueue;
+use crate::k8s::WorkQueue;
 
-pub struct Store {
-    world: Mutex<World>,
-    /// What should be read, or how, may have changed.
+pub type SharedStore = Arc<Shared>;
+
+pub struct Shared {
+    world: Mutex<Store>,
     pub plan_changed: Notify,
     pub queues: Arc<Queues>,
 }
@@ -60,15 +61,15 @@ impl Default for Queues {
     }
 }
 
-impl Default for Store {
+impl Default for Shared {
     fn default() -> Self {
-        let world = World::default();
+        let world = Store::default();
         Self { queues: Arc::clone(&world.queues), world: Mutex::new(world), plan_changed: Notify::new() }
     }
 }
 
-impl Store {
-    pub fn lock(&self) -> MutexGuard<'_, World> {
+impl Shared {
+    pub fn lock(&self) -> MutexGuard<'_, Store> {
         self.world.lock()
     }
 }

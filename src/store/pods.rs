@@ -3,11 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
-use super::World;
-use crate::clock::Now;
-use crate::resources::Key;
-use crate::timeline::{Exit, Pod, Sighting};
-use crate::workloads::{Crash, Fleet, Host};
+use super::Store;
+use crate::api::{Exit, Key, Now, Pod};
+use crate::scaling::timeline::PodEvent;
+use crate::scaling::workload::{Crash, Fleet, Host};
 
 /// A canary looks at a stop within seconds.
 const STOPS_KEPT_FOR: Duration = Duration::from_secs(30);
@@ -24,7 +23,7 @@ pub struct Stop {
     pub was_unseen: bool,
 }
 
-impl World {
+impl Store {
     /// Forgets the pods of all other namespaces, and counts those of each workload for which they have changed.
     pub fn tick_pods(&mut self, namespaces: &BTreeSet<String>, now: Instant) {
         self.hosts.retain(|namespace, _| namespaces.contains(namespace));
@@ -47,9 +46,9 @@ impl World {
         }
     }
 
-    pub fn keep_pod(&mut self, key: &Key, pod: &Pod, sighting: Sighting, now: Now) {
+    pub fn keep_pod(&mut self, key: &Key, pod: &Pod, sighting: PodEvent, now: Now) {
         let Some(hosts) = self.hosts.get_mut(&key.namespace) else { return };
-        if sighting == Sighting::Deleted {
+        if sighting == PodEvent::Deleted {
             return hosts.remove(|name| name == key.name, now.mono);
         }
         let host = Host {
@@ -76,13 +75,13 @@ impl World {
     }
 
     /// One of the workload's pods has changed.
-    pub(super) fn saw_own_pod(&mut self, hpa: &Key, pod: &Pod, sighting: Sighting, now: Now) {
+    pub(super) fn saw_own_pod(&mut self, hpa: &Key, pod: &Pod, sighting: PodEvent, now: Now) {
         if let Some(workload) = self.workloads.get_mut(hpa) {
             workload.pods_changed = true;
         }
         let name = pod.metadata.name.as_deref().unwrap_or_default();
         let told_at = self.hosts.get(&hpa.namespace).and_then(|hosts| hosts.told_at(name)).or(pod.told_to_stop_at());
-        let Some(told_at) = told_at.filter(|_| sighting == Sighting::Deleted) else { return };
+        let Some(told_at) = told_at.filter(|_| sighting == PodEvent::Deleted) else { return };
         let Some(exit) = pod.exit(told_at) else { return };
         let (keys, hostname) = (self.signals_of(hpa), pod.hostname());
         let signals = || keys.iter().filter_map(|key| self.signals.get(key));

@@ -1,15 +1,12 @@
 //! Answers the metrics APIs from memory.
 
-use super::{Store, World};
-use crate::apiserver::{Item, MetricSource, Refusal};
-use crate::clock::Now;
-use crate::metric::Metric;
-use crate::resources::Key;
-use crate::selector::Selector;
-use crate::signal::answer;
-use crate::workloads::Route;
+use super::Store;
+use crate::api::{Key, Metric, Now, Selector};
+use crate::runtime::metrics_api::{Item, MetricSource, Refusal};
+use crate::scaling::rule::answer;
+use crate::scaling::workload::Route;
 
-impl World {
+impl Store {
     pub fn answer(&self, namespace: &str, metric: Metric, route: &Route, now: Now) -> Result<Vec<Item>, Refusal> {
         if !self.listed {
             return Err(Refusal::Withheld("queuewake is starting and has not listed its resources yet".into()));
@@ -31,7 +28,7 @@ impl World {
     }
 }
 
-impl MetricSource for Store {
+impl MetricSource for super::Shared {
     fn external(&self, namespace: &str, metric: Metric, selector: &Selector) -> Result<Vec<Item>, Refusal> {
         self.lock().answer(namespace, metric, &Route::External(selector.clone()), Now::read())
     }

@@ -10,12 +10,12 @@ use queuewake_core::{AgeKind, AwakeReason, History, ReadError, Reading, Sample, 
 use super::Stored;
 use super::handover::Handover;
 use super::sleepers::was_about_to_sleep;
-use crate::clock::Now;
-use crate::metric::Milli;
-use crate::resources::{Key, QueueSignalSpec, QueueSignalStatus, Source, State, WakeMode, WakeRecord, WhenMissing};
-use crate::signal::{Policy, Pushes, Rule, SHORT_LINGER, Trace, apply_when_missing};
-use crate::timeline::{Backlog, Work};
-use crate::workloads::Labels;
+use crate::api::{
+    Key, Milli, Now, QueueSignalSpec, QueueSignalStatus, Source, State, WakeMode, WakeRecord, WhenMissing,
+};
+use crate::scaling::rule::{Policy, Pushes, Rule, SHORT_LINGER, Trace, apply_when_missing};
+use crate::scaling::timeline::{Backlog, Work};
+use crate::scaling::workload::Labels;
 
 /// Enough to see a pattern. Each has an Event too, and all are in the histograms.
 const WAKES_KEPT: usize = 5;

@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use super::{Signal, World};
-use crate::resources::{Key, QueueSignalStatus};
-use crate::workloads::{Fall, Workload};
+use super::{Signal, Store};
+use crate::api::{Key, QueueSignalStatus};
+use crate::scaling::workload::{Fall, Workload};
 
 /// An entry outlives its HPA, which may be made again.
 const MOST_SLEEPERS: usize = 32;
@@ -27,7 +27,7 @@ pub(super) fn was_about_to_sleep(status: &QueueSignalStatus) -> bool {
     status.served_depth == Some(0) && status.ready_pods > Some(0)
 }
 
-impl World {
+impl Store {
     /// Takes in what `/scale` has just said, before the timeline does. `None` is a workload that does not exist.
     pub(super) fn judge_zero(&mut self, hpa: &Key, replicas: Option<u32>, now: Instant) {
         let (Some(workload), Some(timeline)) = (self.workloads.get(hpa), self.timelines.get(hpa)) else { return };

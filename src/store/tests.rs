@@ -6,13 +6,11 @@ use kube::api::ObjectMeta;
 use queuewake_core::Sample;
 use serde_json::{Value, from_value, json};
 
-use super::{Outcome, ScaleRead, World};
-use crate::clock::Now;
-use crate::cluster::Role;
-use crate::metric::Metric;
-use crate::resources::Key;
-use crate::timeline::{Exit, Sighting};
-use crate::workloads::{Hpa, Route, Scale};
+use super::{Outcome, ScaleRead, Store};
+use crate::api::{Exit, Key, Metric, Now, Scale};
+use crate::k8s::Role;
+use crate::scaling::timeline::PodEvent;
+use crate::scaling::workload::{Hpa, Route};
 
 fn at(seconds: u64) -> Now {
     Now::at(Duration::from_secs(1000 + seconds))
@@ -27,8 +25,8 @@ fn key() -> Key {
 }
 
 /// A replica that has found a signal with this status, and an HPA whose last sync left so many replicas.
-fn replica(role: Role, status: Value, replicas: u32) -> World {
-    let mut world = World::default();
+fn replica(role: Role, status: Value, replicas: u32) -> Store {
+    let mut world = Store::default();
     (world.role, world.listed) = (role, true);
     watch_status(&mut world, status, 0);
     let hpa = json!({
@@ -38,7 +36,7 @@ fn replica(role: Role, status: Value, replicas: u32) -> World {
             "maxReplicas": 10,
             "metrics": [{"type": "Object", "object": {
                 "describedObject": {
-                    "apiVersion": <crate::resources::QueueSignal as kube::Resource>::api_version(&()),
+                    "apiVersion": <crate::api::QueueSignal as kube::Resource>::api_version(&()),
                     "kind": "QueueSignal",
                     "name": "orders",
                 },
@@ -60,22 +58,22 @@ fn replica(role: Role, status: Value, replicas: u32) -> World {
     world
 }
 
-fn watch_status(world: &mut World, mut status: Value, seconds: u64) {
+fn watch_status(world: &mut Store, mut status: Value, seconds: u64) {
     let metadata = ObjectMeta { uid: Some("uid".into()), generation: Some(1), ..ObjectMeta::default() };
     let spec = from_value(json!({"broker": "redis", "source": {}, "linger": "30s", "maxSampleAge": "1h"})).unwrap();
     status["observedGeneration"] = 1.into();
     world.apply_signal(&key(), &metadata, Some(&spec), from_value(status).unwrap(), at(seconds));
 }
 
-fn read_scale(world: &mut World, replicas: u32) {
+fn read_scale(world: &mut Store, replicas: u32) {
     let began = (world.workloads.get(&key()).unwrap().epoch, at(1).mono);
     world.read_scale(&key(), began, ScaleRead::Found(Scale { replicas, selector: None }), at(1));
 }
 
 /// The depth that it serves after reading an empty queue itself.
-fn served(world: &mut World, seconds: u64) -> u64 {
+fn served(world: &mut Store, seconds: u64) -> u64 {
     let now = at(seconds);
-    world.signals.get_mut(&key()).unwrap().rule.read(&crate::signal::tests::reading(0), now.mono, now.mono);
+    world.signals.get_mut(&key()).unwrap().rule.read(&crate::scaling::rule::tests::reading(0), now.mono, now.mono);
     world.answer("shop", Metric::Depth, &Route::Object("orders".into()), now).unwrap()[0].value.whole()
 }
 
@@ -124,7 +122,7 @@ fn a_kill_counts_though_the_final_deletion_comes_later() {
     world.tick_pods(&["shop".into()].into(), at(1).mono);
     let killed = json!({"terminated": {"exitCode": 137, "finishedAt": at(40).wall}});
     for (sighting, deleted_at, grace, state) in
-        [(Sighting::Live, 40, 30, json!({"running": {}})), (Sighting::Deleted, 42, 0, killed)]
+        [(PodEvent::Live, 40, 30, json!({"running": {}})), (PodEvent::Deleted, 42, 0, killed)]
     {
         let metadata = json!({"namespace": "shop", "name": "orders", "labels": {"app": "orders"},
             "deletionTimestamp": at(deleted_at).wall, "deletionGracePeriodSeconds": grace});
@@ -146,10 +144,10 @@ fn a_replica_that_thaws_serves_no_old_zero_and_makes_up_for_the_time() {
     let signal = from_value(json!({"broker": "redis", "source": {"redisList": {"keys": ["orders"]}}})).unwrap();
     world.apply_signal(&key(), &metadata, Some(&signal), Default::default(), at(0));
     let id = world.signals[&key()].source_id;
-    let read_zero = |world: &mut World, asked, answered| {
+    let read_zero = |world: &mut Store, asked, answered| {
         world.record(Outcome { id, asked: at(asked).mono, result: Ok(Sample::default()) }, at(answered));
     };
-    let answer = |world: &World, seconds| {
+    let answer = |world: &Store, seconds| {
         let items = world.answer("shop", Metric::Depth, &Route::Object("orders".into()), at(seconds));
         items.map(|items| items[0].value.whole()).map_err(|refusal| format!("{refusal:?}"))
     };

@@ -5,13 +5,10 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
-use super::{Stop, World};
-use crate::clock::Now;
-use crate::meters::{Measure, WakeMeter};
-use crate::resources::{Key, Stuck, Trigger, WakeRecord};
-use crate::selector::Selector;
-use crate::timeline::{Backlog, Cause, Finding, Pod, Question, Sighting, Tracker, Wake};
-use crate::workloads::ScaleTarget;
+use super::{Stop, Store};
+use crate::api::{Key, Lookup, LookupResult, Now, Pod, ScaleTarget, Selector, Stuck, Trigger, WakeRecord};
+use crate::instruments::{Measure, WakeMeter};
+use crate::scaling::timeline::{Backlog, Cause, PodEvent, Tracker, Wake};
 
 const JOURNAL: usize = 4;
 
@@ -34,7 +31,7 @@ pub struct Timeline {
     pub(super) joined: Option<bool>,
     /// Why the replicas are being raised, until `/scale` shows whether they were.
     pub(super) cause: Option<Cause>,
-    question: Option<Question>,
+    question: Option<Lookup>,
     /// The statuses have been searched for a wake that an earlier process left open.
     resumed: bool,
 }
@@ -84,7 +81,7 @@ impl Timeline {
     }
 }
 
-impl World {
+impl Store {
     /// The HPA reads the signal.
     pub(super) fn join(&mut self, signal: &Key, hpa: &Key, now: Now) {
         let (Some(signal), Some(timeline)) = (self.signals.get(signal), self.timelines.get_mut(hpa)) else { return };
@@ -141,7 +138,7 @@ impl World {
         }
     }
 
-    pub fn saw_pod(&mut self, pod: &Pod, sighting: Sighting, now: Now) {
+    pub fn saw_pod(&mut self, pod: &Pod, sighting: PodEvent, now: Now) {
         self.show_pod_to_wakers(pod, sighting, now);
         let label = |name: &str| pod.metadata.labels.as_ref()?.get(name).map(String::as_str);
         let workloads = self.workloads.in_namespace(pod.metadata.namespace.as_deref().unwrap_or_default());
@@ -149,7 +146,7 @@ impl World {
         for hpa in owners.map(|(hpa, _)| hpa.clone()).collect::<Vec<_>>() {
             // `/scale` cannot be watched, but a pod that comes or goes means that it may have changed.
             let expected = self.timelines.get(&hpa).is_some_and(|timeline| timeline.tracker.wake.is_some());
-            if sighting != Sighting::Live || pod.is_leaving() || (pod.is_new() && !expected) {
+            if sighting != PodEvent::Live || pod.is_leaving() || (pod.is_new() && !expected) {
                 self.queues.scales.add(&hpa);
             }
             if let Some(timeline) = self.timelines.get_mut(&hpa).filter(|_| pod.has_run()) {
@@ -187,14 +184,14 @@ impl World {
         namespaces
     }
 
-    pub fn take_question(&mut self, hpa: &Key) -> Option<(Timestamp, ScaleTarget, Option<Selector>, Question)> {
+    pub fn take_question(&mut self, hpa: &Key) -> Option<(Timestamp, ScaleTarget, Option<Selector>, Lookup)> {
         let (timeline, workload) = (self.timelines.get_mut(hpa)?, self.workloads.get(hpa)?);
         let (question, raised_at) = (timeline.question.take()?, timeline.tracker.wake.as_ref()?.record.raised_at.0);
         Some((raised_at, workload.hpa.target.clone(), workload.selector.clone(), question))
     }
 
     /// Takes in the answer to a question about the wake that began at `raised_at`.
-    pub fn learn(&mut self, hpa: &Key, raised_at: Timestamp, finding: Finding, now: Now) {
+    pub fn learn(&mut self, hpa: &Key, raised_at: Timestamp, finding: LookupResult, now: Now) {
         self.track(hpa, now, |tracker| {
             if let Some(wake) = tracker.wake.as_mut().filter(|wake| wake.record.raised_at.0 == raised_at) {
                 wake.learn(finding, now.mono);

@@ -3,13 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use super::World;
-use crate::clock::Now;
-use crate::jobs::{Demand, Memory, Sight};
-use crate::meters::{ActionMeter, WakeMeter};
-use crate::resources::{JobEntry, JobWaker, JobWakerSpec, JobWakerStatus, Key, Pin, Stuck, WakeRecord};
-use crate::selector::Selector;
-use crate::timeline::{Backlog, Fate, JobWakes, Pod, Sighting, Work};
+use super::Store;
+use crate::api::{JobEntry, JobWaker, JobWakerSpec, JobWakerStatus, Key, Now, Pin, Pod, Selector, Stuck, WakeRecord};
+use crate::instruments::{ActionMeter, WakeMeter};
+use crate::runtime::jobwaker::plan::{Demand, Memory, Sight};
+use crate::scaling::timeline::{Backlog, Fate, JobWakes, PodEvent, Work};
 
 pub struct Waker {
     pub spec: JobWakerSpec,
@@ -30,7 +28,7 @@ pub struct Waker {
     covered_at: Option<Instant>,
 }
 
-impl World {
+impl Store {
     pub fn apply_waker(&mut self, key: &Key, object: Option<JobWaker>, now: Instant) {
         let uid = object.as_ref().and_then(|object| object.metadata.uid.clone()).unwrap_or_default();
         let before = self.wakers.remove(key);
@@ -141,7 +139,7 @@ impl World {
                 && waker.memory.has_rested(now)
                 && signal.is_none_or(|signal| signal.rule.was_tried())
             {
-                waker.turn_at = Some(now + crate::jobs::LOOK_AGAIN_AT_REST);
+                waker.turn_at = Some(now + crate::runtime::jobwaker::plan::LOOK_AGAIN_AT_REST);
                 due.push((key.clone(), waker.uid.clone(), waker.memory.clone()));
             }
         }
@@ -194,7 +192,7 @@ impl World {
         self.wakers.entry(key.clone()).and_modify(|waker| waker.wakes.resumed(uid, now));
     }
 
-    pub(super) fn show_pod_to_wakers(&mut self, pod: &Pod, sighting: Sighting, now: Now) {
+    pub(super) fn show_pod_to_wakers(&mut self, pod: &Pod, sighting: PodEvent, now: Now) {
         let namespace = pod.metadata.namespace.as_deref().unwrap_or_default();
         let here = self.wakers.range(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == namespace);
         for key in here.filter(|(_, waker)| waker.wakes.is_waking()).map(|(key, _)| key.clone()).collect::<Vec<_>>() {

@@ -2,14 +2,13 @@
 
 use std::time::Instant;
 
-use super::{Signal, World};
-use crate::clock::Now;
-use crate::cluster::{self, Role};
-use crate::metric::Metric;
-use crate::resources::Key;
-use crate::signal::{Floor, Target};
-use crate::timeline::{Backlog, Tracker};
-use crate::workloads::{Obstacle, Raise, Scale, ScaleTarget, Situation, Workload};
+use super::{Signal, Store};
+use crate::api::{Key, Metric, Now, Scale, ScaleTarget};
+use crate::k8s::{self, Raise, Role};
+use crate::scaling::Target;
+use crate::scaling::rule::Floor;
+use crate::scaling::timeline::{Backlog, Tracker};
+use crate::scaling::workload::{BlockReason, WakeEligibility, Workload};
 
 pub enum ScaleRead {
     Found(Scale),
@@ -17,10 +16,10 @@ pub enum ScaleRead {
     NoTarget,
 }
 
-impl World {
-    pub fn situation<'a>(&self, key: &Key, signal: &Signal, workload: &'a Workload) -> Situation<'a> {
+impl Store {
+    pub fn situation<'a>(&self, key: &Key, signal: &Signal, workload: &'a Workload) -> WakeEligibility<'a> {
         let mut metrics = workload.metrics_on(signal.labels(key));
-        Situation {
+        WakeEligibility {
             mode: signal.wake,
             pin: signal.rule.policy().pin,
             hpa: &workload.hpa,
@@ -33,7 +32,7 @@ impl World {
     }
 
     /// Why work waits while every workload of the signal is at zero and will stay there.
-    pub fn stranded(&self, key: &Key, signal: &Signal, now: Instant) -> Option<(Obstacle, &Key, &Workload)> {
+    pub fn stranded(&self, key: &Key, signal: &Signal, now: Instant) -> Option<(BlockReason, &Key, &Workload)> {
         // Work in flight at zero is some stopped worker's, and only a new worker can recover it.
         let in_flight = signal.fresh_reading(now).is_some_and(|reading| reading.in_flight.least() > 0);
         if signal.backlog(now) != Backlog::Waiting && !in_flight {
@@ -113,13 +112,7 @@ impl World {
         Some(workload.hpa.target.clone())
     }
 
-    pub fn end_direct_wake(
-        &mut self,
-        hpa: &Key,
-        target: &ScaleTarget,
-        result: Result<Raise, cluster::Error>,
-        now: Now,
-    ) {
+    pub fn end_direct_wake(&mut self, hpa: &Key, target: &ScaleTarget, result: Result<Raise, k8s::Error>, now: Now) {
         let Some(workload) = self.workloads.get_mut(hpa).filter(|workload| workload.hpa.target == *target) else {
             return;
         };

@@ -11,16 +11,15 @@ use super::canary::Canary;
 use super::signal::{Subject, inherit_floors, stored_trace};
 use super::timelines::Timeline;
 use super::{Broker, Outcome, Queues, Signal, Stored, Waker};
-use crate::clock::Now;
-use crate::cluster::Role;
-use crate::meters::Meters;
-use crate::resources::{Key, QueueBrokerSpec, QueueBrokerStatus, QueueSignalSpec, QueueSignalStatus, awake_until};
-use crate::signal::{Policy, Refusal, Trace};
-use crate::timeline::Tracker;
-use crate::workloads::{Hosts, Hpa, Route, Workloads, has_long_job, join_heartbeats};
+use crate::api::{Key, Now, QueueBrokerSpec, QueueBrokerStatus, QueueSignalSpec, QueueSignalStatus, awake_until};
+use crate::instruments::Meters;
+use crate::k8s::Role;
+use crate::scaling::rule::{MetricError, Policy, Trace};
+use crate::scaling::timeline::Tracker;
+use crate::scaling::workload::{Hosts, Hpa, Route, Workloads, has_long_job, join_heartbeats};
 
 #[derive(Default)]
-pub struct World {
+pub struct Store {
     pub signals: BTreeMap<Key, Signal>,
     pub brokers: BTreeMap<Key, Broker>,
     pub workloads: Workloads,
@@ -42,7 +41,7 @@ pub struct World {
     last_source_id: u64,
 }
 
-impl World {
+impl Store {
     /// Says whether what should be read has changed.
     pub fn apply_signal(
         &mut self,
@@ -221,6 +220,17 @@ impl World {
         read_now
     }
 
+    /// Ready once each signal has had its first read, whatever the result.
+    pub fn readiness(&self) -> Result<(), &'static str> {
+        if !self.listed {
+            return Err("lists: our resources and the HPAs have not all been listed; see the log");
+        }
+        if !self.signals.values().all(|signal| signal.rule.was_tried()) {
+            return Err("reads: some signals have not been tried yet");
+        }
+        Ok(())
+    }
+
     pub fn in_namespace<'a>(&'a self, namespace: &str) -> impl Iterator<Item = (&'a Key, &'a Signal)> {
         self.signals.range(Key::new(namespace, "")..).take_while(move |(key, _)| key.namespace == namespace)
     }
@@ -268,12 +278,12 @@ impl World {
     fn refusal_is_outdated(&self, key: &Key, hpa: &Hpa) -> bool {
         let mut routes = hpa.metrics.iter().map(|metric| &metric.route);
         match hpa.refusal() {
-            Some(Refusal::NoMatch) => routes.all(|route| !self.selected(&key.namespace, route).is_empty()),
-            Some(Refusal::Withheld { signal, .. }) => {
+            Some(MetricError::NoMatch) => routes.all(|route| !self.selected(&key.namespace, route).is_empty()),
+            Some(MetricError::Withheld { signal, .. }) => {
                 let named = self.signals.get_key_value(&key.sibling(signal));
                 !named.is_some_and(|(named, signal)| routes.any(|route| route.selects(signal.labels(named))))
             }
-            Some(Refusal::Unreachable) | None => false,
+            Some(MetricError::Unreachable) | None => false,
         }
     }
 

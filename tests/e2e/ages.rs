@@ -1,6 +1,7 @@
 //! Ages and rates on a backlog that moves, beside what the workers saw.
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
+use std::time::Duration;
 
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};

@@ -1,6 +1,7 @@
 //! Every query in `dashboards/`, on a real Prometheus that scrapes two replicas and the control plane.
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;

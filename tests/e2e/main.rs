@@ -24,7 +24,6 @@ mod install;
 mod jobs;
 mod kept_awake;
 mod later_release;
-mod layers;
 mod limits;
 mod ordinary;
 mod plugin;

@@ -263,4 +263,5 @@ macro_rules! cases {
     };
 }
 
-pub(crate) use {cases, on_both_brokers_and_apis};
+pub(crate) use cases;
+pub(crate) use on_both_brokers_and_apis;

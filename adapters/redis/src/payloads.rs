@@ -4,7 +4,8 @@
 //! a fetch that proves too large is left alone for a while. The source that has fetched least of late goes first.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use futures::StreamExt;

@@ -1,6 +1,7 @@
 //! Tells a former primary from a replica that is read on purpose.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use queuewake_core::ReadError;
 use redis::Value;

@@ -6,10 +6,10 @@ use kube::ResourceExt;
 use kube::api::{Api, DynamicObject, ListParams};
 
 use super::report::Report;
-use crate::cluster::{Error, list_in_pages, untyped, within_deadline};
-use crate::manifest::printable;
-use crate::names::{close_to, is_object_name};
-use crate::resources::{CanaryPolicy, Key};
+use crate::api::names::{close_to, is_object_name};
+use crate::api::{CanaryPolicy, Key};
+use crate::cli::manifest::printable;
+use crate::k8s::{Error, list_in_pages, untyped, within_deadline};
 
 /// A status holds some tens of kilobytes of evidence.
 const PAGE: u32 = 100;

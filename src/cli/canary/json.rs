@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::report::{Report, Standing, wakes_in_all};
-use crate::canary::{Point, UNBOUNDED};
-use crate::resources::{BaselineStatus, Check, Measures, WakeRecord};
+use crate::api::{BaselineStatus, Check, Measures, WakeRecord};
+use crate::runtime::canary::{Point, UNBOUNDED};
 
 pub fn document(reports: &[Report]) -> Value {
     json!({"passed": super::all_passed(reports), "policies": reports.iter().map(policy).collect::<Vec<_>>()})

@@ -2,7 +2,7 @@
 
 use super::prose::{self, CHECK_COLUMNS, LIST_COLUMNS, Section};
 use super::report::Report;
-use crate::manifest::printable;
+use crate::cli::manifest::printable;
 
 pub fn document(reports: &[Report]) -> String {
     let overview = match reports.len() {

@@ -22,7 +22,7 @@ use self::fetch::Policies;
 pub use self::json::wake as wake_json;
 use self::report::Report;
 use super::{connection, output};
-use crate::resources::Period;
+use crate::api::GoDuration;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -57,7 +57,7 @@ pub struct Args {
     wait: bool,
     /// Stop waiting after this long, such as 90s or 25h, and report how things stand
     #[arg(long, value_name = "DURATION", requires = "wait")]
-    timeout: Option<Period>,
+    timeout: Option<GoDuration>,
     #[command(flatten)]
     connection: connection::Args,
 }

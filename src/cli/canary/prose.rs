@@ -1,8 +1,8 @@
 //! The words that the terminal, Markdown and HTML share. Nothing here is escaped.
 
 use super::report::{Report, Standing};
-use crate::canary::words::{number, time};
-use crate::resources::{BaselineStatus, Check, CheckResult, Measures, Phase};
+use crate::api::{BaselineStatus, Check, CheckResult, Measures, Phase};
+use crate::runtime::canary::words::{number, time};
 
 pub const CHECK_COLUMNS: [&str; 6] = ["Check", "Result", "Observed", "Limit", "Baseline", "Samples"];
 pub const LIST_COLUMNS: [&str; 6] = ["Namespace", "Name", "HPA", "Phase", "Wakes", "Message"];

@@ -5,8 +5,8 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::Deserialize;
 
-use crate::canary::{Evidence, Run, Unreadable, words};
-use crate::resources::{CanaryPolicySpec, CanaryPolicyStatus, Check, CheckResult, Key, Phase};
+use crate::api::{CanaryPolicySpec, CanaryPolicyStatus, Check, CheckResult, Key, Phase};
+use crate::runtime::canary::{Evidence, Run, Unreadable, words};
 
 /// A run is saved at least once a minute. This allows for a restart, and for clocks that differ.
 const SILENCE: SignedDuration = SignedDuration::from_mins(3);

@@ -3,9 +3,9 @@ use serde_json::{Value, json};
 
 use super::report::Report;
 use super::{all_passed, html, json, markdown, prose, text, wait};
-use crate::canary::{Bounds, Evidence, Run, UNBOUNDED};
+use crate::api::Phase;
 use crate::cli::output;
-use crate::resources::Phase;
+use crate::runtime::canary::{Bounds, Evidence, Run, UNBOUNDED};
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 

@@ -2,8 +2,8 @@
 
 use super::prose::{self, CHECK_COLUMNS, LIST_COLUMNS, Section, Tone};
 use super::report::Report;
+use crate::cli::manifest::printable;
 use crate::cli::output;
-use crate::manifest::printable;
 
 pub fn report(report: &Report, colour: bool) -> String {
     let paint = |tone: Tone, text: &str| {

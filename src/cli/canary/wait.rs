@@ -9,21 +9,21 @@ use tokio::time::{Instant, sleep};
 use super::fetch::Policies;
 use super::prose;
 use super::report::{Gap, Report, Standing};
+use crate::api::GoDuration;
+use crate::cli::manifest::printable;
 use crate::cli::output::note;
-use crate::manifest::printable;
-use crate::resources::Period;
 
 /// Reads slow down as the wait grows, so that a short run is answered promptly and a day's is cheap.
 const PAUSE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(15));
 
 /// Outlasts the restart or upgrade of a control plane.
-const LONGEST_OUTAGE: Period = Period::seconds(300);
+const LONGEST_OUTAGE: GoDuration = GoDuration::seconds(300);
 
 /// The reports as they stood when the wait ended.
 pub async fn for_verdicts(
     policies: &Policies,
     mut reports: Vec<Report>,
-    timeout: Option<Period>,
+    timeout: Option<GoDuration>,
 ) -> anyhow::Result<Vec<Report>> {
     let following = follow(policies, &mut reports);
     match timeout {

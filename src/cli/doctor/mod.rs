@@ -13,10 +13,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use self::report::Name;
-use super::connection;
-use super::output;
-use crate::names::{is_namespace, is_object_name};
-use crate::resources::Key;
+use super::{connection, output};
+use crate::api::Key;
+use crate::api::names::{is_namespace, is_object_name};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use crate::cli::manifest::printable;
 use crate::cli::output::count_of;
-use crate::manifest::printable;
 
 /// The stable name of a finding. They are reported in this order, in which a cause comes before its effects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]

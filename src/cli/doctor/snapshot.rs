@@ -8,9 +8,9 @@ use kube::ResourceExt;
 use serde_json::Value;
 
 use super::report::Unchecked;
-use crate::apiserver::Api;
-use crate::resources::{JobWaker, Key, QueueBroker, QueueSignal, QueueSignalStatus};
-use crate::workloads::{Hpa, Labels, Route};
+use crate::api::{JobWaker, Key, QueueBroker, QueueSignal, QueueSignalStatus};
+use crate::runtime::metrics_api::Api;
+use crate::scaling::workload::{Hpa, Labels, Route};
 
 /// A fact, or why it is not known.
 pub type Seen<T> = Result<T, String>;

@@ -6,7 +6,7 @@ use base64::prelude::*;
 use serde_json::Value;
 
 use super::fields::items;
-use crate::manifest::{Manifests, Object};
+use crate::cli::manifest::{Manifests, Object};
 
 pub const LOCAL: &str = "TriggerAuthentication";
 pub const CLUSTER_WIDE: &str = "ClusterTriggerAuthentication";

@@ -27,7 +27,7 @@ use serde_json::json;
 use self::input::Input;
 use self::review::Review;
 use super::output;
-use crate::manifest::{Manifests, Problems, printable};
+use crate::cli::manifest::{Manifests, Problems, printable};
 
 const HPA: &str = "HorizontalPodAutoscaler";
 

@@ -7,8 +7,8 @@ use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::manifest::Validator;
-use crate::resources::{QueueBroker, QueueBrokerSpec, QueueSignal};
+use crate::api::{QueueBroker, QueueBrokerSpec, QueueSignal};
+use crate::cli::manifest::Validator;
 
 pub struct Review {
     validator: Validator,

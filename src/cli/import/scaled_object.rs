@@ -11,9 +11,9 @@ use super::fields::{Fields, Notes, shown};
 use super::input::Input;
 use super::trigger::{self, Shared};
 use super::{Args, HPA};
-use crate::manifest::Object;
-use crate::names::is_object_name;
-use crate::workloads::ScaleUp;
+use crate::api::names::is_object_name;
+use crate::cli::manifest::Object;
+use crate::scaling::workload::ScaleUp;
 
 const DEFAULT_MAX_REPLICAS: i32 = 100;
 /// Under KEDA every sync of the HPA reads the broker, so a longer interval would serve it older numbers than before.

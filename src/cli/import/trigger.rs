@@ -7,7 +7,7 @@ use super::environment::Environment;
 use super::fields::{Fields, Notes, shown};
 use super::settings::Settings;
 use super::{rabbitmq, redis};
-use crate::resources::API_VERSION;
+use crate::api::API_VERSION;
 
 pub const ANY_WORK_WAKES: &str = "there is no activation threshold, so one message wakes the workload";
 

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use crate::cli::manifest::printable;
 use crate::cli::output::yaml_string;
-use crate::manifest::printable;
 
 pub fn comment(text: &str) -> String {
     format!("# {}\n", printable(text))

@@ -6,9 +6,9 @@ use std::net::IpAddr;
 use anyhow::{Context, anyhow, ensure};
 use serde_json::{Map, Value, json};
 
+use crate::api::names::is_object_name;
+use crate::api::{Connection, QueueBrokerSpec, SecretValues};
 use crate::cli::passwords::may_hold_password;
-use crate::names::is_object_name;
-use crate::resources::{Connection, QueueBrokerSpec, SecretValues};
 
 const URL_VARIABLE: &str = "QUEUEWAKE_BROKER_URL";
 const MANAGEMENT_VARIABLE: &str = "QUEUEWAKE_MANAGEMENT_URL";

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use super::broker::Broker;
 use super::source::Source;
+use crate::api::{Connection, QueueSignalSpec};
 use crate::cli::output;
-use crate::collect::read_once;
-use crate::resources::{Connection, QueueSignalSpec};
+use crate::runtime::poller::read_once;
 
 const MOST_QUEUES: usize = 500;
 

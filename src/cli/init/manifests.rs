@@ -5,9 +5,9 @@ use serde_json::{Map, Value};
 use super::Scaling;
 use super::broker::Broker;
 use super::source::Source;
+use crate::api::{API_VERSION, GoDuration};
 use crate::cli::output::yaml_string as text;
-use crate::resources::{API_VERSION, Period};
-use crate::signal::SHORT_LINGER;
+use crate::scaling::rule::SHORT_LINGER;
 
 pub struct Plan<'a> {
     pub name: &'a str,
@@ -17,7 +17,7 @@ pub struct Plan<'a> {
     pub broker: &'a Broker,
     pub source: &'a Source,
     pub scaling: &'a Scaling,
-    pub longest_job: Option<Period>,
+    pub longest_job: Option<GoDuration>,
 }
 
 impl Plan<'_> {
@@ -41,8 +41,8 @@ impl Plan<'_> {
     }
 
     /// Never less than the default, which also covers the lag of a broker's counts.
-    fn linger(&self) -> Option<Period> {
-        self.longest_job.map(|longest| Period(longest.0.max(SHORT_LINGER)))
+    fn linger(&self) -> Option<GoDuration> {
+        self.longest_job.map(|longest| GoDuration(longest.0.max(SHORT_LINGER)))
     }
 
     fn why_unseen(&self) -> Option<&'static str> {

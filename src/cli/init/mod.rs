@@ -19,10 +19,10 @@ use serde_json::{Value, json};
 use self::broker::Broker;
 use self::manifests::Plan;
 use super::output;
-use crate::cluster;
-use crate::manifest::{Problems, Validator};
-use crate::names::{is_namespace, is_object_name};
-use crate::resources::{CanaryPolicy, Period, QueueBroker, QueueSignal};
+use crate::api::names::{is_namespace, is_object_name};
+use crate::api::{CanaryPolicy, GoDuration, QueueBroker, QueueSignal};
+use crate::cli::manifest::{Problems, Validator};
+use crate::k8s;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -122,7 +122,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     ensure!(is_object_name(name) && name.len() <= 63, "give a --name of at most 63 {NAME_RULE}");
     ensure!(!args.scaling.slo.contains(':'), "--slo: write a duration, such as 90s or 2m");
     let longest_job =
-        args.scaling.longest_job.as_deref().map(str::parse::<Period>).transpose().context("--longest-job")?;
+        args.scaling.longest_job.as_deref().map(str::parse::<GoDuration>).transpose().context("--longest-job")?;
     let namespace = args.namespace().await?;
     let broker = Broker::new(&args.broker, name)?;
     let source = args.source.build(broker.is_rabbitmq())?;
@@ -152,7 +152,7 @@ impl Args {
         let namespace = match self.namespace.clone().filter(|name| !name.is_empty()) {
             Some(namespace) => namespace,
             None if self.kubeconfig.is_none() && self.context.is_none() => return Ok(None),
-            None => cluster::configure(self.kubeconfig.as_deref(), self.context.as_deref()).await?.default_namespace,
+            None => k8s::configure(self.kubeconfig.as_deref(), self.context.as_deref()).await?.default_namespace,
         };
         ensure!(is_namespace(&namespace), "--namespace: use at most 63 {NAME_RULE}");
         Ok(Some(namespace))

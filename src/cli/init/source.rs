@@ -4,7 +4,7 @@ use anyhow::{Context, bail, ensure};
 use clap::builder::PossibleValuesParser;
 use serde_json::{Map, Value, json};
 
-use crate::resources::{QueueSignal, SourceSpec};
+use crate::api::{QueueSignal, SourceSpec};
 
 #[derive(clap::Args)]
 #[group(skip)]

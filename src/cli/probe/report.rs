@@ -5,10 +5,10 @@ use std::time::Duration;
 use queuewake_core::{AgeKind, Reading};
 use serde::Serialize;
 
+use crate::api::{Key, State};
+use crate::cli::manifest::printable;
 use crate::cli::output;
-use crate::manifest::printable;
-use crate::resources::{Key, State};
-use crate::signal::Trace;
+use crate::scaling::rule::Trace;
 
 #[derive(Serialize)]
 pub struct Report {

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use super::view::Signal;
+use crate::api::{Key, Metric, Milli, State};
 use crate::cli::output::count_of;
-use crate::metric::{Metric, Milli};
-use crate::resources::{Key, State};
-use crate::signal::Target;
-use crate::workloads::HpaMetric;
+use crate::scaling::Target;
+use crate::scaling::workload::HpaMetric;
 
 pub struct Sum {
     pub metric: &'static str,
@@ -21,10 +20,10 @@ pub struct Sum {
 /// `selected` are the signals that the metric reads, and `shown` is the one whose page this is.
 pub fn sum(metric: &HpaMetric, selected: &[Signal], shown: &Key, replicas: Option<u32>) -> Sum {
     let (name, word, unit) = match metric.metric {
-        Metric::Depth => (Metric::NAMES[0], "depth", ""),
-        Metric::Age => (Metric::NAMES[1], "age", "s"),
-        Metric::ArrivalRate => (Metric::NAMES[3], "arrival rate", "/s"),
-        Metric::ProcessingRate => (Metric::NAMES[4], "processing rate", "/s"),
+        Metric::Depth => (Metric::Depth.name(), "depth", ""),
+        Metric::Age => (Metric::Age.name(), "age", "s"),
+        Metric::ArrivalRate => (Metric::ArrivalRate.name(), "arrival rate", "/s"),
+        Metric::ProcessingRate => (Metric::ProcessingRate.name(), "processing rate", "/s"),
     };
     let signals: Vec<_> = selected.iter().map(|signal| signal.key.name.clone()).collect();
     let subject = match selected {

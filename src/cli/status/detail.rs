@@ -3,10 +3,10 @@
 use super::style::{self, Ink, Style, or_dash};
 use super::view::{Signal, Workload};
 use super::waterfall;
-use crate::canary::words;
+use crate::cli::manifest::printable;
 use crate::cli::output;
 use crate::cli::output::count_of;
-use crate::manifest::printable;
+use crate::runtime::canary::words;
 
 pub fn page(signal: &Signal, style: Style) -> String {
     let (ink, state) = style::state(signal);

@@ -9,11 +9,11 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 
 use super::leader::{Leader, LeaseName};
-use crate::cluster::{Error, list_untyped};
-use crate::manifest::printable;
-use crate::names::close_to;
-use crate::resources::{CanaryPolicy, Key, QueueSignal};
-use crate::workloads::{Hpa, Labels, Scales, Workloads};
+use crate::api::names::close_to;
+use crate::api::{CanaryPolicy, Key, QueueSignal};
+use crate::cli::manifest::printable;
+use crate::k8s::{Error, ScaleClient, list_untyped};
+use crate::scaling::workload::{Hpa, Labels, Workloads};
 
 /// Each costs a request, again and again under `--watch`. Past this many, the HPAs' own counts have to do.
 const MOST_SCALES: usize = 50;
@@ -21,7 +21,7 @@ const SCALES_AT_ONCE: usize = 16;
 
 pub struct Source {
     pub client: kube::Client,
-    pub scales: Scales,
+    pub scales: ScaleClient,
     /// `None` for all.
     pub namespace: Option<String>,
     /// `None` for all.

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::arithmetic::Sum;
 use super::fetch::Snapshot;
 use super::view::{Signal, Workload};
+use crate::api::QueueStatus;
 use crate::cli::canary;
-use crate::resources::QueueStatus;
 
 pub fn document(snapshot: &Snapshot, signals: &[Signal]) -> Value {
     json!({

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{Api, ListParams};
 
-use crate::cluster::within_deadline;
-use crate::names::{is_namespace, is_object_name};
-use crate::resources::Key;
+use crate::api::Key;
+use crate::api::names::{is_namespace, is_object_name};
+use crate::k8s::within_deadline;
 
 /// Where to look for a user who may not list the Leases of all namespaces.
 const USUAL_NAMESPACE: &str = "queuewake";

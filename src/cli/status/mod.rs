@@ -25,7 +25,7 @@ use self::fetch::{Snapshot, Source};
 use self::leader::LeaseName;
 use self::style::Style;
 use super::{connection, output};
-use crate::workloads::Scales;
+use crate::k8s::ScaleClient;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -68,7 +68,7 @@ enum Format {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let connection = args.connection.connect().await?;
     let source = Source {
-        scales: Scales::new(connection.client.clone()),
+        scales: ScaleClient::new(connection.client.clone()),
         client: connection.client,
         namespace: (!args.all_namespaces).then_some(connection.namespace),
         name: args.name,

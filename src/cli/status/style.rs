@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use super::view::{Signal, Workload};
-use crate::canary::words;
-use crate::resources::State;
+use crate::api::State;
+use crate::runtime::canary::words;
 
 #[derive(Clone, Copy)]
 pub struct Style {

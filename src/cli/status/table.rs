@@ -2,9 +2,9 @@
 
 use super::style::{self, Style, or_dash};
 use super::view::{Problem, Signal, Workload};
-use crate::canary::words;
+use crate::api::{WakeOutcome, WakeRecord};
 use crate::cli::output;
-use crate::resources::{WakeOutcome, WakeRecord};
+use crate::runtime::canary::words;
 
 const COLUMNS: [&str; 12] = [
     "NAMESPACE",

@@ -8,9 +8,9 @@ use serde::Deserialize;
 
 use super::arithmetic::{self, Sum};
 use super::fetch::Snapshot;
+use crate::api::{Key, QueueSignalStatus, ScaleTarget, State, WakeRecord};
 use crate::cli::canary;
-use crate::resources::{Key, QueueSignalStatus, State, WakeRecord};
-use crate::workloads::{self, Fault, Labels, ScaleTarget, fault_of};
+use crate::scaling::workload::{self, Fault, Labels, fault_of};
 
 /// Why a status is not shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -146,7 +146,7 @@ impl<'a> Workload<'a> {
         snapshot: &'a Snapshot,
         signal: &Signal,
         key: &'a Key,
-        workload: &'a workloads::Workload,
+        workload: &'a workload::Workload,
         now: Timestamp,
     ) -> Self {
         let (hpa, object) = (&workload.hpa, &snapshot.hpas[key]);

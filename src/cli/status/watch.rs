@@ -9,8 +9,8 @@ use jiff::Timestamp;
 
 use super::fetch::{Snapshot, Source};
 use super::{Format, Page, json, view};
+use crate::cli::manifest::printable;
 use crate::cli::output;
-use crate::manifest::printable;
 
 /// A look that took long was costly, so the pause after it is longer, within these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);

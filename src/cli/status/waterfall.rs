@@ -1,9 +1,9 @@
 //! A wake's phases as bars on one time axis.
 
 use super::style::{Ink, Style};
-use crate::canary::words;
-use crate::manifest::printable;
-use crate::resources::WakeRecord;
+use crate::api::WakeRecord;
+use crate::cli::manifest::printable;
+use crate::runtime::canary::words;
 
 /// With the labels it fits in 80 columns.
 const WIDTH: usize = 48;

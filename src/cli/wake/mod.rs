@@ -15,11 +15,10 @@ use tokio::time::{Instant, sleep};
 
 use self::plan::Target;
 use super::{connection, output};
-use crate::cluster::{self, list_untyped, untyped, within_deadline};
-use crate::manifest::printable;
-use crate::resources::{AWAKE_UNTIL, Key, Period, QueueSignal};
-use crate::timeline::Pod;
-use crate::workloads::{Scale, Scales, needs_scaled_to_zero};
+use crate::api::{AWAKE_UNTIL, GoDuration, Key, Pod, QueueSignal, Scale};
+use crate::cli::manifest::printable;
+use crate::k8s::{self, ScaleClient, list_untyped, untyped, within_deadline};
+use crate::scaling::workload::needs_scaled_to_zero;
 
 const AT_ONCE: usize = 16;
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -42,10 +41,10 @@ pub struct Args {
     all: bool,
     /// How long they are kept from going back to sleep
     #[arg(long = "for", value_name = "DURATION", default_value = "15m")]
-    stay: Period,
+    stay: GoDuration,
     /// How long to wait for Ready pods
     #[arg(long, value_name = "DURATION", default_value = "4m")]
-    timeout: Period,
+    timeout: GoDuration,
     #[command(flatten)]
     connection: connection::Args,
 }
@@ -67,7 +66,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 
     let until = jiff::Timestamp::now().checked_add(args.stay.0).context("--for is too long")?;
-    let (scales, by_name) = (Scales::new(client), args.name.is_some());
+    let (scales, by_name) = (ScaleClient::new(client), args.name.is_some());
     let deadline = Instant::now() + args.timeout.0.min(Duration::from_hours(24));
     // Every write comes before any wait, so that one slow pod holds up no other workload.
     let raised = stream::iter(&targets).map(async |target| (target, raise(&scales, target, until, by_name).await));
@@ -92,7 +91,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 /// Returns why there is no pod to wait for, if there is none.
 async fn raise(
-    scales: &Scales,
+    scales: &ScaleClient,
     target: &Target,
     until: jiff::Timestamp,
     by_name: bool,
@@ -103,7 +102,7 @@ async fn raise(
     };
     let replicas = match scales.read(&target.namespace, &target.workload).await {
         Err(error) if error.code() == Some(404) && !by_name => return Ok(Some("does not exist")),
-        Err(cluster::Error::UnknownKind(_)) if !by_name => return Ok(Some("does not exist")),
+        Err(k8s::Error::UnknownKind(_)) if !by_name => return Ok(Some("does not exist")),
         scale => scale.context("cannot read its scale")?.replicas,
     };
     if replicas == 0 && !target.is_sleeper && !by_name {
@@ -118,7 +117,7 @@ async fn raise(
     Ok((replicas > 0 && !by_name).then_some("has replicas already"))
 }
 
-async fn await_ready(scales: &Scales, target: &Target, deadline: Instant) -> anyhow::Result<&'static str> {
+async fn await_ready(scales: &ScaleClient, target: &Target, deadline: Instant) -> anyhow::Result<&'static str> {
     let pods = Api::<Pod>::namespaced(scales.client().clone(), &target.namespace);
     loop {
         let Scale { replicas, selector } = scales.read(&target.namespace, &target.workload).await?;

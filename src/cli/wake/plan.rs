@@ -6,8 +6,8 @@ use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 
-use crate::resources::Key;
-use crate::workloads::{Hpa, Labels, ScaleTarget, Workloads};
+use crate::api::{Key, ScaleTarget};
+use crate::scaling::workload::{Hpa, Labels, Workloads};
 
 pub struct Target {
     pub namespace: String,

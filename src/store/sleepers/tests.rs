@@ -7,12 +7,10 @@ use proptest::prelude::*;
 use queuewake_core::{Count, QueueSample, Sample};
 use serde_json::{Value, from_value, json};
 
-use crate::clock::Now;
-use crate::cluster::Role;
-use crate::metric::Metric;
-use crate::resources::{API_VERSION, Key, QueueSignalStatus};
-use crate::store::{Outcome, ScaleRead, World};
-use crate::workloads::{Hpa, Raise, Route, Scale};
+use crate::api::{API_VERSION, Key, Metric, Now, QueueSignalStatus, Scale};
+use crate::k8s::{Raise, Role};
+use crate::scaling::workload::{Hpa, Route};
+use crate::store::{Outcome, ScaleRead, Store};
 
 const SYNC: u64 = 15;
 
@@ -43,7 +41,7 @@ struct Cluster {
     signal_status: QueueSignalStatus,
     mishap: Option<Event>,
     is_stopped_by_hand: bool,
-    world: World,
+    world: Store,
 }
 
 fn key() -> Key {
@@ -63,7 +61,7 @@ impl Cluster {
             signal_status: QueueSignalStatus::default(),
             mishap: None,
             is_stopped_by_hand: false,
-            world: World::default(),
+            world: Store::default(),
         };
         cluster.restart();
         cluster
@@ -75,7 +73,7 @@ impl Cluster {
 
     fn restart(&mut self) {
         let (now, metadata) = (self.now(), ObjectMeta { uid: Some("uid".into()), ..ObjectMeta::default() });
-        self.world = World::default();
+        self.world = Store::default();
         self.world.role = Role::Leader { since: now.mono, writes_until: now.mono + Duration::from_hours(9) };
         (self.world.listed, self.world.wakes_any_sleeper) = (true, !self.has_newer_rule);
         let spec =
@@ -176,7 +174,8 @@ impl Cluster {
             self.replicas = 1;
             self.world.end_direct_wake(&key(), &target, Ok(Raise::Raised(Scale { replicas: 1, selector: None })), now);
         }
-        self.signal_status = crate::status::render_signal(&self.world, &key(), &self.world.signals[&key()], now);
+        self.signal_status =
+            crate::runtime::status::render_signal(&self.world, &key(), &self.world.signals[&key()], now);
         self.signal_status.ready_pods = Some(self.replicas.into());
         if self.second.is_multiple_of(SYNC) {
             self.sync_hpa();

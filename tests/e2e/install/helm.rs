@@ -3,14 +3,13 @@
 use std::path::Path;
 
 use k8s_openapi::api::apps::v1::Deployment;
-use kube::{ResourceExt, api::DeleteParams};
+use kube::ResourceExt;
+use kube::api::DeleteParams;
 use queuewake_lab::{Hpa, MetricsApi, Worker, ensure, eventually, eventually_eq, steady};
 use serde_json::{Value, json};
 
-use super::{
-    rights,
-    site::{CHART, CUSTOM, EXTERNAL, Site, metrics},
-};
+use super::rights;
+use super::site::{CHART, CUSTOM, EXTERNAL, Site, metrics};
 use crate::jobs::fixture::{Batch, job, tier};
 use crate::stage::{Kind, Queue, Stage, resource};
 

@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use k8s_openapi::{
-    api::{coordination::v1::Lease, core::v1::Pod},
-    kube_aggregator::pkg::apis::apiregistration::v1::APIService,
-};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use kube::{Api, ResourceExt};
 use queuewake_lab::{Cluster, ClusterOptions, Kubectl, ensure, eventually};
 use serde_json::{Value, json};

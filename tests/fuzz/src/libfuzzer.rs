@@ -2,7 +2,8 @@
 
 use std::ffi::{CString, c_char, c_int};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{env, fs, process, ptr, slice, thread};
 

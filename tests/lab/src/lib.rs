@@ -32,32 +32,30 @@ mod usage;
 mod wait;
 mod worker;
 
-pub use self::{
-    adapter::Adapter,
-    api_proxy::{ApiProxy, Fault, Seen},
-    cluster::{Cluster, ClusterOptions, Kubectl, Namespace, Version},
-    hpa::{Hpa, MetricsApi},
-    library::Library,
-    names::unique,
-    node::{PULL_DELAY, PULL_ERROR},
-    pki::{Authority, Identity, Pki},
-    port::Port,
-    process::Process,
-    programs::{example, released, server},
-    prometheus::Prometheus,
-    proxy::{Mode, Proxy},
-    rabbitmq::{QueueType, RabbitMq, RabbitMqTls, Vhost},
-    redis::Redis,
-    redis_cluster::RedisCluster,
-    redis_release::RedisRelease,
-    redis_sentinels::{RedisSentinels, Sentinel},
-    redis_tls::TlsRedis,
-    resource::resource,
-    runtime::Shared,
-    scratch::scratch,
-    usage::Memory,
-    wait::{PATIENCE, eventually, eventually_eq, steady, within},
-    worker::Worker,
-};
+pub use self::adapter::Adapter;
+pub use self::api_proxy::{ApiProxy, Fault, Seen};
+pub use self::cluster::{Cluster, ClusterOptions, Kubectl, Namespace, Version};
+pub use self::hpa::{Hpa, MetricsApi};
+pub use self::library::Library;
+pub use self::names::unique;
+pub use self::node::{PULL_DELAY, PULL_ERROR};
+pub use self::pki::{Authority, Identity, Pki};
+pub use self::port::Port;
+pub use self::process::Process;
+pub use self::programs::{example, released, server};
+pub use self::prometheus::Prometheus;
+pub use self::proxy::{Mode, Proxy};
+pub use self::rabbitmq::{QueueType, RabbitMq, RabbitMqTls, Vhost};
+pub use self::redis::Redis;
+pub use self::redis_cluster::RedisCluster;
+pub use self::redis_release::RedisRelease;
+pub use self::redis_sentinels::{RedisSentinels, Sentinel};
+pub use self::redis_tls::TlsRedis;
+pub use self::resource::resource;
+pub use self::runtime::Shared;
+pub use self::scratch::scratch;
+pub use self::usage::Memory;
+pub use self::wait::{PATIENCE, eventually, eventually_eq, steady, within};
+pub use self::worker::Worker;
 pub use anyhow::{bail, ensure};
 pub use nix::sys::signal::Signal;

@@ -2,11 +2,15 @@
 //!
 //! A driver takes a URL, a verb and that verb's options as JSON. It prints one JSON value, or works until it is ended.
 
-use std::{ffi::OsString, io::Write, path::PathBuf, process::Command};
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::Command;
 
 use serde_json::Value;
 
-use crate::{PATIENCE, Process, programs::workspace};
+use crate::programs::workspace;
+use crate::{PATIENCE, Process};
 
 /// A driver, pointed at one broker.
 pub struct Library {

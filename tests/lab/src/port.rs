@@ -1,8 +1,6 @@
-use std::{
-    fmt,
-    net::{Ipv4Addr, SocketAddr, UdpSocket},
-    ops::Range,
-};
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::ops::Range;
 
 use tokio::net::TcpSocket;
 

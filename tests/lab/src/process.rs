@@ -4,19 +4,15 @@
 //! the pipe however we end, and the watchdog then kills its group. That covers SIGKILL, and values in statics, which
 //! are never dropped.
 
-use std::{
-    fs::File,
-    io,
-    os::unix::process::CommandExt,
-    path::PathBuf,
-    process::{Child, Command, ExitStatus, Stdio},
-    thread::{self, JoinHandle},
-};
+use std::fs::File;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread::{self, JoinHandle};
 
-use nix::{
-    sys::signal::{self, Signal},
-    unistd::Pid,
-};
+use nix::sys::signal::{self, Signal};
+use nix::unistd::Pid;
 use tokio::sync::watch;
 
 use crate::{PATIENCE, scratch, unique, within};

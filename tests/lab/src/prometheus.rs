@@ -1,4 +1,5 @@
-use std::{net::SocketAddr, process::Command};
+use std::net::SocketAddr;
+use std::process::Command;
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};

@@ -1,7 +1,9 @@
-use std::{net::SocketAddr, process::Command};
+use std::net::SocketAddr;
+use std::process::Command;
 
 use anyhow::ensure;
-use redis::{FromRedisValue, RedisResult, aio::MultiplexedConnection};
+use redis::aio::MultiplexedConnection;
+use redis::{FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
 use crate::{PATIENCE, Port, Process, RedisRelease, Shared, scratch};

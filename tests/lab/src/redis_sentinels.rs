@@ -1,6 +1,7 @@
 //! Redis servers watched by Sentinels.
 
-use std::{net::SocketAddr, process::Command};
+use std::net::SocketAddr;
+use std::process::Command;
 
 use anyhow::ensure;
 use redis::{FromRedisValue, RedisResult};

@@ -2,11 +2,10 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use futures::{FutureExt, future::BoxFuture};
-use tokio::{
-    runtime::{Builder, Runtime},
-    task::JoinError,
-};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::JoinError;
 
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     Builder::new_multi_thread().worker_threads(2).thread_name("lab").enable_all().build().expect("start a runtime")

@@ -1,9 +1,11 @@
 //! What a running program uses. Each call fails once the program has ended.
 
-use std::{collections::HashSet, time::Duration};
+use std::collections::HashSet;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use procfs::{net::TcpState, process::FDTarget};
+use procfs::net::TcpState;
+use procfs::process::FDTarget;
 
 use crate::Process;
 

@@ -1,6 +1,7 @@
 //! Waiting for conditions. A check is an async closure whose error says what it saw instead.
 
-use std::{fmt::Debug, time::Duration};
+use std::fmt::Debug;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use tokio::time::{sleep, timeout};

@@ -1,4 +1,7 @@
-use std::{collections::BTreeMap, fmt, path::Path, time::Duration};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 

@@ -5,7 +5,8 @@ mod meter;
 mod open;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use queuewake_core::{Backoff, ReadError};

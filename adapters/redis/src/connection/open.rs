@@ -1,7 +1,8 @@
 //! One connection, logged in and on the right database.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use queuewake_core::{ErrorKind, READ_DEADLINE, ReadError};
 use redis::aio::MultiplexedConnection;

@@ -2,8 +2,7 @@
 //!
 //! A general URL parser will not do: it reads `redis://user:12/34@host` as port 12 of the host `user`.
 
-use queuewake_core::{Login, Tls};
-use queuewake_core::{percent_decoded, unquoted};
+use queuewake_core::{Login, Tls, percent_decoded, unquoted};
 use secrecy::SecretString;
 use url::Host;
 

@@ -1,7 +1,8 @@
 //! Asks Sentinels, or a cluster's nodes, who the primaries are.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;

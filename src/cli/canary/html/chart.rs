@@ -1,8 +1,8 @@
 //! The oldest age against the SLO, and below it the replicas, over the run.
 
 use super::svg::{Drawing, LEFT, RIGHT, Scale};
-use crate::canary::words::{range, time};
-use crate::canary::{Bounds, Point, Run, UNBOUNDED};
+use crate::runtime::canary::words::{range, time};
+use crate::runtime::canary::{Bounds, Point, Run, UNBOUNDED};
 
 /// The bottom and the top of each panel.
 const AGE_PANEL: (f64, f64) = (160.0, 20.0);

@@ -6,8 +6,8 @@ mod waterfall;
 
 use super::prose::{self, CHECK_COLUMNS, LIST_COLUMNS, Section, Tone};
 use super::report::Report;
-use crate::canary::cold_start_limit;
-use crate::manifest::printable;
+use crate::cli::manifest::printable;
+use crate::runtime::canary::cold_start_limit;
 
 const STYLE: &str = include_str!("style.css");
 

@@ -1,7 +1,7 @@
-//! Scales and shapes for the charts. Colours are classes of the style sheet.
+//! ScaleClient and shapes for the charts. Colours are classes of the style sheet.
 
 use super::escape;
-use crate::canary::words::time;
+use crate::runtime::canary::words::time;
 
 const WIDTH: f64 = 920.0;
 

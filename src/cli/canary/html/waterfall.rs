@@ -2,9 +2,9 @@
 
 use super::super::report::wakes_in_all;
 use super::svg::{Drawing, LEFT, RIGHT, Scale};
-use crate::canary::Run;
-use crate::canary::words::time;
-use crate::resources::{WakeOutcome, WakeRecord};
+use crate::api::{WakeOutcome, WakeRecord};
+use crate::runtime::canary::Run;
+use crate::runtime::canary::words::time;
 
 const TOP: f64 = 22.0;
 const ROW: f64 = 42.0;

@@ -1,11 +1,10 @@
 //! Whether a running workload has, and keeps, the pods that its work needs.
 
+use crate::api::{Key, Metric, Milli, QueueSignal, QueueSignalStatus};
 use crate::cli::doctor::report::{Name, Report};
 use crate::cli::doctor::snapshot::{Scaler, Snapshot, Workload, current_status};
 use crate::cli::output::count_of;
-use crate::metric::{Metric, Milli};
-use crate::resources::{Key, QueueSignal, QueueSignalStatus};
-use crate::signal::Target;
+use crate::scaling::Target;
 
 pub fn check(snapshot: &Snapshot, scaler: &Scaler, workload: (&str, &Workload), replicas: u32, report: &mut Report) {
     let limited = scaler.condition("ScalingLimited").filter(|limited| limited.status == "True");

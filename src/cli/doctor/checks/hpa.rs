@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 
+use crate::api::{Key, Metric};
 use crate::cli::doctor::report::{Name, Report};
 use crate::cli::doctor::snapshot::{Scaler, Snapshot, group_of};
-use crate::metric::Metric;
-use crate::resources::Key;
-use crate::signal::Target;
-use crate::workloads::{Fault, Route, ScaleUp, fault_of};
+use crate::scaling::Target;
+use crate::scaling::workload::{Fault, Route, ScaleUp, fault_of};
 
 /// With less, a pause between two jobs costs a cold start.
 const LEAST_SCALE_DOWN_WINDOW: Duration = Duration::from_mins(5);

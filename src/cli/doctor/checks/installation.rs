@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::apiserver::Api;
 use crate::cli::doctor::report::{Name, Report};
 use crate::cli::doctor::snapshot::{ApiService, Cluster, Right, Scaler, Seen, group_of};
+use crate::runtime::metrics_api::Api;
 
 pub fn check(cluster: &Cluster, scalers: &[Scaler], report: &mut Report) {
     if !cluster.has_crds {

@@ -1,8 +1,8 @@
 //! JobWakers.
 
+use crate::api::Key;
 use crate::cli::doctor::report::{Name, Report};
 use crate::cli::doctor::snapshot::Snapshot;
-use crate::resources::Key;
 
 pub fn check(snapshot: &Snapshot, report: &mut Report) {
     for waker in report.seen("the JobWakers", &snapshot.wakers).into_iter().flatten() {

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use queuewake_core::{AwakeReason, ErrorKind};
 
 use super::unseen;
+use crate::api::{Key, Pin, QueueBroker, QueueSignal, QueueSignalStatus, Source};
 use crate::cli::doctor::report::{Name, Report};
 use crate::cli::doctor::snapshot::{Snapshot, current_status};
-use crate::resources::{Key, Pin, QueueBroker, QueueSignal, QueueSignalStatus, Source};
-use crate::signal::{NOT_PATTERNS, looks_like_pattern};
+use crate::scaling::rule::{NOT_PATTERNS, looks_like_pattern};
 
 const SECRET_FIX: &str = "create or correct the Secret in the broker's namespace, and let the adapter get it";
 

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use queuewake_core::Warning;
 
+use crate::api::{GoDuration, Key, QueueBroker, QueueSignal};
 use crate::cli::doctor::report::{Name, Report};
 use crate::cli::doctor::snapshot::{Scaler, Snapshot, current_status};
-use crate::resources::{Key, Period, QueueBroker, QueueSignal};
-use crate::signal::LONG_LINGER;
+use crate::scaling::rule::LONG_LINGER;
 
 /// Kubernetes' default `terminationGracePeriodSeconds`.
 const DEFAULT_GRACE: Duration = Duration::from_secs(30);
@@ -18,10 +18,10 @@ pub fn check(snapshot: &Snapshot, signal: &QueueSignal, broker: Option<&QueueBro
     let object = format!("QueueSignal {key}");
     let scalers = snapshot.scalers.iter().filter(|scaler| snapshot.signals_of(scaler).any(|it| Key::of(it) == key));
     let grace = scalers.filter_map(grace_period).min();
-    let longest = set.unwrap_or(Period(LONG_LINGER));
+    let longest = set.unwrap_or(GoDuration(LONG_LINGER));
     let risk = match grace {
         Some(grace) if grace >= longest.0 => return,
-        Some(grace) => format!("a pod that is stopped is killed after {}", Period(grace)),
+        Some(grace) => format!("a pod that is stopped is killed after {}", GoDuration(grace)),
         None if set.is_some() => {
             return report.skip(format!("the grace period of the workers of {object}"), "no pod template is known");
         }

@@ -3,12 +3,11 @@
 use serde_json::Value;
 
 use super::capacity;
+use crate::api::{Key, Metric, WakeMode};
 use crate::cli::doctor::report::{Name, Report};
 use crate::cli::doctor::snapshot::{Scaler, Snapshot, Workload};
-use crate::metric::Metric;
-use crate::resources::{Key, WakeMode};
-use crate::signal::Target;
-use crate::workloads::{Obstacle, Situation};
+use crate::scaling::Target;
+use crate::scaling::workload::{BlockReason, WakeEligibility};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -75,7 +74,7 @@ fn asleep(snapshot: &Snapshot, scaler: &Scaler, object: &str, report: &mut Repor
     let needs_scaled_to_zero = snapshot.cluster.as_ref().is_some_and(|cluster| cluster.needs_scaled_to_zero);
     let mut statuses = snapshot.signals_of(scaler).filter_map(|signal| signal.status.as_ref());
     let is_sleeper = statuses.any(|status| status.sleepers.contains(&hpa.target.for_kubectl()));
-    let plain = Situation {
+    let plain = WakeEligibility {
         mode: WakeMode::Direct,
         pin: None,
         hpa,
@@ -85,11 +84,11 @@ fn asleep(snapshot: &Snapshot, scaler: &Scaler, object: &str, report: &mut Repor
         needs_scaled_to_zero,
     };
     // The other obstacles have findings of their own.
-    let Err(obstacle @ (Obstacle::MinReplicas | Obstacle::NotScaledToZero)) = plain.by_hpa() else { return };
+    let Err(obstacle @ (BlockReason::MinReplicas | BlockReason::NotScaledToZero)) = plain.by_hpa() else { return };
     let we_wake_it = hpa.metrics.iter().any(|metric| {
         let reads_depth = metric.metric == Metric::Depth && matches!(metric.target, Target::AverageValue(_));
         let mut modes = snapshot.selected(key, &metric.route).map(|signal| signal.spec.wake);
-        modes.any(|mode| Situation { mode, reads_depth, ..plain }.direct().is_ok())
+        modes.any(|mode| WakeEligibility { mode, reads_depth, ..plain }.direct().is_ok())
     });
     if !we_wake_it {
         let cause = format!("it is at zero and will stay there: {}", obstacle.cause(&key.name));

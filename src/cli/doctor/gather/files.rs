@@ -11,11 +11,11 @@ use k8s_openapi::api::core::v1::Service;
 use kube::Resource;
 use serde::de::DeserializeOwned;
 
+use crate::api::{CanaryPolicy, JobWaker, Key, QueueBroker, QueueSignal, ScaleTarget};
 use crate::cli::doctor::report::Unchecked;
 use crate::cli::doctor::snapshot::{Scaler, Seen, Snapshot, Workload};
-use crate::manifest::{Manifests, Object, Problems, printable};
-use crate::resources::{CanaryPolicy, JobWaker, Key, QueueBroker, QueueSignal};
-use crate::workloads::{Hpa, ScaleTarget};
+use crate::cli::manifest::{Manifests, Object, Problems, printable};
+use crate::scaling::workload::Hpa;
 
 pub fn from_files(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Snapshot> {
     let mut problems = Problems::default();

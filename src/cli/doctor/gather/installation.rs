@@ -7,10 +7,10 @@ use kube::api::PostParams;
 use serde_json::json;
 
 use super::ADAPTER;
-use crate::apiserver::Api;
+use crate::api::Key;
 use crate::cli::doctor::snapshot::{ApiService, Seen};
-use crate::cluster::{Error, within_deadline};
-use crate::resources::Key;
+use crate::k8s::{Error, within_deadline};
+use crate::runtime::metrics_api::Api;
 
 /// Offers the server an HPA with `minReplicas: 0`, as a dry run.
 pub async fn allows_zero(client: &kube::Client, namespace: &str) -> Seen<bool> {
@@ -43,7 +43,7 @@ pub async fn allows_zero(client: &kube::Client, namespace: &str) -> Seen<bool> {
 
 pub async fn needs_scaled_to_zero(client: &kube::Client) -> anyhow::Result<bool> {
     let version = within_deadline(client.apiserver_version()).await.context("cannot read the cluster's version")?;
-    Ok(crate::workloads::needs_scaled_to_zero(&version))
+    Ok(crate::scaling::workload::needs_scaled_to_zero(&version))
 }
 
 /// Those that exist.

@@ -13,13 +13,14 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::{ADAPTER, CALLS_AT_ONCE, installation, rights};
+use crate::api::names::is_object_name;
+use crate::api::{JobWaker, Key, QueueBroker, QueueSignal, ScaleTarget};
 use crate::cli::connection::Connection;
 use crate::cli::doctor::report::Unchecked;
 use crate::cli::doctor::snapshot::{Cluster, Scaler, Seen, Snapshot, Workload};
-use crate::cluster;
-use crate::names::is_object_name;
-use crate::resources::{JobWaker, Key, QueueBroker, QueueSignal};
-use crate::workloads::{Hpa, ScaleTarget, Scales};
+use crate::k8s;
+use crate::k8s::ScaleClient;
+use crate::scaling::workload::Hpa;
 
 const PAGE: u32 = 500;
 const MAX_PAGES: u32 = 200;
@@ -40,7 +41,7 @@ pub async fn from_cluster(connection: &Connection, everywhere: bool, account: Op
     let services = seen(lister.list::<Service>("").await);
     let pending = seen(lister.list::<Pod>("status.phase=Pending").await);
 
-    let (scales, pending) = (&Scales::new(client.clone()), &pending);
+    let (scales, pending) = (&ScaleClient::new(client.clone()), &pending);
     let ours = hpas.iter().filter_map(|object| Some((object, Hpa::of(object)?)));
     let scalers = stream::iter(ours).map(|(object, hpa)| async move {
         let key = Key::of(object);
@@ -75,7 +76,7 @@ pub async fn from_cluster(connection: &Connection, everywhere: bool, account: Op
     })
 }
 
-fn seen<T>(result: Result<T, cluster::Error>) -> Seen<T> {
+fn seen<T>(result: Result<T, k8s::Error>) -> Seen<T> {
     result.map_err(|error| error.to_string())
 }
 
@@ -91,11 +92,11 @@ struct Lister<'a> {
 
 impl Lister<'_> {
     /// One object that cannot be decoded does not hide the others.
-    async fn list<K>(&mut self, fields: &str) -> Result<Vec<K>, cluster::Error>
+    async fn list<K>(&mut self, fields: &str) -> Result<Vec<K>, k8s::Error>
     where
         K: Resource<DynamicType = ()> + DeserializeOwned,
     {
-        let api = cluster::untyped::<K>(self.client, self.namespace);
+        let api = k8s::untyped::<K>(self.client, self.namespace);
         let (params, mut objects) = (ListParams::default().fields(fields).limit(PAGE), Vec::new());
         let decode = |item: DynamicObject| match serde_json::from_value(json!(item)) {
             Ok(object) => objects.push(object),
@@ -104,7 +105,7 @@ impl Lister<'_> {
                 why: "this release of queuewake cannot decode it".into(),
             }),
         };
-        if cluster::list_in_pages(&api, params, MAX_PAGES, decode).await? {
+        if k8s::list_in_pages(&api, params, MAX_PAGES, decode).await? {
             return Ok(objects);
         }
         let what = format!("{} past the first {}", K::plural(&()), PAGE * MAX_PAGES);
@@ -114,7 +115,7 @@ impl Lister<'_> {
 }
 
 async fn workload(
-    scales: &Scales,
+    scales: &ScaleClient,
     namespace: &str,
     target: &ScaleTarget,
     pending: &Seen<Vec<Pod>>,
@@ -126,7 +127,7 @@ async fn workload(
     let (scale, object) = match tokio::try_join!(scales.read(namespace, target), scales.read_target(namespace, target))
     {
         Ok(both) => both,
-        Err(cluster::Error::UnknownKind(_) | cluster::Error::Transport(kube::Error::Discovery(_))) => return Ok(None),
+        Err(k8s::Error::UnknownKind(_) | k8s::Error::Transport(kube::Error::Discovery(_))) => return Ok(None),
         Err(error) if error.code() == Some(404) => return Ok(None),
         Err(error) => return Err(error.to_string()),
     };

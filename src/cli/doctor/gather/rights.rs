@@ -7,10 +7,10 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessRevie
 use kube::api::{Api, ApiResource, GroupVersionKind, PostParams};
 
 use super::{ADAPTER, CALLS_AT_ONCE};
+use crate::api::{Key, QueueBroker};
 use crate::cli::doctor::snapshot::{Right, Scaler, Seen, group_of};
-use crate::cluster::within_deadline;
-use crate::resources::{Key, QueueBroker};
-use crate::workloads::Route;
+use crate::k8s::within_deadline;
+use crate::scaling::workload::Route;
 
 /// Verbs, group and resource of what the adapter needs in every namespace.
 const EVERYWHERE: [(&[&str], &str, &str); 7] = [

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use kube::{
-    Api,
-    api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, PostParams},
-};
+use kube::Api;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, PostParams};
 use queuewake_lab::{Cluster, Hpa, MetricsApi, Namespace, PATIENCE, Version, Worker, unique, within};
 use serde_json::{Value, json};
 
-use crate::{observer::Observer, queues::Queues, scenario::Scenario};
+use crate::observer::Observer;
+use crate::queues::Queues;
+use crate::scenario::Scenario;
 
 #[derive(Clone, Copy)]
 struct Kind {

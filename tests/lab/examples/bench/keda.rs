@@ -1,12 +1,10 @@
 //! KEDA, for comparison. Its operator takes workloads from 0 to 1 by itself, so only costs need its metrics server.
 
-use std::{
-    fs,
-    net::SocketAddr,
-    os::unix::process::CommandExt,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::fs;
+use std::net::SocketAddr;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use queuewake_lab::{Cluster, Port, Process, scratch};

@@ -2,17 +2,18 @@
 //!
 //! Both use a plain HTTP client: kube's leaves Nagle's algorithm on, and decodes an event before it can be timed.
 
-use std::{
-    collections::HashMap,
-    convert::Infallible,
-    time::{Duration, Instant},
-};
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use queuewake_lab::{Cluster, PATIENCE};
-use reqwest::{Certificate, Client, Identity, RequestBuilder, Response, header::CONTENT_TYPE};
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Certificate, Client, Identity, RequestBuilder, Response};
 use serde_json::Value;
-use tokio::{sync::watch, task::JoinSet, time::timeout};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
 
 use crate::latencies::NEVER;
 

@@ -1,12 +1,12 @@
 //! The queues of one scenario, and a producer's warm connection to their broker.
 
 use anyhow::{Result, ensure};
-use lapin::{
-    BasicProperties, Channel, Confirmation, Connection,
-    options::{BasicPublishOptions, ConfirmSelectOptions},
-};
+use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
+use lapin::{BasicProperties, Channel, Confirmation, Connection};
 use queuewake_lab::{Process, QueueType, RabbitMq, Redis};
-use redis::{IntoConnectionInfo, aio::MultiplexedConnection, io::tcp::TcpSettings};
+use redis::IntoConnectionInfo;
+use redis::aio::MultiplexedConnection;
+use redis::io::tcp::TcpSettings;
 use serde_json::{Value, json};
 
 const MESSAGE: &str = "hello";

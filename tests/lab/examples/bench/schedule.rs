@@ -1,19 +1,15 @@
 //! What a Sidekiq schedule of a million jobs costs Redis and queuewake. `docs/performance.md` has the method.
 
-use std::{
-    path::Path,
-    time::{Duration, SystemTime},
-};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use queuewake_lab::{Adapter, Cluster, Redis, eventually_eq, resource};
 use serde_json::json;
 
-use crate::{
-    machine,
-    target::Target,
-    usage::{mebibytes, millicores},
-};
+use crate::machine;
+use crate::target::Target;
+use crate::usage::{mebibytes, millicores};
 
 const SIGNALS: usize = 100;
 const JOBS: usize = 1_000_000;

@@ -1,16 +1,15 @@
 //! The demo's CanaryPolicy, and its report.
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use queuewake_lab::within;
 use serde_json::{Value, json};
 
-use crate::{
-    stage::{Queue, Stage},
-    story::STEP_BOUND,
-    timeline::Timeline,
-};
+use crate::stage::{Queue, Stage};
+use crate::story::STEP_BOUND;
+use crate::timeline::Timeline;
 
 pub const QUEUE: Queue = Queue::Emails;
 pub const WAKES: usize = 2;

@@ -6,12 +6,14 @@ mod stage;
 mod story;
 mod timeline;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::path::PathBuf;
+use std::process::ExitCode;
 
 use clap::Parser;
 use queuewake_lab::{example, server};
 
-use crate::{stage::Stage, timeline::Timeline};
+use crate::stage::Stage;
+use crate::timeline::Timeline;
 
 #[derive(Parser)]
 #[command(about = "Shows a real HPA taking real workers to zero and back")]

@@ -1,6 +1,7 @@
 //! The servers and objects of the demo, and how to observe them.
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
+use std::time::Duration;
 
 use queuewake_lab::{
     Adapter, Cluster, ClusterOptions, Hpa, MetricsApi, Mode, Namespace, Proxy, QueueType, RabbitMq, Redis, Worker,

@@ -6,11 +6,9 @@ use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use queuewake_lab::{Mode, within};
 
-use crate::{
-    canary,
-    stage::{LINGER, Queue, SCALE_DOWN_WINDOW, SYNC_PERIOD, Stage, View},
-    timeline::Timeline,
-};
+use crate::canary;
+use crate::stage::{LINGER, Queue, SCALE_DOWN_WINDOW, SYNC_PERIOD, Stage, View};
+use crate::timeline::Timeline;
 
 const MESSAGES: usize = 40;
 const CANARY_MESSAGES: usize = 5;

@@ -1,12 +1,10 @@
 //! What the demo prints.
 
-use std::{
-    cell::RefCell,
-    collections::HashMap,
-    convert::Infallible,
-    fmt::Display,
-    time::{Duration, Instant},
-};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::fmt::Display;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 

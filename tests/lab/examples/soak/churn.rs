@@ -1,15 +1,14 @@
 //! Objects that come and go, since a leak of tasks, connections or series would grow with them.
 
-use std::{convert::Infallible, time::Duration};
+use std::convert::Infallible;
+use std::time::Duration;
 
 use queuewake_lab::{Hpa, MetricsApi, eventually, resource};
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::{
-    queues::Queue,
-    stack::{Stack, signal_spec},
-};
+use crate::queues::Queue;
+use crate::stack::{Stack, signal_spec};
 
 const STAY: Duration = Duration::from_secs(4);
 

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use serde::Serialize;
 
-use crate::{plan::Fault, queues::Queue};
+use crate::plan::Fault;
+use crate::queues::Queue;
 
 /// Seconds since the run began.
 pub type Time = f64;

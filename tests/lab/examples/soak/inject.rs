@@ -1,17 +1,16 @@
 //! Carries out a fault, mends it, and records when it held.
 
-use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use queuewake_lab::{Mode, Process};
 use tokio::time::sleep;
 
-use crate::{
-    history::{Outage, Recorder},
-    plan::{Action, Fault, Step, Target},
-    queues::Broker,
-    replica,
-    stack::Stack,
-};
+use crate::history::{Outage, Recorder};
+use crate::plan::{Action, Fault, Step, Target};
+use crate::queues::Broker;
+use crate::replica;
+use crate::stack::Stack;
 
 /// Two round trips would fit in 3 s, and three would not.
 const SLOW_ANSWER: Duration = Duration::from_millis(1200);

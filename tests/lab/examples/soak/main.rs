@@ -13,7 +13,9 @@ mod requeue;
 mod stack;
 mod traffic;
 
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
@@ -22,12 +24,10 @@ use futures::future::{join_all, select_all};
 use queuewake_lab::{example, within};
 use tokio::time::sleep;
 
-use crate::{
-    check::Rule,
-    history::{History, Recorder, Time},
-    queues::Queue,
-    stack::Stack,
-};
+use crate::check::Rule;
+use crate::history::{History, Recorder, Time};
+use crate::queues::Queue;
+use crate::stack::Stack;
 
 /// Traffic without faults, whose samples are the baseline for growth.
 const WARM_UP: Duration = Duration::from_secs(10);

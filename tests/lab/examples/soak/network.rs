@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use queuewake_lab::{Mode, Proxy};
 use tokio::sync::Mutex;
 
-use crate::{plan::Target, queues::Broker};
+use crate::plan::Target;
+use crate::queues::Broker;
 
 pub struct Network {
     pub redis: Proxy,

@@ -1,17 +1,20 @@
 //! Follows the Deployments' replicas and the workers' journal.
 
-use std::{collections::HashMap, convert::Infallible, path::PathBuf, pin::pin, time::Duration};
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::pin::pin;
+use std::time::Duration;
 
 use futures::TryStreamExt;
 use k8s_openapi::api::apps::v1::Deployment;
-use kube::{ResourceExt, api::WatchEvent};
+use kube::ResourceExt;
+use kube::api::WatchEvent;
 use tokio::time::sleep;
 
-use crate::{
-    history::{Count, Recorder, Time},
-    queues::Queue,
-    stack::Stack,
-};
+use crate::history::{Count, Recorder, Time};
+use crate::queues::Queue;
+use crate::stack::Stack;
 
 /// The library's watcher would back off, and so see less of the moments after an outage.
 const RETRY_PAUSE: Duration = Duration::from_millis(200);

@@ -137,7 +137,8 @@ fn both_replicas(action: Action) -> Card {
 
 #[cfg(test)]
 mod tests {
-    use std::{collections::HashSet, mem::discriminant};
+    use std::collections::HashSet;
+    use std::mem::discriminant;
 
     use super::*;
 

@@ -1,15 +1,16 @@
 //! Looks after a replica as a kubelet would, and samples what it holds.
 
-use std::{collections::HashSet, convert::Infallible, process::ExitStatus, time::Duration};
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::process::ExitStatus;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use queuewake_lab::{Adapter, ensure, eventually};
 use tokio::time::sleep;
 
-use crate::{
-    history::{Life, Recorder, Sample},
-    stack::Stack,
-};
+use crate::history::{Life, Recorder, Sample};
+use crate::stack::Stack;
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(2);
 /// Failed samples in a row that make a hang. A replica that a fault has frozen is not sampled.

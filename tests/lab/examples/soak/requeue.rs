@@ -2,17 +2,16 @@
 //!
 //! That happens when Redis dies before its answer is out, or a worker is stopped while Redis is away.
 
-use std::{convert::Infallible, time::Duration};
+use std::convert::Infallible;
+use std::time::Duration;
 
 use anyhow::Result;
 use redis::cmd;
 use tokio::time::sleep;
 
-use crate::{
-    queues::{Queue, STREAM_GROUP},
-    stack::Stack,
-    traffic::connect_redis,
-};
+use crate::queues::{Queue, STREAM_GROUP};
+use crate::stack::Stack;
+use crate::traffic::connect_redis;
 
 /// Longer than the longest job.
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -1,10 +1,9 @@
 //! Starts the servers, the two replicas and the workloads.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::{Arc, atomic::AtomicBool},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use queuewake_lab::{
     Adapter, ApiProxy, Cluster, ClusterOptions, Hpa, Namespace, Proxy, QueueType, RabbitMq, Redis, Worker, ensure,
@@ -14,10 +13,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::Mutex;
 
-use crate::{
-    network::Network,
-    queues::{Broker, MAX_REPLICAS, MESSAGES_PER_WORKER, POLL_SECONDS, Queue, RECOVERY_SECONDS, STREAM_GROUP},
-};
+use crate::network::Network;
+use crate::queues::{Broker, MAX_REPLICAS, MESSAGES_PER_WORKER, POLL_SECONDS, Queue, RECOVERY_SECONDS, STREAM_GROUP};
 
 /// How every password starts, by which the checker would know one in a log.
 pub const PASSWORD: &str = "soak-password";

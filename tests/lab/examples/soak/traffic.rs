@@ -1,18 +1,20 @@
 //! Bursts of messages, with quiet times in which a workload can fall asleep.
 
-use std::{convert::Infallible, sync::atomic::Ordering::Relaxed, time::Duration};
+use std::convert::Infallible;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
-use lapin::{BasicProperties, Channel, Confirmation, Connection, options::BasicPublishOptions};
-use redis::{AsyncConnectionConfig, aio::MultiplexedConnection};
+use lapin::options::BasicPublishOptions;
+use lapin::{BasicProperties, Channel, Confirmation, Connection};
+use redis::AsyncConnectionConfig;
+use redis::aio::MultiplexedConnection;
 use tokio::time::{sleep, timeout};
 
-use crate::{
-    history::{Message, Recorder},
-    queues::{Broker, Queue},
-    stack::Stack,
-};
+use crate::history::{Message, Recorder};
+use crate::queues::{Broker, Queue};
+use crate::stack::Stack;
 
 /// Longer than any freeze.
 const DEADLINE: Duration = Duration::from_secs(30);

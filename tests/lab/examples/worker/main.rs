@@ -5,16 +5,17 @@
 mod rabbitmq;
 mod redis;
 
-use std::{fs::File, io::Write, path::PathBuf, time::Duration};
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use jiff::{SignedDuration, Timestamp};
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    sync::watch,
-    time::sleep,
-};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tokio::time::sleep;
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use redis::{AsyncConnectionConfig, Client, Cmd, aio::MultiplexedConnection, cmd};
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, Client, Cmd, cmd};
 
 use crate::Shift;
 

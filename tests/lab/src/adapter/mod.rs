@@ -3,13 +3,11 @@
 mod balancer;
 mod registration;
 
-use std::{
-    ffi::OsString,
-    net::SocketAddr,
-    path::{Path, PathBuf},
-    process::{Command, ExitStatus},
-    sync::Arc,
-};
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::sync::Arc;
 
 use anyhow::ensure;
 use kube::Client;

@@ -1,15 +1,15 @@
 //! The APIServices through which the API server reaches the adapter.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
-use kube::{
-    Api, Client,
-    api::{Patch, PatchParams},
-};
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client};
 use serde_json::json;
 
 use super::NAME;
-use crate::{Cluster, cluster::holds, unique};
+use crate::cluster::holds;
+use crate::{Cluster, unique};
 
 /// Group, version, and the version's priority within its group.
 const APIS: [(&str, &str, u32); 3] = [

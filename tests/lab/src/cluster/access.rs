@@ -2,16 +2,17 @@
 
 use std::path::Path;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use futures::FutureExt;
-use kube::{Client, Config, client::ClientBuilder, config::Kubeconfig};
+use kube::client::ClientBuilder;
+use kube::config::Kubeconfig;
+use kube::{Client, Config};
 use serde_json::{Value, json};
 use tower::util::MapFutureLayer;
 
-use crate::{
-    Authority, Identity,
-    runtime::{RUNTIME, install_crypto},
-};
+use crate::runtime::{RUNTIME, install_crypto};
+use crate::{Authority, Identity};
 
 pub(super) fn kubeconfig(url: &str, authority: &Authority, login: Value) -> String {
     let authority = BASE64_STANDARD.encode(authority.certificate());

@@ -1,11 +1,9 @@
 //! Server-side apply of manifests.
 
 use anyhow::{Context, Result, anyhow};
-use kube::{
-    Api, Client, ResourceExt,
-    api::{DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams},
-    discovery::{self, Scope},
-};
+use kube::api::{DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
+use kube::discovery::{self, Scope};
+use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
 
 use crate::eventually;

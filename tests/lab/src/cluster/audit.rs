@@ -3,11 +3,9 @@
 //! A sync starts by reading the workload's `/scale`, and one HPA's syncs never overlap. The API server logs that read
 //! before it answers, so the read after it proves that a whole sync has run.
 
-use std::{
-    fs::File,
-    io::{Read, Seek, SeekFrom},
-    path::Path,
-};
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::Path;
 
 use anyhow::ensure;
 use serde_json::{Value, json};

@@ -1,6 +1,7 @@
 //! The files and command lines of the control plane's four programs.
 
-use std::{path::PathBuf, process::Command};
+use std::path::PathBuf;
+use std::process::Command;
 
 use kube::Client;
 use serde_json::json;

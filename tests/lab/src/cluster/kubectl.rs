@@ -1,6 +1,8 @@
-use std::{path::Path, process::Stdio};
+use std::path::Path;
+use std::process::Stdio;
 
-use tokio::{process::Command, time::timeout};
+use tokio::process::Command;
+use tokio::time::timeout;
 
 use crate::{PATIENCE, server};
 

@@ -8,20 +8,21 @@ mod kubectl;
 mod namespace;
 mod services;
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Api, Client, api::DynamicObject};
+use kube::api::DynamicObject;
+use kube::{Api, Client};
 use serde_json::Value;
 use tokio::task::JoinSet;
 
 use self::control_plane::ControlPlane;
-pub use self::{kubectl::Kubectl, namespace::Namespace};
-use crate::{Pki, Process, Shared, eventually, node::Node, unique};
+pub use self::kubectl::Kubectl;
+pub use self::namespace::Namespace;
+use crate::node::Node;
+use crate::{Pki, Process, Shared, eventually, unique};
 
 /// How a [`Cluster`] differs from the usual one.
 #[derive(Clone, Debug)]

@@ -1,21 +1,16 @@
 use std::path::PathBuf;
 
-use k8s_openapi::{
-    NamespaceResourceScope,
-    api::{
-        apps::v1::{Deployment, StatefulSet},
-        autoscaling::v2::{HorizontalPodAutoscaler, HorizontalPodAutoscalerCondition},
-        core::v1::{self as core, Event, Pod, ServiceAccount},
-    },
-};
-use kube::{
-    Api, Client, Resource,
-    api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams},
-};
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
+use k8s_openapi::api::autoscaling::v2::{HorizontalPodAutoscaler, HorizontalPodAutoscalerCondition};
+use k8s_openapi::api::core::v1::{self as core, Event, Pod, ServiceAccount};
+use kube::api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams};
+use kube::{Api, Client, Resource};
 use serde_json::{Value, json};
 
 use super::{Cluster, Kubectl, apply, audit};
-use crate::{eventually, eventually_eq, runtime::RUNTIME};
+use crate::runtime::RUNTIME;
+use crate::{eventually, eventually_eq};
 
 /// Long enough for a demo that is left running.
 const TOKEN_SECONDS: u32 = 30 * 24 * 3600;

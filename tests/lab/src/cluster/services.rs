@@ -3,34 +3,29 @@
 //! Kubernetes refuses loopback addresses as endpoints, and only root can listen on a Service's port 443. So the API
 //! server gets an egress proxy, as it does where Konnectivity runs, and that proxy picks a ready pod.
 
-use std::{
-    collections::HashMap,
-    net::{Ipv4Addr, SocketAddr},
-    path::Path,
-    pin::pin,
-    time::Duration,
-};
+use std::collections::HashMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::pin::pin;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
-use k8s_openapi::api::{
-    core::v1::{Pod, Service},
-    discovery::v1::EndpointSlice,
-};
-use kube::{
-    Api, Client, Resource, ResourceExt,
-    api::{Patch, PatchParams},
-    runtime::{WatchStreamExt, reflector, reflector::Store, watcher},
-};
+use k8s_openapi::api::core::v1::{Pod, Service};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::api::{Patch, PatchParams};
+use kube::runtime::reflector::Store;
+use kube::runtime::{WatchStreamExt, reflector, watcher};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional},
-    net::{TcpStream, UnixListener, UnixStream},
-    task::JoinSet,
-    time::timeout,
-};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
+use tokio::net::{TcpStream, UnixListener, UnixStream};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
 
-use crate::{node::port_number, runtime::RUNTIME, scratch};
+use crate::node::port_number;
+use crate::runtime::RUNTIME;
+use crate::scratch;
 
 const SOCKET: &str = "services.sock";
 const RETRY_PAUSE: Duration = Duration::from_secs(1);

@@ -1,19 +1,20 @@
 //! One container's life: pull, start, probe, end, and perhaps start again.
 
-use std::{future::pending, os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration};
+use std::future::pending;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Container, ContainerState, ContainerStateRunning, ContainerStateTerminated};
 use kube::ResourceExt;
 use nix::sys::signal::Signal;
 use tokio::time::timeout;
 
-use super::{
-    image,
-    launch::Launcher,
-    pod::Sandbox,
-    probe::{Prober, supported},
-    status::{now, waiting},
-};
+use super::image;
+use super::launch::Launcher;
+use super::pod::Sandbox;
+use super::probe::{Prober, supported};
+use super::status::{now, waiting};
 use crate::Process;
 
 /// A tenth of the kubelet's 10 s and 5 min.

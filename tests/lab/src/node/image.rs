@@ -6,7 +6,9 @@ use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Container;
 use kube::ResourceExt;
 
-use super::{container::FIRST_BACKOFF, pod::Sandbox, status::waiting};
+use super::container::FIRST_BACKOFF;
+use super::pod::Sandbox;
+use super::status::waiting;
 
 /// A pod annotation that makes each image pull take a time, such as `2s`.
 pub const PULL_DELAY: &str = "lab.queuewake.dev/pull-delay";

@@ -1,12 +1,16 @@
 //! Turns a container's command and environment into a local process.
 
-use std::{collections::BTreeMap, path::PathBuf, process::Command};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::{ConfigMap, Container, EnvVarSource, Secret};
 use kube::ResourceExt;
 
-use super::{Commands, NAME, pod::Sandbox, volumes::Mounts};
+use super::pod::Sandbox;
+use super::volumes::Mounts;
+use super::{Commands, NAME};
 use crate::Process;
 
 type Environment = BTreeMap<String, String>;

@@ -12,18 +12,20 @@ mod probe;
 mod status;
 mod volumes;
 
-use std::{collections::HashMap, path::PathBuf, pin::pin, sync::Arc};
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::pin::pin;
+use std::sync::Arc;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{self as core, Pod};
-use kube::{
-    Api, Client, ResourceExt,
-    api::{Patch, PatchParams},
-    runtime::{WatchStreamExt, watcher},
-};
+use kube::api::{Patch, PatchParams};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, ResourceExt};
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::{sync::watch, task::JoinSet};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
 
 pub use self::image::{PULL_DELAY, PULL_ERROR};
 pub(crate) use self::network::port_number;

@@ -2,10 +2,8 @@
 
 use std::net::Ipv4Addr;
 
-use k8s_openapi::{
-    api::core::v1::{Container, PodSpec},
-    apimachinery::pkg::util::intstr::IntOrString,
-};
+use k8s_openapi::api::core::v1::{Container, PodSpec};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 /// One of four million, at random, so that labs on one machine need not agree.
 pub(super) fn pod_ip(spec: &PodSpec) -> Ipv4Addr {

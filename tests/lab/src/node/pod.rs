@@ -1,26 +1,20 @@
 //! One pod's life on the node: init containers, containers, then deletion.
 
-use std::{net::Ipv4Addr, time::Duration};
+use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Container, ContainerStatus, Event, EventSource, Pod};
-use kube::{
-    Api, Client, Resource, ResourceExt,
-    api::{DeleteParams, ObjectMeta, Patch, PatchParams, Preconditions},
-};
+use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, Preconditions};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
 use tempfile::TempDir;
-use tokio::{
-    sync::{Mutex, watch},
-    time::sleep,
-};
+use tokio::sync::{Mutex, watch};
+use tokio::time::sleep;
 
-use super::{
-    Commands, NAME,
-    container::{self, Role},
-    network,
-    status::{Progress, now},
-};
+use super::container::{self, Role};
+use super::status::{Progress, now};
+use super::{Commands, NAME, network};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 

@@ -1,11 +1,15 @@
 //! A container's startup, liveness and readiness probes.
 
-use std::{convert::Infallible, future::pending, time::Duration};
+use std::convert::Infallible;
+use std::future::pending;
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Container, Probe};
 use tokio::time::{sleep, timeout};
 
-use super::{launch::Launcher, network::port_number, pod::Sandbox};
+use super::launch::Launcher;
+use super::network::port_number;
+use super::pod::Sandbox;
 use crate::runtime;
 
 pub(super) struct Prober<'a> {

@@ -1,11 +1,10 @@
 //! A pod's status, worked out from its containers' as the kubelet does.
 
-use std::{collections::HashMap, net::Ipv4Addr};
+use std::collections::HashMap;
+use std::net::Ipv4Addr;
 
-use k8s_openapi::{
-    api::core::v1::{Container, ContainerState, ContainerStateWaiting, ContainerStatus, PodSpec},
-    apimachinery::pkg::apis::meta::v1::Time,
-};
+use k8s_openapi::api::core::v1::{Container, ContainerState, ContainerStateWaiting, ContainerStatus, PodSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
 pub(super) struct Progress {

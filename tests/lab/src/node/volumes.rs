@@ -1,17 +1,17 @@
 //! Volumes, as folders. Nothing can be mounted without root, so a container is told other paths instead.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    path::{Path, PathBuf},
-};
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::{ConfigMap, Container, KeyToPath, Secret, ServiceAccount, Volume, VolumeProjection};
-use kube::{ResourceExt, api::PostParams};
+use kube::ResourceExt;
+use kube::api::PostParams;
 use serde_json::{Value, json};
 
-use super::{launch::field_of, pod::Sandbox};
+use super::launch::field_of;
+use super::pod::Sandbox;
 
 /// Where admission mounts the service account's token.
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";

@@ -1,6 +1,7 @@
 //! Several RabbitMQ nodes as one broker.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use super::{Epmd, Home, RabbitMq};
 use crate::{runtime, scratch, server};

@@ -4,7 +4,10 @@ mod cluster;
 mod tls;
 mod vhost;
 
-use std::{net::SocketAddr, path::PathBuf, process::Command, sync::Arc};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
 
 use anyhow::ensure;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};

@@ -1,6 +1,7 @@
 //! The TLS listeners of a node.
 
-use std::{net::SocketAddr, path::Path};
+use std::net::SocketAddr;
+use std::path::Path;
 
 use crate::{Authority, Port, scratch};
 

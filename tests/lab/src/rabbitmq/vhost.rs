@@ -1,9 +1,7 @@
 use std::net::SocketAddr;
 
-use lapin::{
-    BasicProperties, Confirmation, Connection, ConnectionProperties,
-    options::{BasicPublishOptions, ConfirmSelectOptions},
-};
+use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
+use lapin::{BasicProperties, Confirmation, Connection, ConnectionProperties};
 use reqwest::Method;
 use serde_json::{Value, json};
 

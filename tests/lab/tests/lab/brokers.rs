@@ -1,12 +1,11 @@
-use std::{io::ErrorKind, time::Duration};
+use std::io::ErrorKind;
+use std::time::Duration;
 
 use lapin::options::QueueDeclareOptions;
 use queuewake_lab::{Mode, Proxy, QueueType, RabbitMq, Redis, eventually, eventually_eq};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-    time::timeout,
-};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
 
 #[tokio::test]
 async fn redis_comes_back_on_its_port_with_what_it_saved() {

@@ -1,9 +1,7 @@
 //! One row of the table, on servers of its own.
 
-use std::{
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures::future::try_join_all;
@@ -11,20 +9,16 @@ use queuewake_lab::{Cluster, ClusterOptions, Process, QueueType, RabbitMq, Redis
 use reqwest::StatusCode;
 use tokio::time::sleep;
 
-use super::{
-    Broker,
-    contender::{Contender, USER, count},
-    reads::{self, Reads},
-    report::{Burst, Outage, Row, Use},
-};
-use crate::{
-    fleet::Fleet,
-    keda::Release,
-    latencies::Latencies,
-    queues::Queues,
-    scenario::{HPA_PERIOD, SETTLE, Scenario},
-    usage::{WINDOW, mebibytes, millicores},
-};
+use super::Broker;
+use super::contender::{Contender, USER, count};
+use super::reads::{self, Reads};
+use super::report::{Burst, Outage, Row, Use};
+use crate::fleet::Fleet;
+use crate::keda::Release;
+use crate::latencies::Latencies;
+use crate::queues::Queues;
+use crate::scenario::{HPA_PERIOD, SETTLE, Scenario};
+use crate::usage::{WINDOW, mebibytes, millicores};
 
 /// The row at which the targets for bursts and for a broker that is down are measured.
 pub const FULL: usize = 1000;

@@ -1,6 +1,7 @@
 //! The autoscaler that is measured, as processes and addresses.
 
-use std::{net::SocketAddr, path::Path};
+use std::net::SocketAddr;
+use std::path::Path;
 
 use anyhow::Result;
 use queuewake_lab::{Adapter, Cluster, Namespace, Port, Process};

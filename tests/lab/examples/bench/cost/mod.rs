@@ -11,7 +11,8 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum, value_parser};
 
 use self::case::Case;
-use crate::{keda, machine, target::Target};
+use crate::target::Target;
+use crate::{keda, machine};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Broker {

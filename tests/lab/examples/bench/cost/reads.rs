@@ -1,16 +1,15 @@
 //! Reads metrics straight from an adapter, with the certificate and the headers that kube-apiserver would use.
 
-use std::{
-    net::SocketAddr,
-    time::{Duration, Instant},
-};
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use queuewake_lab::{Cluster, PATIENCE, Pki};
 use reqwest::StatusCode;
 
-use crate::{latencies::Latencies, observer::client};
+use crate::latencies::Latencies;
+use crate::observer::client;
 
 const HPA: &str = "system:serviceaccount:kube-system:horizontal-pod-autoscaler";
 pub const A_SECOND: u32 = 1000;

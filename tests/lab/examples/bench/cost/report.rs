@@ -1,16 +1,13 @@
 //! The table, and the targets.
 
-use std::{fmt, time::Duration};
+use std::fmt;
+use std::time::Duration;
 
-use super::{
-    Broker,
-    case::{BURST, FULL},
-    reads::{A_SECOND, Reads},
-};
-use crate::{
-    latencies::{Latencies, show},
-    target::Target,
-};
+use super::Broker;
+use super::case::{BURST, FULL};
+use super::reads::{A_SECOND, Reads};
+use crate::latencies::{Latencies, show};
+use crate::target::Target;
 
 pub struct Row {
     pub is_keda: bool,

@@ -3,22 +3,21 @@
 mod report;
 mod schedule;
 
-use std::{path::Path, time::Instant};
+use std::path::Path;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
 use queuewake_lab::{Adapter, Cluster, ClusterOptions, QueueType, RabbitMq, Redis};
 use tokio::sync::OnceCell;
 
-use crate::{
-    fleet::Fleet,
-    keda::{self, Keda},
-    latencies::show,
-    machine,
-    queues::Queues,
-    scenario::{HPA_PERIOD, Scenario},
-    target::Target,
-};
+use crate::fleet::Fleet;
+use crate::keda::{self, Keda};
+use crate::latencies::show;
+use crate::machine;
+use crate::queues::Queues;
+use crate::scenario::{HPA_PERIOD, Scenario};
+use crate::target::Target;
 
 #[derive(Args)]
 pub struct Options {

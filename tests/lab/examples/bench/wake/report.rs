@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{
-    latencies::{Latencies, show},
-    scenario::Scenario,
-    target::Target,
-};
+use crate::latencies::{Latencies, show};
+use crate::scenario::Scenario;
+use crate::target::Target;
 
 /// RabbitMQ has to be polled, so its target allows for a poll and a read.
 const POLL_ALLOWANCE: Duration = Duration::from_millis(150);

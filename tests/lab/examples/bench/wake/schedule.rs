@@ -1,17 +1,16 @@
 //! When each message is sent.
 
-use std::{collections::VecDeque, time::Duration};
+use std::collections::VecDeque;
+use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::try_join_all;
 use tokio::time::sleep;
 
 use super::report::Outcome;
-use crate::{
-    fleet::Fleet,
-    latencies::Latencies,
-    scenario::{SETTLE, SLEEPERS, Scenario},
-};
+use crate::fleet::Fleet;
+use crate::latencies::Latencies;
+use crate::scenario::{SETTLE, SLEEPERS, Scenario};
 
 enum Turn {
     Message,

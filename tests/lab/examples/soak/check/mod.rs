@@ -10,11 +10,9 @@ mod wake;
 use std::fmt;
 
 use self::spans::Spans;
-use crate::{
-    history::{Count, History, Message, Time},
-    queues::Queue,
-    stack::PASSWORD,
-};
+use crate::history::{Count, History, Message, Time};
+use crate::queues::Queue;
+use crate::stack::PASSWORD;
 
 /// A run of this length has had every fault. In a shorter one, chance may give a rule no case at all.
 const WHOLE_DECK: Time = 720.0;

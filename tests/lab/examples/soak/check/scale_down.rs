@@ -1,15 +1,10 @@
 //! Replicas fall only on a recent reading.
 
-use super::{
-    Rule, Verdict, WHOLE_DECK, broker_lag, counts,
-    spans::{Span, Spans, length},
-    times_with,
-};
-use crate::{
-    history::{Count, History, Message, Outage, Time},
-    plan::{Action, Fault, Target},
-    queues::{MESSAGES_PER_WORKER, POLL_SECONDS, Queue, RECOVERY_SECONDS},
-};
+use super::spans::{Span, Spans, length};
+use super::{Rule, Verdict, WHOLE_DECK, broker_lag, counts, times_with};
+use crate::history::{Count, History, Message, Outage, Time};
+use crate::plan::{Action, Fault, Target};
+use crate::queues::{MESSAGES_PER_WORKER, POLL_SECONDS, Queue, RECOVERY_SECONDS};
 
 /// A poll, a read's deadline and its retry: docs/serving.md.
 const BLIND: Time = POLL_SECONDS as Time + 7.0;

@@ -1,11 +1,9 @@
 //! Each rule passes a history just inside its bound, and fails one just outside.
 
 use super::*;
-use crate::{
-    history::{Life, Measure, Message, Outage, Sample},
-    plan::{Action, Fault, Target},
-    queues::Broker,
-};
+use crate::history::{Life, Measure, Message, Outage, Sample};
+use crate::plan::{Action, Fault, Target};
+use crate::queues::Broker;
 
 const REDIS: Target = Target::Broker(Broker::Redis);
 const SILENCE: Action = Action::CutOff { silently: true };

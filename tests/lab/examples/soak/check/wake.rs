@@ -1,15 +1,10 @@
 //! Work that a replica can see does not wait at zero.
 
-use super::{
-    Rule, Verdict, WHOLE_DECK, broker_lag,
-    spans::{Spans, length},
-    times_with,
-};
-use crate::{
-    history::{History, Time},
-    plan::{Action, Fault, Target},
-    queues::{POLL_SECONDS, Queue},
-};
+use super::spans::{Spans, length};
+use super::{Rule, Verdict, WHOLE_DECK, broker_lag, times_with};
+use crate::history::{History, Time};
+use crate::plan::{Action, Fault, Target};
+use crate::queues::{POLL_SECONDS, Queue};
 
 /// A poll, a read's 3 s, a follower's wait of a poll and 250 ms, and 2 s for the write and our watch.
 const WAKE: Time = 2.0 * POLL_SECONDS as Time + 5.25;

@@ -1,0 +1,53 @@
+//! The direct wake: `/scale` from 0 to 1 as soon as there is work, without waiting for the HPA's next sync.
+//!
+//! `workloads` says who will wake a workload. This makes the one write, on a client of its own so that it never waits
+//! behind a watch or a status.
+
+use std::time::Duration;
+
+use crate::api::{Key, Now};
+use crate::k8s::{Backoff, Retry, ScaleClient, within_deadline};
+use crate::scaling::workload::needs_scaled_to_zero;
+use crate::store::SharedStore;
+
+/// Enough to keep an API server busy, and few enough to stay inside its fair share.
+const WAKES_AT_ONCE: usize = 16;
+
+/// Well inside the 90 s for which an idle connection is kept, so that a wake finds one open.
+const VERSION_EVERY: Duration = Duration::from_secs(30);
+
+/// Wakes each workload that the store asks for. It never returns.
+pub async fn wake(store: SharedStore, scales: ScaleClient) {
+    tokio::join!(
+        follow_version(&store, &scales),
+        store.queues.wakes.run(WAKES_AT_ONCE, |hpa| raise(&store, &scales, hpa))
+    );
+}
+
+async fn raise(store: &SharedStore, scales: &ScaleClient, hpa: Key) -> Result<(), Retry> {
+    let leaders_turn = store.lock().leaders_turn(&hpa);
+    if let Some(until) = leaders_turn {
+        tokio::time::sleep_until(until.into()).await;
+    }
+    let Some(target) = store.lock().begin_direct_wake(&hpa, Now::read()) else { return Ok(()) };
+    let result = scales.raise_from_zero(&hpa.namespace, &target).await;
+    let outcome = if result.is_ok() { Ok(()) } else { Err(Retry) };
+    store.lock().end_direct_wake(&hpa, &target, result, Now::read());
+    outcome
+}
+
+/// A cluster can be upgraded under a running adapter.
+async fn follow_version(store: &SharedStore, scales: &ScaleClient) {
+    let mut backoff = Backoff::up_to(VERSION_EVERY);
+    loop {
+        let wait = match within_deadline(scales.client().apiserver_version()).await {
+            Ok(version) => {
+                store.lock().set_wakes_any_sleeper(!needs_scaled_to_zero(&version), Now::read());
+                backoff.reset();
+                VERSION_EVERY
+            }
+            Err(_) => backoff.fail(),
+        };
+        tokio::time::sleep(wait).await;
+    }
+}

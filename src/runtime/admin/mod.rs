@@ -1,0 +1,6 @@
+//! What is served to Prometheus and the kubelet.
+
+mod endpoints;
+mod snapshot;
+
+pub use endpoints::serve;

@@ -1,0 +1,37 @@
+//! Figures as a status and a report write them.
+
+use super::spread::{Bounds, UNBOUNDED};
+use crate::api::GoDuration;
+
+/// Such as `41ms`, `6.2s` or `1h30m`.
+pub fn time(seconds: f64) -> String {
+    let tenths = (seconds * 10.0).round() / 10.0;
+    if seconds > 0.0 && seconds < 0.9995 {
+        format!("{:.0}ms", seconds * 1000.0)
+    } else if tenths < 60.0 {
+        format!("{tenths}s")
+    } else {
+        GoDuration::seconds(seconds.round() as u64).to_string()
+    }
+}
+
+/// One time, or the range in which it lies.
+pub fn range(bounds: Bounds) -> String {
+    match (time(bounds.low), time(bounds.high)) {
+        (low, _) if bounds.high >= UNBOUNDED => format!("{low} or more"),
+        (low, high) if low == high => low,
+        (low, high) => format!("{low} to {high}"),
+    }
+}
+
+/// A number to four significant digits.
+pub fn number(value: f64) -> String {
+    match significant(value) {
+        huge if huge.abs() >= 1e15 => format!("{huge:e}"),
+        value => value.to_string(),
+    }
+}
+
+pub fn significant(value: f64) -> f64 {
+    format!("{value:.3e}").parse().ok().filter(|rounded: &f64| rounded.is_finite()).unwrap_or(value)
+}

@@ -1,0 +1,140 @@
+//! The aggregated API server: the external and custom metrics APIs, behind the cluster's own access control.
+//!
+//! ```text
+//! listener ──▶ tls ──▶ router ──▶ auth (who, and may they) ──▶ route ─┬─▶ metrics ──▶ MetricSource
+//!                                                                     └─▶ discovery, openapi
+//! ```
+
+mod api;
+mod auth;
+mod discovery;
+mod listener;
+mod metrics;
+mod openapi;
+pub mod registration;
+mod route;
+mod router;
+mod status;
+#[cfg(test)]
+mod tests;
+mod tls;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+pub use self::api::Api;
+use self::auth::Guard;
+pub use self::tls::{CertificateFiles, ServingCertificate, read_pem_file};
+use crate::api::{Metric, Milli, Selector};
+use crate::k8s::Listeners;
+
+/// Where the numbers come from. Every call answers from memory.
+pub trait MetricSource: Send + Sync + 'static {
+    /// For depth, one item for each matching signal. For age, one item. The selector is not empty.
+    fn external(&self, namespace: &str, metric: Metric, selector: &Selector) -> Result<Vec<Item>, Refusal>;
+
+    /// The value of one signal.
+    fn object(&self, namespace: &str, metric: Metric, name: &str) -> Result<Item, Refusal>;
+
+    /// The names of the signals that match, in any order.
+    fn names(&self, namespace: &str, selector: &Selector) -> Vec<String>;
+}
+
+/// One served value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Item {
+    /// The name of the QueueSignal.
+    pub signal: String,
+    /// What the HPA gets.
+    pub value: Milli,
+    /// When the broker was read.
+    pub read_at: jiff::Timestamp,
+}
+
+/// Why there is no value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// No such signal: a 404 that starts with `no QueueSignal`.
+    NoMatch,
+    /// A hold: a 503 with exactly this message.
+    Withheld(String),
+}
+
+/// Where to listen, and with which certificate.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// From `--bind-address` and `--secure-port`.
+    pub addresses: Vec<SocketAddr>,
+    pub certificate: Certificate,
+}
+
+/// Where the serving certificate comes from.
+#[derive(Clone, Debug)]
+pub enum Certificate {
+    /// Read again as they change.
+    Files(CertificateFiles),
+    /// The first one. Its maker replaces it through [`Server::certificate`].
+    InMemory(rustls::sign::CertifiedKey),
+}
+
+/// Why the server cannot start.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Certificate(#[from] tls::CertificateError),
+    #[error(transparent)]
+    Auth(#[from] auth::StartError),
+    #[error("cannot set up TLS")]
+    Tls(#[from] rustls::Error),
+    #[error("cannot listen on {address} (--bind-address, --secure-port)")]
+    Listen { address: SocketAddr, source: std::io::Error },
+}
+
+/// A server that is bound but does not answer yet.
+pub struct Server {
+    listener: Listeners,
+    acceptor: TlsAcceptor,
+    files: Option<CertificateFiles>,
+    certificate: Arc<ServingCertificate>,
+    guard: Arc<Guard>,
+}
+
+impl Server {
+    /// Checks the certificate and this account's rights, learns whom the cluster trusts, and binds.
+    pub async fn bind(options: Options, client: kube::Client) -> Result<Self, Error> {
+        let Options { addresses, certificate } = options;
+        let (first, files) = match certificate {
+            Certificate::Files(files) => (files.load().await?, Some(files)),
+            Certificate::InMemory(first) => (first, None),
+        };
+        let certificate = Arc::new(ServingCertificate::new(first));
+        let acceptor = tls::acceptor(certificate.clone())?;
+        let guard = Arc::new(Guard::start(client).await?);
+        let listener =
+            Listeners::bind(&addresses).await.map_err(|(address, source)| Error::Listen { address, source })?;
+        Ok(Self { listener, acceptor, files, certificate, guard })
+    }
+
+    pub fn certificate(&self) -> Arc<ServingCertificate> {
+        self.certificate.clone()
+    }
+
+    /// Answers until `shutdown`, then gives open requests a few seconds to finish.
+    pub async fn serve(self, source: Arc<dyn MetricSource>, shutdown: CancellationToken) {
+        let router = router::new(self.guard.clone(), source);
+        let follow_files = async {
+            match &self.files {
+                Some(files) => files.follow(&self.certificate).await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            () = listener::serve(self.listener, self.acceptor, router, shutdown) => {}
+            never = follow_files => match never {},
+            never = self.guard.follow_trust() => match never {},
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! The scaling decisions. Nothing here has a client, a runtime or a clock: the time is an argument.
+
+mod arithmetic;
+pub mod rule;
+pub mod timeline;
+pub mod workload;
+
+pub use arithmetic::Target;

@@ -1,0 +1,152 @@
+//! Which workers' heartbeats are a workload's, and what they add to a sample.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use queuewake_core::{AwakeReason, Count, Counter, Heartbeat, Heartbeats, Sample, Warning};
+
+use super::pods::Hosts;
+use crate::api::Selector;
+
+/// The pods that a signal's heartbeats are joined to.
+#[derive(Default)]
+pub struct Fleet<'a> {
+    /// Those of its workloads that may be running a job.
+    pub own: HashSet<&'a str>,
+    /// Every pod of its namespace.
+    pub known: HashSet<&'a str>,
+    /// The shortest of theirs.
+    pub grace_period: Option<Duration>,
+    /// One of its workloads' pods runs `celery worker -B`.
+    pub runs_beat: bool,
+}
+
+impl<'a> Fleet<'a> {
+    /// Adds the workload that has this selector.
+    pub fn add(&mut self, hosts: &'a Hosts, selector: &Selector) {
+        self.known.extend(hosts.gone.keys().map(String::as_str));
+        for host in hosts.by_pod.values() {
+            self.known.insert(&host.hostname);
+            if host.is_of(selector) {
+                self.own.extend(host.may_work.then_some(host.hostname.as_str()));
+                self.runs_beat |= host.runs_beat;
+                self.grace_period = self.grace_period.into_iter().chain([host.grace_period]).min();
+            }
+        }
+    }
+}
+
+/// A task that hangs keeps the replicas for no longer than this.
+const LONGEST_PROTECTION: Duration = Duration::from_secs(3600);
+
+/// Whether a pod runs a task that has outlasted its grace period, and of which the broker has no copy.
+pub fn has_long_job(sample: &Sample, fleet: &Fleet) -> bool {
+    let Some((heartbeats, grace_period)) = sample.heartbeats.as_ref().zip(fleet.grace_period) else { return false };
+    let mut own = heartbeats.workers.iter().filter(|worker| worker.running > 0 && find(&fleet.own, worker).is_some());
+    !heartbeats.jobs_are_counted && own.any(|worker| (grace_period..LONGEST_PROTECTION).contains(&worker.busy_for))
+}
+
+const NO_PODS: &str = "the workers' heartbeats cannot be joined to pods here, so a running task cannot be seen; that \
+    takes an HPA on this signal, and the right to read its workload's /scale and pods";
+
+const NOT_HEARD: &str = "a pod sends no heartbeat under its own host name, so its running task cannot be seen; that is \
+    so while it starts, and with the solo pool, --without-heartbeat or another --hostname: if it lasts, set linger to \
+    the longest task";
+
+const STRANGER: &str = "a worker's name matches no pod of this namespace, so its running task may be this workload's; \
+    set linger to the longest task, or to 30s if that worker runs elsewhere";
+
+const BEAT: &str = "the worker runs celery beat itself (-B), so its periodic tasks would stop with it; run beat in a \
+    Deployment of its own";
+
+/// Adds the jobs that the workload's own pods report to a sample. They are all there is only if each pod is heard.
+///
+/// Returns the hosts that run a job of which the broker has no copy.
+pub fn join_heartbeats(sample: &mut Sample, fleet: Option<&Fleet>) -> Vec<String> {
+    let (Some(Heartbeats { workers, jobs_are_counted }), Some(first)) =
+        (sample.heartbeats.take(), sample.queues.first_mut())
+    else {
+        return Vec::new();
+    };
+    let own: Vec<_> = workers.iter().filter_map(|it| Some((find(&fleet?.own, it)?, it))).collect();
+    let heard: HashSet<_> = own.iter().map(|(pod, _)| *pod).collect();
+    let doubt = match fleet {
+        None => Some(NO_PODS),
+        Some(fleet) if heard.len() < fleet.own.len() => Some(NOT_HEARD),
+        Some(fleet) if !heard.is_empty() && workers.iter().any(|it| find(&fleet.known, it).is_none()) => Some(STRANGER),
+        Some(_) => None,
+    };
+    let sum = |field: fn(&Heartbeat) -> u64| own.iter().map(|(_, it)| field(it)).fold(0, u64::saturating_add);
+    first.taken = (!own.is_empty()).then(|| Counter::live(sum(|worker| worker.started)));
+    sample.shows_traffic = doubt.is_none();
+    sample.started = first.taken.filter(|_| doubt.is_none()).map(|started| started.value);
+    if fleet.is_some_and(|fleet| fleet.runs_beat) {
+        sample.warnings.push(Warning::keeps_awake(AwakeReason::SchedulerInWorker, BEAT));
+    }
+    if jobs_are_counted {
+        if doubt.is_none() {
+            first.prefetched = first.prefetched.map(|held| prefetched(held, sum(|worker| worker.running)));
+        }
+        return Vec::new();
+    }
+    first.in_flight = first.in_flight + Count::exactly(sum(|worker| worker.running));
+    match doubt {
+        Some(why) => sample.warnings.push(Warning::in_flight_unknown(why)),
+        None => {
+            for queue in sample.queues.iter_mut().filter(|queue| queue.in_flight.is_unseen()) {
+                queue.in_flight = Count::exactly(queue.in_flight.least());
+            }
+        }
+    }
+    workers.iter().filter(|worker| worker.running > 0).map(|worker| worker.host.clone()).collect()
+}
+
+/// The held tasks that are not running.
+fn prefetched(held: Count, running: u64) -> Count {
+    held.most().map_or(held, |most| Count::exactly(most.saturating_sub(running)))
+}
+
+/// The pod that a worker runs in. With `setHostnameAsFQDN` its host name goes on past the pod's.
+fn find<'a>(pods: &HashSet<&'a str>, worker: &Heartbeat) -> Option<&'a str> {
+    let short = worker.host.split('.').next().unwrap_or_default();
+    pods.get(worker.host.as_str()).or_else(|| pods.get(short)).copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use queuewake_core::{QueueSample, Unknown};
+
+    use super::*;
+
+    /// One task is prefetched, and each worker runs two.
+    fn in_flight(hosts: &[&str], own: Option<&[&str]>, jobs_are_counted: bool) -> (Count, Option<String>) {
+        let workers = hosts
+            .iter()
+            .map(|host| Heartbeat { host: host.to_string(), running: 2, started: 9, busy_for: Duration::ZERO })
+            .collect();
+        let held = if jobs_are_counted { Count::exactly(1) } else { Count::at_least(1, Unknown::Unseen) };
+        let mut sample = Sample {
+            queues: vec![QueueSample { in_flight: held, ..QueueSample::default() }],
+            heartbeats: Some(Heartbeats { workers, jobs_are_counted }),
+            ..Sample::default()
+        };
+        let fleet = own.map(|own| Fleet {
+            own: own.iter().copied().collect(),
+            known: ["a", "b", "other"].into(),
+            ..Fleet::default()
+        });
+        join_heartbeats(&mut sample, fleet.as_ref());
+        (sample.queues[0].in_flight, sample.warnings.pop().map(|warning| warning.message))
+    }
+
+    #[test]
+    fn running_tasks_are_known_only_when_each_pod_is_heard_and_each_worker_is_some_pod() {
+        let unseen = |least, why: &str| (Count::at_least(least, Unknown::Unseen), Some(why.to_owned()));
+        assert_eq!(in_flight(&["a", "b.mail.shop.svc", "other"], Some(&["a", "b"]), false), (Count::exactly(5), None));
+        assert_eq!(in_flight(&["a", "a"], Some(&["a", "b"]), false), unseen(5, NOT_HEARD));
+        assert_eq!(in_flight(&["a", "laptop"], Some(&["a"]), false), unseen(3, STRANGER));
+        assert_eq!(in_flight(&["a"], None, false), unseen(1, NO_PODS));
+        assert_eq!(in_flight(&["laptop"], Some(&[]), false), (Count::exactly(1), None));
+        assert_eq!(in_flight(&["a"], Some(&["a", "b"]), true), (Count::exactly(1), None));
+    }
+}

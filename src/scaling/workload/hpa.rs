@@ -1,0 +1,230 @@
+//! The little that is kept of an HPA.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::autoscaling::v2::{
+    HPAScalingRules, HorizontalPodAutoscaler, HorizontalPodAutoscalerCondition, HorizontalPodAutoscalerStatus,
+    MetricSpec,
+};
+
+use crate::api::{GROUP, Metric, Milli, ScaleTarget, Selector};
+use crate::scaling::Target;
+use crate::scaling::rule::{Contact, MetricError};
+
+/// The controller's default, which a cluster may have changed.
+const DEFAULT_WINDOW_SECONDS: u32 = 300;
+
+/// An HPA with at least one of our metrics.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hpa {
+    pub target: ScaleTarget,
+    pub min_replicas: u32,
+    pub metrics: Vec<HpaMetric>,
+    pub counts: Option<Counts>,
+    pub scale_up: ScaleUp,
+    pub scale_down_window: Duration,
+    /// The condition `ScaledToZero`, which Kubernetes writes from 1.36.
+    pub scaled_to_zero: Option<bool>,
+    /// It takes its workload for one that someone stopped.
+    pub scaling_disabled: bool,
+    /// Its last sync found one of our metrics above 0.
+    pub sees_work: bool,
+    trouble: Option<Trouble>,
+}
+
+/// What an HPA's scale-up policies do at zero replicas.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScaleUp {
+    LeavesZero,
+    /// Any percentage of zero is zero.
+    StaysAtZero,
+    Disabled,
+}
+
+impl ScaleUp {
+    pub fn of(rules: &HPAScalingRules) -> Self {
+        let mut by_pods = rules.policies.iter().flatten().map(|policy| policy.type_ == "Pods").peekable();
+        let leaves = match rules.select_policy.as_deref() {
+            Some("Disabled") => return Self::Disabled,
+            Some("Min") => by_pods.all(|by_pods| by_pods),
+            _ => by_pods.peek().is_none() || by_pods.any(|by_pods| by_pods),
+        };
+        if leaves { Self::LeavesZero } else { Self::StaysAtZero }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HpaMetric {
+    pub metric: Metric,
+    pub route: Route,
+    pub target: Target,
+}
+
+/// How a request picks its signals.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Route {
+    External(Selector),
+    Object(String),
+}
+
+/// The replica counts of the HPA's last sync.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Counts {
+    /// What it found.
+    pub found: u32,
+    /// What it left behind.
+    pub left: u32,
+    /// It computed that count, rather than failing to.
+    pub computed: bool,
+    pub scaled_at: Option<Timestamp>,
+}
+
+/// A failure to get one of our metrics.
+#[derive(Clone, Debug, PartialEq)]
+struct Trouble {
+    since: Timestamp,
+    external: bool,
+    refusal: MetricError,
+}
+
+impl Hpa {
+    /// `None` for an HPA that reads nothing of ours.
+    pub fn of(object: &HorizontalPodAutoscaler) -> Option<Self> {
+        let spec = &object.spec;
+        let metrics: Vec<_> = spec.metrics.iter().flatten().filter_map(HpaMetric::of).collect();
+        let status = object.status.as_ref().filter(|status| status.conditions.iter().flatten().next().is_some());
+        let condition = |name| status?.conditions.iter().flatten().find(|condition| condition.type_ == name);
+        let scale_up = spec.behavior.as_ref().and_then(|behavior| behavior.scale_up.as_ref());
+        let window =
+            spec.behavior.as_ref().and_then(|behavior| behavior.scale_down.as_ref()?.stabilization_window_seconds);
+        (!metrics.is_empty()).then(|| Self {
+            target: ScaleTarget {
+                api_version: spec.scale_target_ref.api_version.clone().unwrap_or_default(),
+                kind: spec.scale_target_ref.kind.clone(),
+                name: spec.scale_target_ref.name.clone(),
+            },
+            min_replicas: count(spec.min_replicas.unwrap_or(1)),
+            metrics,
+            counts: status.and_then(Counts::of),
+            scale_up: scale_up.map_or(ScaleUp::LeavesZero, ScaleUp::of),
+            scale_down_window: Duration::from_secs(window.map_or(DEFAULT_WINDOW_SECONDS, count).into()),
+            scaled_to_zero: condition("ScaledToZero").map(|condition| condition.status == "True"),
+            scaling_disabled: condition("ScalingActive").is_some_and(is_scaling_disabled),
+            sees_work: status.is_some_and(sees_work),
+            trouble: status.and_then(Trouble::of),
+        })
+    }
+
+    pub fn wants_a_replica(&self) -> bool {
+        self.counts.is_some_and(|counts| counts.computed && counts.left > 0)
+    }
+
+    /// Its last sync took the workload up from zero, and `before` does not know of that yet.
+    pub fn has_just_woken(&self, before: &Self) -> bool {
+        self.counts.is_some_and(|counts| counts.found == 0) && self.wants_a_replica() && self.counts != before.counts
+    }
+
+    pub fn cannot_reach_us(&self) -> bool {
+        self.refusal() == Some(&MetricError::Unreachable)
+    }
+
+    /// Why it last failed to get one of our metrics, if it did.
+    pub fn refusal(&self) -> Option<&MetricError> {
+        self.trouble.as_ref().map(|trouble| &trouble.refusal)
+    }
+
+    /// How its requests fare for a signal that it reads by these routes.
+    ///
+    /// A refusal is `outdated` once its cause has left the HPA's signals. Those that remain then inherit its blind time.
+    pub fn contact<'a>(&self, mut routes: impl Iterator<Item = &'a Route>, signal: &str, outdated: bool) -> Contact {
+        let Some(Trouble { since, external, refusal }) = &self.trouble else { return Contact::Fine };
+        if !outdated && !routes.any(|route| matches!(route, Route::External(_)) == *external) {
+            return Contact::Fine;
+        }
+        match refusal {
+            MetricError::Withheld { signal: other, .. } if !outdated && other != signal => Contact::Fine,
+            MetricError::Withheld { until: Some(until), .. } => Contact::Held { until: *until },
+            MetricError::NoMatch if !outdated => Contact::Fine,
+            _ => Contact::Failing { since: *since },
+        }
+    }
+}
+
+impl HpaMetric {
+    fn of(spec: &MetricSpec) -> Option<Self> {
+        let (identifier, target, route) = match (spec.type_.as_str(), &spec.external, &spec.object) {
+            ("External", Some(external), _) => {
+                let selector = Selector::try_from(external.metric.selector.as_ref()?).ok()?;
+                (&external.metric, &external.target, (!selector.is_empty()).then_some(Route::External(selector))?)
+            }
+            ("Object", _, Some(object)) => {
+                let described = &object.described_object;
+                let group = described.api_version.as_deref()?.split('/').next()?;
+                let ours = described.kind == "QueueSignal" && group == GROUP;
+                (&object.metric, &object.target, ours.then(|| Route::Object(described.name.clone()))?)
+            }
+            _ => return None,
+        };
+        // For an external metric the controller goes by the field that is set, whatever `type` says.
+        let by_average = matches!(route, Route::External(_)) || target.type_ == "AverageValue";
+        let target = match (&target.average_value, &target.value) {
+            (Some(each), _) if by_average => Target::AverageValue(Milli::from_quantity(&each.0)?),
+            (_, value) => Target::Value(Milli::from_quantity(&value.as_ref()?.0)?),
+        };
+        Some(Self { metric: Metric::named(&identifier.name)?, route, target })
+    }
+}
+
+impl Counts {
+    fn of(status: &HorizontalPodAutoscalerStatus) -> Option<Self> {
+        let mut conditions = status.conditions.iter().flatten();
+        if conditions.clone().any(|condition| condition.reason.as_deref() == Some("FailedGetScale")) {
+            return None;
+        }
+        let found = count(status.current_replicas.unwrap_or(0));
+        // A sync that fails leaves `desiredReplicas` as an earlier one wrote it.
+        let failed = conditions.any(|c| c.status == "False" && matches!(&*c.type_, "AbleToScale" | "ScalingActive"));
+        let left = if failed { found } else { count(status.desired_replicas) };
+        Some(Self { found, left, computed: !failed, scaled_at: status.last_scale_time.as_ref().map(|time| time.0) })
+    }
+}
+
+impl Trouble {
+    fn of(status: &HorizontalPodAutoscalerStatus) -> Option<Self> {
+        let condition =
+            status.conditions.iter().flatten().find(|c| c.type_ == "ScalingActive" && c.status == "False")?;
+        let external = match condition.reason.as_deref()? {
+            "FailedGetExternalMetric" => true,
+            "FailedGetObjectMetric" => false,
+            _ => return None,
+        };
+        let message = condition.message.as_deref()?;
+        let lower_case = message.to_ascii_lowercase();
+        Metric::all_names().iter().any(|name| lower_case.contains(name)).then_some(())?;
+        Some(Self {
+            since: condition.last_transition_time.as_ref()?.0,
+            external,
+            refusal: MetricError::recognise(message),
+        })
+    }
+}
+
+/// GKE's controller has reasons of its own, such as `ScalingDisabledReplicaCountZero`.
+pub(super) fn is_scaling_disabled(condition: &HorizontalPodAutoscalerCondition) -> bool {
+    condition.reason.as_ref().is_some_and(|reason| reason.starts_with("ScalingDisabled"))
+}
+
+fn sees_work(status: &HorizontalPodAutoscalerStatus) -> bool {
+    let mut values = status.current_metrics.iter().flatten().filter_map(|metric| {
+        let external = metric.external.as_ref().map(|it| (&it.metric, &it.current));
+        let (identifier, current) = external.or(metric.object.as_ref().map(|it| (&it.metric, &it.current)))?;
+        Metric::named(&identifier.name)?;
+        current.average_value.as_ref().or(current.value.as_ref())
+    });
+    Counts::of(status).is_some_and(|counts| counts.computed) && values.any(|value| value.0 != "0")
+}
+
+fn count(replicas: i32) -> u32 {
+    u32::try_from(replicas).unwrap_or(0)
+}

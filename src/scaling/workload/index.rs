@@ -1,0 +1,132 @@
+//! Finds the HPAs of a signal without scanning its namespace.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use super::hpa::{Hpa, Route};
+use super::state::Workload;
+use crate::api::{Key, Metric};
+use crate::scaling::rule::Reader;
+
+/// What a selector sees of a signal: its labels, and `signal=<its name>`.
+#[derive(Clone, Copy, Debug)]
+pub struct Labels<'a> {
+    pub key: &'a Key,
+    pub labels: &'a BTreeMap<String, String>,
+}
+
+impl Route {
+    pub fn selects(&self, signal: Labels) -> bool {
+        match self {
+            Self::Object(name) => *name == signal.key.name,
+            Self::External(selector) => selector.matches(|label| match label {
+                "signal" => Some(signal.key.name.as_str()),
+                _ => signal.labels.get(label).map(String::as_str),
+            }),
+        }
+    }
+
+    /// The only names that it can select, where it says.
+    pub fn names(&self) -> Option<&[String]> {
+        match self {
+            Self::Object(name) => Some(std::slice::from_ref(name)),
+            Self::External(selector) => selector.values_of("signal"),
+        }
+    }
+}
+
+/// Every HPA that reads one of our metrics.
+#[derive(Debug, Default)]
+pub struct Workloads {
+    by_hpa: BTreeMap<Key, Workload>,
+    /// From a signal to the HPAs that name it. HPAs that select by other labels are under the empty name.
+    by_signal: BTreeMap<Key, BTreeSet<String>>,
+}
+
+impl Workloads {
+    pub fn get(&self, hpa: &Key) -> Option<&Workload> {
+        self.by_hpa.get(hpa)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Key, &Workload)> {
+        self.by_hpa.iter()
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&Key, &mut Workload)> {
+        self.by_hpa.iter_mut()
+    }
+
+    /// Says whether `/scale` should be read again.
+    pub fn insert(&mut self, key: &Key, hpa: Hpa) -> bool {
+        let before = self.remove(key);
+        for signal in signal_keys(key, &hpa) {
+            self.by_signal.entry(signal).or_default().insert(key.name.clone());
+        }
+        let replicas = hpa.counts.map(|counts| counts.left);
+        let (workload, changed) = match before {
+            // The HPA's status may still be about its old target.
+            Some(before) if before.hpa.target != hpa.target => (Workload::new(hpa, None, before.epoch + 1), true),
+            Some(mut workload) => {
+                let changed = workload.update(hpa);
+                (workload, changed)
+            }
+            None => (Workload::new(hpa, replicas, 0), true),
+        };
+        self.by_hpa.insert(key.clone(), workload);
+        changed
+    }
+
+    pub fn remove(&mut self, key: &Key) -> Option<Workload> {
+        let workload = self.by_hpa.remove(key)?;
+        for signal in signal_keys(key, &workload.hpa) {
+            if self.by_signal.get_mut(&signal).is_some_and(|hpas| hpas.remove(&key.name) && hpas.is_empty()) {
+                self.by_signal.remove(&signal);
+            }
+        }
+        Some(workload)
+    }
+
+    pub fn get_mut(&mut self, hpa: &Key) -> Option<&mut Workload> {
+        self.by_hpa.get_mut(hpa)
+    }
+
+    pub fn in_namespace<'a>(&'a self, namespace: &str) -> impl Iterator<Item = (&'a Key, &'a Workload)> {
+        self.by_hpa.range(Key::new(namespace, "")..).take_while(move |(key, _)| key.namespace == namespace)
+    }
+
+    pub fn expire_floors(&mut self, now: Instant) {
+        self.by_hpa.values_mut().for_each(|workload| workload.expire_floor(now));
+    }
+
+    /// The HPAs that read this signal, in the order of their names.
+    pub fn of_signal(&self, signal: Labels) -> Vec<(&Key, &Workload)> {
+        let listed = [self.by_signal.get(signal.key), self.by_signal.get(&signal.key.sibling(""))];
+        let names: BTreeSet<_> = listed.into_iter().flatten().flatten().collect();
+        let workloads = names.into_iter().filter_map(|name| self.by_hpa.get_key_value(&signal.key.sibling(name)));
+        workloads.filter(|(_, workload)| workload.metrics_on(signal).next().is_some()).collect()
+    }
+
+    /// Who may be asking for this metric of these signals: the HPAs that make exactly this request, or,
+    /// where there is none, all that read the metric of one of them.
+    pub fn readers(&self, signals: &[Labels], metric: Metric, route: Option<&Route>) -> Vec<Reader<'_>> {
+        let (mut exact, mut others) = (Vec::new(), Vec::new());
+        for &signal in signals {
+            for (key, workload) in self.of_signal(signal) {
+                for used in workload.metrics_on(signal).filter(|used| used.metric == metric) {
+                    let readers = if Some(&used.route) == route { &mut exact } else { &mut others };
+                    readers.push(workload.reader(key, used));
+                }
+            }
+            // An exact match selects all of the signals, so the first one has found it.
+            if !exact.is_empty() {
+                return exact;
+            }
+        }
+        others
+    }
+}
+
+fn signal_keys(key: &Key, hpa: &Hpa) -> Vec<Key> {
+    let any = [String::new()];
+    hpa.metrics.iter().flat_map(|metric| metric.route.names().unwrap_or(&any)).map(|name| key.sibling(name)).collect()
+}
