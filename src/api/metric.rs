@@ -56,6 +56,26 @@ impl Metric {
     }
 }
 
+/// One served value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MetricValue {
+    /// The name of the QueueSignal.
+    pub signal: String,
+    /// What the HPA gets.
+    pub value: Milli,
+    /// When the broker was read.
+    pub read_at: jiff::Timestamp,
+}
+
+/// Why there is no value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum MetricUnavailable {
+    /// No such signal: a 404 that starts with `no QueueSignal`.
+    NoMatch,
+    /// A hold: a 503 with exactly this message.
+    Withheld(String),
+}
+
 /// A number in thousandths, which is how the HPA does its arithmetic.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Milli(pub u64);
@@ -86,6 +106,11 @@ impl Milli {
     /// Reads a Kubernetes quantity, rounding up as the HPA does. `None` if it is negative or malformed.
     pub fn from_quantity(text: &str) -> Option<Self> {
         ExactQuantity::parse(text)?.whole_thousandths().map(Self)
+    }
+
+    /// Rounded up to a whole number.
+    pub fn rounded_up(self) -> Self {
+        Self::count(self.whole())
     }
 
     /// The number in whole units, rounded up.

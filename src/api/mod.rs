@@ -27,6 +27,7 @@ mod tests;
 mod tls;
 mod wake_record;
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -42,7 +43,7 @@ pub use duration::GoDuration;
 pub use job_waker::{ContainerSize, JobWaker, JobWakerSpec, Resources, Tier, WAKER_LABEL, WhenResizeUnsupported};
 pub use job_waker_status::{JobEntry, JobStep, JobWakerStatus, Resizing};
 pub use lookup::{Lookup, LookupResult};
-pub use metric::{Metric, Milli};
+pub use metric::{Metric, MetricUnavailable, MetricValue, Milli};
 pub use pod::{Exit, Pod, Step};
 pub use quantity::ExactQuantity;
 #[cfg(test)]
@@ -89,4 +90,9 @@ impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
     }
+}
+
+/// The entries of one namespace, found without a scan of the others.
+pub fn in_namespace<'a, V>(map: &'a BTreeMap<Key, V>, namespace: &str) -> impl Iterator<Item = (&'a Key, &'a V)> {
+    map.range(Key::new(namespace, "")..).take_while(move |(key, _)| key.namespace == namespace)
 }

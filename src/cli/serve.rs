@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
+use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -76,8 +77,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let metrics = Listeners::bind(&args.metrics_address.0).await;
     let metrics =
         metrics.map_err(|(address, error)| anyhow!("cannot listen on --metrics-address {address}: {error}"))?;
-    let (store, health, mut parts) = (SharedStore::default(), Arc::new(Health::default()), JoinSet::new());
-    parts.spawn(admin::serve(metrics, store.clone(), health.clone()));
+    let store = SharedStore::default();
+    let health = Arc::new(Health::default());
+    let wakers = Arc::new(Mutex::new(jobwaker::Wakers::new(store.clone())));
+    let other_gauges = {
+        let wakers = wakers.clone();
+        Arc::new(move || wakers.lock().gauges())
+    };
+    let mut parts = JoinSet::new();
+    parts.spawn(admin::run(metrics, admin::Sources { store: store.clone(), health: health.clone(), other_gauges }));
 
     let k8s::Clients { routine: client, urgent } = k8s::connect_clients(&config).await?;
     let namespace = args.namespace.unwrap_or_else(|| client.default_namespace().into());
@@ -87,19 +95,27 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Server::bind(metrics_api::Options { addresses: addresses.clone(), certificate }, urgent.clone()).await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace, ?addresses, "serving");
 
-    let (scales, shutdown) = (ScaleClient::new(client.clone()), CancellationToken::new());
-    let (meter, world) = (RegistrationMeter::new(&store.lock().meters.registry), store.clone());
+    let meter = RegistrationMeter::new(&store.lock().meters().registry);
+    let is_leader = {
+        let store = store.clone();
+        move || store.lock().role().may_write(Instant::now())
+    };
     let departure = registrar.departure();
-    parts.spawn(registrar.keep(server.certificate(), meter, move || world.lock().role.may_write(Instant::now())));
+    parts.spawn(registrar.keep(server.certificate(), meter, is_leader));
+
     let election = LeaderElection::new(urgent.clone(), &namespace, args.lease_name, args.lease_duration);
+    let scales = ScaleClient::new(client.clone());
     parts.spawn(informers::lease(store.clone(), election.clone()));
-    parts.spawn(informers::resources(store.clone(), scales.clone()));
-    parts.spawn(poller::collect(store.clone(), client.clone()));
-    parts.spawn(activator::wake(store.clone(), scales.with_client(urgent)));
-    parts.spawn(jobwaker::run(store.clone(), scales.clone()));
-    parts.spawn(informers::pods(store.clone(), scales));
-    parts.spawn(canary::judge(store.clone(), client.clone()));
-    parts.spawn(status::report(store.clone(), client, health.clone()));
+    parts.spawn(informers::resources(store.clone(), client.clone()));
+    parts.spawn(informers::scales(store.clone(), scales.clone()));
+    parts.spawn(informers::pods(store.clone(), scales.clone()));
+    parts.spawn(poller::run(store.clone(), client.clone()));
+    parts.spawn(activator::run(store.clone(), scales.with_client(urgent)));
+    parts.spawn(jobwaker::run(wakers, store.clone(), scales));
+    parts.spawn(canary::run(store.clone(), client.clone()));
+    parts.spawn(status::run(store.clone(), client, health.clone()));
+
+    let shutdown = CancellationToken::new();
     tokio::select! {
         () = server.serve(store, shutdown.clone()) => {}
         stopped = drain_then_quit(&health, args.shutdown_delay, &shutdown) => stopped?,

@@ -4,7 +4,6 @@ mod broker;
 mod failure_log;
 mod gauges;
 mod health;
-mod job;
 mod logs;
 mod registration;
 mod vitals;
@@ -17,7 +16,6 @@ pub use self::broker::BrokerMeter;
 pub use self::failure_log::FailureLog;
 pub use self::gauges::Gauges;
 pub use self::health::Health;
-pub use self::job::ActionMeter;
 pub use self::logs::{LogFormat, start_logging};
 pub use self::registration::RegistrationMeter;
 pub use self::vitals::{Attempt, gather_vitals, reconcile_time, record_request};
@@ -27,22 +25,16 @@ pub struct Meters {
     pub registry: Registry,
     pub brokers: broker::BrokerSeries,
     pub wakes: wake::WakeSeries,
-    pub jobs: job::JobSeries,
 }
 
 impl Default for Meters {
     fn default() -> Self {
         let registry = Registry::new();
-        Self {
-            brokers: broker::BrokerSeries::new(&registry),
-            wakes: wake::WakeSeries::new(&registry),
-            jobs: job::JobSeries::new(&registry),
-            registry,
-        }
+        Self { brokers: broker::BrokerSeries::new(&registry), wakes: wake::WakeSeries::new(&registry), registry }
     }
 }
 
-fn counter(registry: &Registry, name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
+pub fn counter(registry: &Registry, name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
     registered(registry, IntCounterVec::new(Opts::new(name, help), labels))
 }
 

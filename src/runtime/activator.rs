@@ -1,7 +1,7 @@
 //! The direct wake: `/scale` from 0 to 1 as soon as there is work, without waiting for the HPA's next sync.
 //!
-//! `workloads` says who will wake a workload. This makes the one write, on a client of its own so that it never waits
-//! behind a watch or a status.
+//! The store decides on a wake, in `store/changes/reconcile.rs`. This makes the one write, on a client of its own so
+//! that it never waits behind a watch or a status.
 
 use std::time::Duration;
 
@@ -17,16 +17,14 @@ const WAKES_AT_ONCE: usize = 16;
 const VERSION_EVERY: Duration = Duration::from_secs(30);
 
 /// Wakes each workload that the store asks for. It never returns.
-pub async fn wake(store: SharedStore, scales: ScaleClient) {
-    tokio::join!(
-        follow_version(&store, &scales),
-        store.queues.wakes.run(WAKES_AT_ONCE, |hpa| raise(&store, &scales, hpa))
-    );
+pub async fn run(store: SharedStore, scales: ScaleClient) {
+    let work = store.lock().work_queues();
+    tokio::join!(poll_version(&store, &scales), work.wakes.run(WAKES_AT_ONCE, |hpa| wake(&store, &scales, hpa)));
 }
 
-async fn raise(store: &SharedStore, scales: &ScaleClient, hpa: Key) -> Result<(), Retry> {
-    let leaders_turn = store.lock().leaders_turn(&hpa);
-    if let Some(until) = leaders_turn {
+async fn wake(store: &SharedStore, scales: &ScaleClient, hpa: Key) -> Result<(), Retry> {
+    let head_start = store.lock().leader_head_start(&hpa);
+    if let Some(until) = head_start {
         tokio::time::sleep_until(until.into()).await;
     }
     let Some(target) = store.lock().begin_direct_wake(&hpa, Now::read()) else { return Ok(()) };
@@ -36,13 +34,13 @@ async fn raise(store: &SharedStore, scales: &ScaleClient, hpa: Key) -> Result<()
     outcome
 }
 
-/// A cluster can be upgraded under a running adapter.
-async fn follow_version(store: &SharedStore, scales: &ScaleClient) {
+/// Which zeros an HPA wakes depends on the server's version.
+async fn poll_version(store: &SharedStore, scales: &ScaleClient) {
     let mut backoff = Backoff::up_to(VERSION_EVERY);
     loop {
         let wait = match within_deadline(scales.client().apiserver_version()).await {
             Ok(version) => {
-                store.lock().set_wakes_any_sleeper(!needs_scaled_to_zero(&version), Now::read());
+                store.lock().set_hpa_wakes_any_zero(!needs_scaled_to_zero(&version), Now::read());
                 backoff.reset();
                 VERSION_EVERY
             }

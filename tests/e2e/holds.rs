@@ -31,7 +31,7 @@ async fn backdate_failure(stage: &Stage<'_>) {
 
 /// After a long outage, a reading of 0 drops nothing and a high one scales up, both inside the hold.
 async fn assert_held_down_but_not_up(stage: &Stage<'_>, queue: &Queue) {
-    stage.await_hpa_refused("orders", "is recovering from a blind period").await;
+    stage.await_hpa_refused("orders", "is recovering from an outage").await;
     stage.assert_stays("orders", 3).await;
     queue.push("job", 5).await;
     stage.await_replicas("orders", 5).await;
@@ -105,7 +105,7 @@ async fn a_hold_keeps_replicas_that_neither_the_hpas_status_nor_a_pod_tells_of()
     stage.await_hpa_refused("orders", "QueueSignal orders is stale").await;
     backdate_failure(&stage).await;
     queue.network(Mode::Forward).await;
-    stage.await_hpa_refused("orders", "is recovering from a blind period").await;
+    stage.await_hpa_refused("orders", "is recovering from an outage").await;
 
     silence_the_controllers(&stage).await;
     queue.push("job", 5).await;

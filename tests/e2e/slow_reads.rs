@@ -41,7 +41,7 @@ async fn busy_replicas_stay_and_their_neighbour_sleeps() {
         proxy.set(Mode::Forward).await;
         let huge = json!({"queue": "busy", "payload": "x".repeat(5 << 20)}).to_string();
         redis.run(&["HSET", "pod:work", "0", &huge]).await;
-        stage.await_hpa_refused("busy", "is read only in part").await;
+        stage.await_hpa_refused("busy", "could be read only in part").await;
         stage.await_condition("busy", "Held", "LowerBound").await;
         stage.assert_stays("idle", 0).await;
     };

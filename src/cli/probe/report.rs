@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::api::{Key, State};
 use crate::cli::manifest::printable;
 use crate::cli::output;
-use crate::scaling::rule::Trace;
+use crate::scaling::rule::QueueEvidence;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -78,7 +78,7 @@ fn seconds(duration: Duration) -> f64 {
 }
 
 fn warnings(reading: &Reading) -> Vec<String> {
-    let all = reading.warnings.iter().cloned().chain(Trace::None.after_reading(reading).never_seen(reading));
+    let all = reading.warnings.iter().cloned().chain(QueueEvidence::None.after_reading(reading).never_seen(reading));
     let mut texts: Vec<_> = all.map(|warning| format!("{}: {}", warning.reason, warning.message)).collect();
     if reading.depth().is_unread() {
         texts.push("LowerBound: a part of the queues was not read, so there may be more work than this".into());

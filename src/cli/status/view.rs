@@ -154,7 +154,7 @@ impl<'a> Workload<'a> {
         // The HPA's last change says nothing of a workload that someone else took to zero.
         let asleep_since = hpa
             .counts
-            .filter(|counts| workload.is_asleep() && counts.left == 0 && !hpa.scaling_disabled)
+            .filter(|counts| workload.is_asleep() && counts.desired == 0 && !hpa.scaling_disabled)
             .and_then(|counts| counts.scaled_at)
             .filter(|at| last_wake.as_ref().is_none_or(|wake| wake.raised_at.0.as_second() <= at.as_second()));
         let sums = hpa.metrics.iter().map(|metric| {
@@ -170,7 +170,7 @@ impl<'a> Workload<'a> {
             replicas: workload.replicas,
             min_replicas: hpa.min_replicas,
             max_replicas: u32::try_from(object.spec.max_replicas).unwrap_or(0),
-            desired_replicas: hpa.counts.filter(|counts| counts.computed).map(|counts| counts.left),
+            desired_replicas: hpa.counts.filter(|counts| counts.computed).map(|counts| counts.desired),
             asleep_since,
             last_wake,
             canaries: policies.map(|policy| (policy.name_any(), canary::phase(policy, now))).collect(),

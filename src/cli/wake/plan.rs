@@ -40,7 +40,7 @@ pub fn targets(
                 namespace: key.namespace.clone(),
                 workload: hpa.target.clone(),
                 signal: None,
-                is_sleeper: hpa.given_up(true, needs_scaled_to_zero).is_none(),
+                is_sleeper: hpa.ignores_zero(true, needs_scaled_to_zero).is_none(),
             });
             let (spec, sleepers) = (&signal.data["spec"], signal.data["status"]["sleepers"].as_array());
             let is_recorded = sleepers.is_some_and(|sleepers| sleepers.contains(&hpa.target.for_kubectl().into()));

@@ -17,7 +17,7 @@ use tokio::sync::Semaphore;
 
 use super::snapshot;
 use crate::api::Now;
-use crate::instruments::Health;
+use crate::instruments::{Gauges, Health};
 use crate::k8s::Listeners;
 use crate::store::SharedStore;
 
@@ -25,15 +25,22 @@ const MAX_CONNECTIONS: usize = 256;
 const HEADER_DEADLINE: Duration = Duration::from_secs(5);
 const CONNECTION_DEADLINE: Duration = Duration::from_secs(60);
 
-type Shared = State<(SharedStore, Arc<Health>)>;
+/// What the endpoints report on.
+#[derive(Clone)]
+pub struct Sources {
+    pub store: SharedStore,
+    pub health: Arc<Health>,
+    /// The gauges of the parts that keep their state outside the store.
+    pub other_gauges: Arc<dyn Fn() -> Vec<Gauges> + Send + Sync>,
+}
 
 /// Serves for ever. Anyone may connect here, so each connection is bounded in time and all of them in number.
-pub async fn serve(listener: Listeners, store: SharedStore, health: Arc<Health>) {
+pub async fn run(listener: Listeners, sources: Sources) {
     let router = Router::new()
         .route("/metrics", get(metrics))
-        .route("/livez", get(async |State((_, health)): Shared| check(health.live())))
-        .route("/readyz", get(async |State((store, health)): Shared| check(health.ready(|| store.lock().readiness()))))
-        .with_state((store, health));
+        .route("/livez", get(live))
+        .route("/readyz", get(ready))
+        .with_state(sources);
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(slot) = Arc::clone(&slots).acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
@@ -60,8 +67,18 @@ fn check(result: Result<(), &'static str>) -> (StatusCode, String) {
     }
 }
 
-async fn metrics(State((store, _)): Shared) -> Response {
-    match tokio::task::spawn_blocking(move || snapshot::render(&store, Now::read())).await {
+async fn live(State(sources): State<Sources>) -> (StatusCode, String) {
+    check(sources.health.live())
+}
+
+async fn ready(State(sources): State<Sources>) -> (StatusCode, String) {
+    check(sources.health.ready(|| sources.store.lock().readiness()))
+}
+
+async fn metrics(State(sources): State<Sources>) -> Response {
+    match tokio::task::spawn_blocking(move || snapshot::render(&sources.store, (sources.other_gauges)(), Now::read()))
+        .await
+    {
         Ok(Ok(parts)) => {
             let body = Body::from_stream(futures::stream::iter(parts.into_iter().map(Ok::<_, Infallible>)));
             ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], body).into_response()

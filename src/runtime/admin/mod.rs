@@ -3,4 +3,4 @@
 mod endpoints;
 mod snapshot;
 
-pub use endpoints::serve;
+pub use endpoints::{Sources, run};

@@ -6,25 +6,18 @@ use queuewake_core::{Rates, Unknown};
 
 use crate::api::{Now, Phase, Pin};
 use crate::instruments::{Gauges, gather_vitals};
-use crate::store::{SharedStore, Store, Waker};
+use crate::store::{SharedStore, Store};
 
 /// All metrics in the text format, in parts that are not worth copying into one.
-pub fn render(store: &SharedStore, now: Now) -> prometheus::Result<Vec<String>> {
+pub fn render(store: &SharedStore, other_gauges: Vec<Gauges>, now: Now) -> prometheus::Result<Vec<String>> {
     let (gauges, registry) = {
-        let world = store.lock();
+        let store = store.lock();
         let mut leader = Gauges::new("queuewake_leader", "1 while this replica holds the Lease.");
-        leader.add([], world.role.may_write(now.mono).into());
-        let gauges = [
-            vec![leader],
-            signals(&world, now),
-            progress(&world, now),
-            workloads(&world),
-            canaries(&world),
-            wakers(&world),
-        ];
-        (gauges, world.meters.registry.clone())
+        leader.add([], store.role().may_write(now.mono).into());
+        let gauges = [vec![leader], signals(&store, now), progress(&store, now), workloads(&store), canaries(&store)];
+        (gauges, store.meters().registry.clone())
     };
-    let gauges = gauges.into_iter().flatten().chain(work_queues()).chain([tasks()]);
+    let gauges = gauges.into_iter().flatten().chain(other_gauges).chain(work_queues()).chain([tasks()]);
     let mut parts: Vec<_> = gauges.map(Gauges::into_text).collect();
     for families in [registry.gather(), gather_vitals()] {
         parts.push(prometheus::TextEncoder::new().encode_to_string(&families)?);
@@ -52,7 +45,7 @@ fn work_queues() -> Vec<Gauges> {
     vec![depth, retrying, age]
 }
 
-fn signals(world: &Store, now: Now) -> Vec<Gauges> {
+fn signals(store: &Store, now: Now) -> Vec<Gauges> {
     let mut depth = Gauges::new("queuewake_queue_depth", "Ready, in flight and due, at least. Absent while stale.");
     let mut uncertain = Gauges::new("queuewake_queue_depth_uncertain", "1 while the depth has no upper bound.");
     let mut kept_awake = Gauges::new("queuewake_signal_kept_awake", "1 while sleeping would strand or lose work.");
@@ -63,7 +56,7 @@ fn signals(world: &Store, now: Now) -> Vec<Gauges> {
     let mut hpa_info = Gauges::new("queuewake_hpa_info", "1 for each HPA that reads the signal.");
     let mut stranded = Gauges::new("queuewake_work_stranded", "1 while work waits at zero and nothing will wake it.");
     let mut pinned = Gauges::new("queuewake_signal_pinned", "1 while the signal has a pin.");
-    for (key, signal) in &world.signals {
+    for (key, signal) in store.signals() {
         let labels = [("namespace", key.namespace.as_str()), ("signal", key.name.as_str())];
         if let Some(reading) = signal.fresh_reading(now.mono) {
             depth.add(labels, reading.depth().least() as f64);
@@ -83,17 +76,17 @@ fn signals(world: &Store, now: Now) -> Vec<Gauges> {
             kept_awake.add(labels.into_iter().chain([("reason", warning.reason)]), 1.0);
         }
         held.add(labels, signal.rule.is_held(now.mono).into());
-        stranded.add(labels, world.stranded(key, signal, now.mono).is_some().into());
+        stranded.add(labels, store.stranded_work(key, signal, now.mono).is_some().into());
         if let Some(pin) = signal.rule.policy().pin {
             pinned.add(labels.into_iter().chain([("pin", if pin == Pin::Asleep { "Asleep" } else { "Awake" })]), 1.0);
         }
         if let Some(read_at) = signal.rule.read_at() {
             sample_age.add(labels, now.mono.saturating_duration_since(read_at).as_secs_f64());
         }
-        if let Some(warning) = signal.never_seen() {
-            never_seen.add(labels, warning.is_some().into());
+        if signal.evidence.is_seen() || signal.has_been_read() {
+            never_seen.add(labels, signal.never_seen().is_some().into());
         }
-        for (hpa, workload) in world.workloads.of_signal(signal.labels(key)) {
+        for (hpa, workload) in store.workloads_of(key) {
             let target = [("hpa", hpa.name.as_str()), ("workload", &workload.hpa.target.name)];
             hpa_info.add(labels.into_iter().chain(target), 1.0);
         }
@@ -102,13 +95,13 @@ fn signals(world: &Store, now: Now) -> Vec<Gauges> {
 }
 
 /// How each signal's backlog is being cleared.
-fn progress(world: &Store, now: Now) -> Vec<Gauges> {
+fn progress(store: &Store, now: Now) -> Vec<Gauges> {
     let mut age = Gauges::new("queuewake_oldest_message_age_seconds", "The oldest item's wait. Absent while unknown.");
     let mut kind = Gauges::new("queuewake_oldest_message_age_kind", "1 for the kind of that age.");
     let mut arrivals = Gauges::new("queuewake_arrival_rate", "Items that come, a second. Absent while unknown.");
     let mut processing = Gauges::new("queuewake_processing_rate", "Items finished, a second. Absent while unknown.");
     let mut crashing = Gauges::new("queuewake_pods_crashing", "1 while pods crash and there is work.");
-    for (key, signal) in &world.signals {
+    for (key, signal) in store.signals() {
         let labels = [("namespace", key.namespace.as_str()), ("signal", key.name.as_str())];
         let Some(reading) = signal.fresh_reading(now.mono) else { continue };
         if let Some(value) = reading.age.value {
@@ -119,41 +112,41 @@ fn progress(world: &Store, now: Now) -> Vec<Gauges> {
             arrivals.add(labels, arrival_rate);
             processing.add(labels, processing_rate);
         }
-        if world.crashes(key, now.mono).is_some() {
+        if store.crashing_workload(key, now.mono).is_some() {
             crashing.add(labels, 1.0);
         }
     }
     [age, kind, arrivals, processing, crashing].into()
 }
 
-fn workloads(world: &Store) -> Vec<Gauges> {
+fn workloads(store: &Store) -> Vec<Gauges> {
     let mut asleep = Gauges::new("queuewake_scaled_to_zero", "1 while the workload is at zero replicas.");
     let mut replicas = Gauges::new("queuewake_replicas", "The replicas that the workload asks for.");
     let mut ready = Gauges::new("queuewake_ready_pods", "The workload's Ready pods.");
     let mut stuck = Gauges::new("queuewake_wake_stuck", "1 while a wake is stuck.");
-    for (hpa, timeline) in world.timelines.iter().filter(|(hpa, _)| !world.signals_of(hpa).is_empty()) {
+    for (hpa, workload) in store.workloads().iter().filter(|(hpa, _)| !store.signals_of(hpa).is_empty()) {
         let labels = [("namespace", hpa.namespace.as_str()), ("hpa", hpa.name.as_str())];
-        if let Some(count) = world.workloads.get(hpa).and_then(|workload| workload.replicas) {
+        if let Some(count) = workload.replicas {
             asleep.add(labels, (count == 0).into());
             replicas.add(labels, count.into());
         }
-        if let Some(pods) = world.workloads.get(hpa).and_then(|workload| workload.pods.as_ref()) {
+        if let Some(pods) = &workload.pods {
             ready.add(labels, pods.ready.into());
         }
-        if let Some(cause) = timeline.stuck() {
+        if let Some(cause) = store.wake_log(hpa).and_then(|log| log.stuck()) {
             stuck.add(labels.into_iter().chain([("reason", cause.reason.as_str())]), 1.0);
         }
     }
     [asleep, replicas, ready, stuck].into()
 }
 
-fn canaries(world: &Store) -> Vec<Gauges> {
+fn canaries(store: &Store) -> Vec<Gauges> {
     let mut phases = Gauges::new("queuewake_canary_phase", "1 for the policy's phase, and 0 for the others.");
     let mut checks = Gauges::new("queuewake_canary_check", "1 for the present result of each check.");
     let mut slo = Gauges::new("queuewake_canary_slo_seconds", "The longest that a message may wait.");
     let mut error_rate = Gauges::new("queuewake_dependency_error_rate", "The policy's query. Absent while unknown.");
     let mut rates = BTreeMap::<_, f64>::new();
-    for (key, canary) in &world.canaries {
+    for (key, canary) in store.canaries() {
         let labels =
             [("namespace", key.namespace.as_str()), ("hpa", canary.spec.hpa.as_str()), ("policy", key.name.as_str())];
         slo.add(labels, canary.spec.slo.0.as_secs_f64());
@@ -172,25 +165,4 @@ fn canaries(world: &Store) -> Vec<Gauges> {
     }
     rates.into_iter().for_each(|(labels, rate)| error_rate.add(labels, rate));
     [phases, checks, slo, error_rate].into()
-}
-
-/// From the stored status, so that every replica says the same.
-fn wakers(world: &Store) -> Vec<Gauges> {
-    let mut waiting = Gauges::new("queuewake_jobs_waiting", "Suspended Jobs that the waker may resume.");
-    let mut active = Gauges::new("queuewake_jobs_active", "The waker's Jobs that run.");
-    let mut wanted = Gauges::new("queuewake_jobs_wanted", "The Jobs that the depth calls for. Absent while stale.");
-    let mut unserved = Gauges::new("queuewake_jobs_unserved_depth", "Backlog for which no Job is left to resume.");
-    let mut blocked = Gauges::new("queuewake_jobs_blocked", "1 while something keeps a Job from being resumed.");
-    for (key, Waker { status, .. }) in &world.wakers {
-        let labels = [("namespace", key.namespace.as_str()), ("waker", key.name.as_str())];
-        status.waiting.into_iter().for_each(|count| waiting.add(labels, count.into()));
-        status.active.into_iter().for_each(|count| active.add(labels, count.into()));
-        status.wanted.into_iter().for_each(|count| wanted.add(labels, count.into()));
-        status.unserved_depth.into_iter().for_each(|depth| unserved.add(labels, depth as f64));
-        // It is Unknown while the Jobs cannot be seen, which blocks them all.
-        if let Some(cause) = status.conditions.iter().find(|it| it.type_ == "Blocked" && it.status != "False") {
-            blocked.add(labels.into_iter().chain([("reason", cause.reason.as_str())]), 1.0);
-        }
-    }
-    [waiting, active, wanted, unserved, blocked].into()
 }

@@ -27,17 +27,17 @@ const ASK_AT_LEAST_EVERY: Duration = Duration::from_secs(15);
 type Results = [Option<Result<f64, String>>; 2];
 
 /// Keeps one task running for each policy while this replica leads. It never returns.
-pub async fn judge(store: SharedStore, client: kube::Client) {
+pub async fn run(shared: SharedStore, client: kube::Client) {
     let (mut tasks, mut running) = (JoinSet::new(), HashMap::<(String, Instant), AbortHandle>::new());
     let events = Arc::new(EventRecorder::new(client.clone()));
     loop {
         let mut gone = std::mem::take(&mut running);
         {
-            let world = store.lock();
-            for (key, canary) in world.canaries.iter().filter(|_| world.listed) {
-                let Some(term) = world.role.term() else { break };
+            let store = shared.lock();
+            for (key, canary) in store.canaries().iter().filter(|_| store.is_synced()) {
+                let Some(term) = store.role().term() else { break };
                 let task = gone.remove(&(canary.uid.clone(), term)).unwrap_or_else(|| {
-                    let (store, client, events) = (store.clone(), client.clone(), events.clone());
+                    let (store, client, events) = (shared.clone(), client.clone(), events.clone());
                     let policy = Policy { store, client, events, key: key.clone(), uid: canary.uid.clone(), term };
                     tasks.spawn(policy.run(canary.status.clone()))
                 });
@@ -68,15 +68,15 @@ impl Policy {
     }
 
     fn spec(&self) -> Option<(Arc<CanaryPolicySpec>, i64)> {
-        let world = self.store.lock();
-        let canary = world.canaries.get(&self.key).filter(|canary| canary.uid == self.uid)?;
+        let store = self.store.lock();
+        let canary = store.canaries().get(&self.key).filter(|canary| canary.uid == self.uid)?;
         Some((canary.spec.clone(), canary.generation))
     }
 
     /// The last leader's verdict may arrive after the Lease has changed hands. It is never taken back.
     fn stored_verdict(&self) -> Option<Evidence> {
-        let world = self.store.lock();
-        let canary = world.canaries.get(&self.key).filter(|canary| canary.phase().is_some_and(Phase::is_verdict))?;
+        let store = self.store.lock();
+        let canary = store.canaries().get(&self.key).filter(|canary| canary.phase().is_some_and(Phase::is_verdict))?;
         Evidence::open(canary.status.evidence.as_ref()?).ok()
     }
 
@@ -142,7 +142,7 @@ impl Policy {
         let (mut announced, mut backoff) = (run_of(stored), Backoff::up_to(SAVE_EVERY.1 / 2));
         let mut failing = false;
         while statuses.changed().await.is_ok() {
-            let role = self.store.lock().role;
+            let role = self.store.lock().role();
             let Some(until) = role.writes_until(Instant::now()).filter(|_| role.term() == Some(self.term)) else {
                 sleep(EVERY / 2).await;
                 statuses.mark_changed();
@@ -183,9 +183,7 @@ impl Policy {
                     Some(dependency) => dependency::ask(&self.client, &self.key.namespace, dependency).await,
                     None => Results::default(),
                 };
-                if let Some(canary) = self.store.lock().canaries.get_mut(&self.key) {
-                    canary.error_rate = answers[0].clone().and_then(Result::ok);
-                }
+                self.store.lock().set_error_rate(&self.key, answers[0].clone().and_then(Result::ok));
                 *results.lock() = (generation, answers);
             }
             sleep(EVERY / 4).await;

@@ -23,7 +23,7 @@ mod verdict;
 pub mod words;
 
 pub use checks::cold_start_limit;
-pub use controller::judge;
+pub use controller::run;
 pub use evidence::{Evidence, Unreadable};
 pub use run::Run;
 pub use series::Point;

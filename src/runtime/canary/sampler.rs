@@ -8,7 +8,7 @@ use super::stops::Stops;
 use crate::api::{Key, Now, Pin, Selector};
 use crate::scaling::timeline::Backlog;
 use crate::scaling::workload::Workload;
-use crate::store::{Signal, Stop, Store};
+use crate::store::{PodStop, Signal, Store, Totals};
 
 pub const EVERY: Duration = Duration::from_secs(1);
 
@@ -28,7 +28,7 @@ const FALLS_KEPT: usize = 256;
 pub struct Sampler {
     sampled_at: Option<Instant>,
     /// Each signal's counts, as of then.
-    counts: Vec<(Key, Counts)>,
+    counts: Vec<(Key, Totals)>,
     suspects: Vec<Suspect>,
     replicas: Option<u32>,
     /// When the replicas fell, oldest first.
@@ -37,19 +37,6 @@ pub struct Sampler {
     last_wait: f64,
     /// ...and what it was when workers last began to hold items in their prefetch, with the time.
     prefetching: Option<(f64, Instant)>,
-}
-
-#[derive(Clone, Copy)]
-struct Counts {
-    departed: u64,
-    finished: u64,
-    uncounted: u64,
-}
-
-impl Counts {
-    fn of(signal: &Signal) -> Self {
-        Self { departed: signal.departed, finished: signal.finished, uncounted: signal.uncounted }
-    }
 }
 
 /// Items that left the queue while the workload seemed to be down.
@@ -69,42 +56,41 @@ pub struct Sample {
 }
 
 impl Sampler {
-    pub fn sample(&mut self, world: &Store, hpa: &Key, now: Now) -> Sample {
-        let keys = world.signals_of(hpa);
-        let signals: Vec<_> = keys.iter().filter_map(|key| world.signals.get_key_value(key)).collect();
+    pub fn sample(&mut self, store: &Store, hpa: &Key, now: Now) -> Sample {
+        let signals = store.signals_of(hpa);
         let since = self.sampled_at.replace(now.mono).unwrap_or(now.mono);
         let before = std::mem::replace(
             &mut self.counts,
-            signals.iter().map(|(key, signal)| ((*key).clone(), Counts::of(signal))).collect(),
+            signals.iter().map(|(key, signal)| ((*key).clone(), signal.totals)).collect(),
         );
         let before = |key: &Key| before.iter().find(|(known, _)| known == key).map(|(_, counts)| *counts);
         let mut observation = Observation { at: now.wall, ..Observation::default() };
         let (Some(workload), Some(timeline), false) =
-            (world.workloads.get(hpa), world.timelines.get(hpa), signals.is_empty())
+            (store.workloads().get(hpa), store.wake_log(hpa), signals.is_empty())
         else {
             let waits_for = Some(Blocked {
                 cause: format!("the metrics of HPA {} select no QueueSignal", hpa.name),
                 fix: "Create the signal, or correct the HPA's selector.".into(),
             });
-            return Sample { observation, has_hpa: world.workloads.get(hpa).is_some(), waits_for, suspects: None };
+            return Sample { observation, has_hpa: store.workloads().get(hpa).is_some(), waits_for, suspects: None };
         };
         observation.replicas = workload.replicas;
-        observation.stops = self.stops(workload.replicas, &timeline.stops, since, now.mono);
+        observation.stops = self.stops(workload.replicas, &timeline.recent_stops, since, now.mono);
         observation.min_replicas = Some(workload.hpa.min_replicas);
-        observation.wakes = timeline.journal.clone();
-        observation.wake_is_up = timeline.tracker.wake.as_ref().and_then(|wake| wake.has_been_ready());
-        let names: Vec<_> = keys.iter().map(|key| key.name.as_str()).collect();
+        observation.wakes = timeline.recent_wakes.clone();
+        observation.wake_is_up = timeline.open_wake().and_then(|wake| wake.has_been_ready());
+        let names: Vec<_> = signals.iter().map(|(key, _)| key.name.as_str()).collect();
         observation.subject = format!("{} {}", workload.hpa.target, names.join(","));
-        let all_match = workload.hpa.metrics.iter().all(|it| !world.selected(&hpa.namespace, &it.route).is_empty());
+        let all_match = workload.hpa.metrics.iter().all(|it| !store.selected(&hpa.namespace, &it.route).is_empty());
         if timeline.is_caught_up() && all_match {
-            observation.sight = sight(world, workload, &signals, since, now.mono);
+            observation.sight = sight(store, workload, &signals, since, now.mono);
         }
         if let Some(sight) = &mut observation.sight {
             let finished = |(key, signal): &(&Key, &Signal)| {
-                let was = before(key).filter(|was| was.uncounted == signal.uncounted)?;
+                let was = before(key).filter(|was| was.uncounted == signal.totals.uncounted)?;
                 // What has left for a buffer that cannot be seen is not finished.
                 signal.fresh_reading(now.mono).filter(|it| it.prefetched.is_none_or(|held| held.most().is_ok()))?;
-                signal.finished.checked_sub(was.finished)
+                signal.totals.finished.checked_sub(was.finished)
             };
             sight.finished = signals.iter().map(finished).sum();
             sight.age.high = self.wait_with_prefetch(sight, &signals, now.mono);
@@ -112,17 +98,17 @@ impl Sampler {
         let stale = signals.iter().find(|(_, signal)| signal.rule.was_tried() && !signal.rule.is_fresh(now.mono));
 
         for (key, signal) in &signals {
-            let count = before(key).map_or(0, |was| signal.departed.saturating_sub(was.departed));
-            let others = world.workloads.of_signal(signal.labels(key));
+            let count = before(key).map_or(0, |was| signal.totals.departed.saturating_sub(was.departed));
+            let others = store.workloads_of(key);
             if count > 0 && timeline.is_down() && others.iter().all(|(other, it)| *other == hpa || it.is_asleep()) {
-                self.suspects.push(Suspect { count, left_after: signal.departed_after, noticed: now.mono });
+                self.suspects.push(Suspect { count, left_after: signal.totals.departed_after, noticed: now.mono });
             }
         }
         self.suspects.retain(|suspect| !timeline.heard_of_a_pod_since(suspect.left_after));
         let ripe = self.suspects.extract_if(.., |suspect| now.mono >= suspect.noticed + STATUS_LAG);
         let left = ripe.fold(0, |sum, suspect| suspect.count.saturating_add(sum));
         let is_stopping = workload.pods.as_ref().is_some_and(|pods| pods.stopping > 0)
-            || timeline.stops.iter().any(|stop| now.mono < stop.gone_at + STOP_JUDGED_AFTER);
+            || timeline.recent_stops.iter().any(|stop| now.mono < stop.gone_at + STOP_JUDGED_AFTER);
         observation.doubt = is_stopping || !self.suspects.is_empty();
         Sample {
             observation,
@@ -136,7 +122,7 @@ impl Sampler {
     }
 
     /// The stops that scale-downs caused, among those that have come due since the sample before.
-    fn stops(&mut self, replicas: Option<u32>, all: &[Stop], since: Instant, now: Instant) -> Stops {
+    fn stops(&mut self, replicas: Option<u32>, all: &[PodStop], since: Instant, now: Instant) -> Stops {
         if replicas.is_some() && replicas < self.replicas {
             self.falls.drain(..self.falls.len().saturating_sub(FALLS_KEPT - 1));
             self.falls.push(now);
@@ -174,14 +160,14 @@ impl Sampler {
 }
 
 fn sight(
-    world: &Store,
+    store: &Store,
     workload: &Workload,
     signals: &[(&Key, &Signal)],
     since: Instant,
     now: Instant,
 ) -> Option<Sight> {
     let replicas = workload.replicas?;
-    let has_condition = workload.hpa.scaled_to_zero.unwrap_or(world.wakes_any_sleeper);
+    let has_condition = workload.hpa.scaled_to_zero.unwrap_or(store.hpa_wakes_any_zero());
     let mut sight = Sight { replicas, scaled_to_zero: replicas == 0 && has_condition, ..Sight::default() };
     for (_, signal) in signals {
         let (reading, read_at) = (signal.fresh_reading(now)?, signal.rule.read_at()?);

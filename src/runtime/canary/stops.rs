@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::api::Exit;
-use crate::store::Stop;
+use crate::store::PodStop;
 
 /// Each pod counts once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub struct Stops {
 }
 
 impl Stops {
-    pub fn count(&mut self, stop: &Stop) {
+    pub fn count(&mut self, stop: &PodStop) {
         let tally = match stop.exit {
             Exit::Clean => &mut self.harmless,
             Exit::Killed => &mut self.killed,

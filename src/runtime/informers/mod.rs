@@ -1,9 +1,11 @@
-//! Brings what the cluster knows into the store, as `collect` does for the brokers.
+//! Brings what the cluster knows into the store, as the poller does for the brokers.
 
 mod lease;
 mod pods;
 mod resources;
+mod scales;
 
-pub use lease::lease;
-pub use pods::pods;
-pub use resources::resources;
+pub use lease::run as lease;
+pub use pods::run as pods;
+pub use resources::run as resources;
+pub use scales::run as scales;

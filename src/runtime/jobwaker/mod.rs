@@ -1,16 +1,25 @@
-//! Runs the JobWakers: resumes suspended Jobs on backlog, as `jobs` plans it.
+//! The JobWaker: resumes suspended Jobs when a signal has a backlog.
 //!
 //! ```text
-//! follow ──▶ turn: calls (read) ──▶ jobs (ledger, plan) ──▶ report ──▶ calls (write)
+//! controller ──▶ reconcile: requests (read) ──▶ plan ──▶ status ──▶ requests (write)
 //! ```
 //!
 //! Watches only say when to look. Each decision is made on a fresh list, and is entered in the JobWaker's status,
-//! under a resourceVersion precondition, before the Job is written. So no cache, kill or rival can break the limit.
+//! under a resourceVersion precondition, before the Job is written. So no stale cache, crash or second leader can
+//! break `maxActive`.
+//!
+//! Its state is its own, in `state`. Of the store it needs only a signal's readings, to which it subscribes.
 
-mod calls;
-mod follow;
-pub mod plan;
-mod report;
-mod turn;
+mod controller;
+mod gauges;
+mod meter;
+mod plan;
+mod reconcile;
+mod requests;
+mod retries;
+mod state;
+mod status;
+mod wakes;
 
-pub use follow::run;
+pub use controller::run;
+pub use state::Wakers;

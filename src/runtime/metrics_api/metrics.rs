@@ -3,12 +3,12 @@
 use http::StatusCode;
 use serde_json::{Value, json};
 
+use super::MetricSource;
 use super::api::Api;
 use super::route::{MetricRequest, Target};
 use super::status::Failure;
-use super::{Item, MetricSource, Refusal};
 use crate::api::names::close_to;
-use crate::api::{API_VERSION, Selector};
+use crate::api::{API_VERSION, MetricUnavailable, MetricValue, Selector};
 
 /// How many close names a 404 lists, and how many asked-for names they are compared with.
 const SUGGESTIONS: usize = 3;
@@ -16,15 +16,15 @@ const SUGGESTIONS: usize = 3;
 pub fn answer(source: &dyn MetricSource, request: &MetricRequest) -> Result<Value, Failure> {
     let items = match items(source, request) {
         Ok(items) if !items.is_empty() => items,
-        Ok(_) | Err(Refusal::NoMatch) => return Err(no_match(source, request)),
-        Err(Refusal::Withheld(cause)) => return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, cause)),
+        Ok(_) | Err(MetricUnavailable::NoMatch) => return Err(no_match(source, request)),
+        Err(MetricUnavailable::Withheld(cause)) => return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, cause)),
     };
     let mut list = json!({"kind": request.api.kind(), "apiVersion": request.api.group_version(), "metadata": {}});
     list["items"] = items.iter().map(|item| encode(request, item)).collect();
     Ok(list)
 }
 
-fn items(source: &dyn MetricSource, request: &MetricRequest) -> Result<Vec<Item>, Refusal> {
+fn items(source: &dyn MetricSource, request: &MetricRequest) -> Result<Vec<MetricValue>, MetricUnavailable> {
     let MetricRequest { api, namespace, metric, target, .. } = request;
     match (api, target) {
         (_, Target::Named(name)) => source.object(namespace, *metric, name).map(|item| vec![item]),
@@ -34,12 +34,12 @@ fn items(source: &dyn MetricSource, request: &MetricRequest) -> Result<Vec<Item>
             names.sort_unstable();
             let answers = names.iter().map(|name| source.object(namespace, *metric, name));
             // A signal may be deleted between the two calls.
-            answers.filter(|answer| !matches!(answer, Err(Refusal::NoMatch))).collect()
+            answers.filter(|answer| !matches!(answer, Err(MetricUnavailable::NoMatch))).collect()
         }
     }
 }
 
-fn encode(request: &MetricRequest, item: &Item) -> Value {
+fn encode(request: &MetricRequest, item: &MetricValue) -> Value {
     let (name, value) = (&request.metric_name, item.value.to_string());
     let timestamp = format!("{:.0}", item.read_at);
     let object = || {

@@ -14,6 +14,7 @@ mod openapi;
 pub mod registration;
 mod route;
 mod router;
+mod source;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -27,41 +28,9 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::api::Api;
 use self::auth::Guard;
+use self::source::MetricSource;
 pub use self::tls::{CertificateFiles, ServingCertificate, read_pem_file};
-use crate::api::{Metric, Milli, Selector};
 use crate::k8s::Listeners;
-
-/// Where the numbers come from. Every call answers from memory.
-pub trait MetricSource: Send + Sync + 'static {
-    /// For depth, one item for each matching signal. For age, one item. The selector is not empty.
-    fn external(&self, namespace: &str, metric: Metric, selector: &Selector) -> Result<Vec<Item>, Refusal>;
-
-    /// The value of one signal.
-    fn object(&self, namespace: &str, metric: Metric, name: &str) -> Result<Item, Refusal>;
-
-    /// The names of the signals that match, in any order.
-    fn names(&self, namespace: &str, selector: &Selector) -> Vec<String>;
-}
-
-/// One served value.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Item {
-    /// The name of the QueueSignal.
-    pub signal: String,
-    /// What the HPA gets.
-    pub value: Milli,
-    /// When the broker was read.
-    pub read_at: jiff::Timestamp,
-}
-
-/// Why there is no value.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Refusal {
-    /// No such signal: a 404 that starts with `no QueueSignal`.
-    NoMatch,
-    /// A hold: a 503 with exactly this message.
-    Withheld(String),
-}
 
 /// Where to listen, and with which certificate.
 #[derive(Clone, Debug)]

@@ -11,7 +11,7 @@ use queuewake_rabbitmq::RabbitMq;
 use queuewake_redis::Redis;
 
 use crate::api::{Connection, Source};
-use crate::store::Outcome;
+use crate::store::ReadOutcome;
 
 /// An adapter keeps its own deadline and has better words for it. This only catches one that does not.
 const BACKSTOP: Duration = LONGEST_READ.saturating_add(Duration::from_secs(1));
@@ -75,7 +75,8 @@ fn read_own<'a, B: Broker>(
     name: &str,
     own: impl Fn(&Source) -> Option<&Arc<B::Source>>,
 ) -> BoxStream<'a, Answer> {
-    let (mut readable, mut refused) = (Vec::with_capacity(queries.len()), Vec::new());
+    let mut readable = Vec::with_capacity(queries.len());
+    let mut refused = Vec::new();
     for Query { id, source, look_ahead, urgency } in queries {
         match own(&source) {
             Some(source) => readable.push(Query { id, source: Arc::clone(source), look_ahead, urgency }),
@@ -90,7 +91,7 @@ fn read_own<'a, B: Broker>(
 }
 
 /// Exactly one outcome a query, in bounded time, whatever the adapter does.
-pub fn read<B: Broker>(broker: &B, queries: Vec<Query<B::Source>>) -> BoxStream<'_, Outcome> {
+pub fn read<B: Broker>(broker: &B, queries: Vec<Query<B::Source>>) -> BoxStream<'_, ReadOutcome> {
     let started = tokio::time::Instant::now();
     let open: HashSet<_> = queries.iter().map(|query| query.id).collect();
     let answers = broker.read(queries).take_until(Box::pin(tokio::time::sleep_until(started + BACKSTOP))).fuse();
@@ -100,7 +101,7 @@ pub fn read<B: Broker>(broker: &B, queries: Vec<Query<B::Source>>) -> BoxStream<
             let message = format!("the broker gave no answer within {LONGEST_READ:?}: check its load and the network");
             (any_open, Err(ReadError::new(ErrorKind::Timeout, message)))
         });
-        let outcome = open.remove(&id).then_some(Outcome { id, asked: started.into_std(), result });
+        let outcome = open.remove(&id).then_some(ReadOutcome { id, asked: started.into_std(), result });
         Some((stream::iter(outcome), (answers, open)))
     });
     outcomes.flatten().boxed()

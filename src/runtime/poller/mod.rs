@@ -1,6 +1,6 @@
 //! Reads the brokers: one poll loop and one client for each distinct broker.
 //!
-//! `pool` decides which loops should run, `secrets` keeps each broker's settings current, and `poller`
+//! `pool` decides which loops should run, `secrets` keeps each broker's settings current, and `poll_loop`
 //! is the loop.
 
 mod client;
@@ -12,4 +12,4 @@ mod schedule;
 mod secrets;
 
 pub use once::read_once;
-pub use pool::collect;
+pub use pool::run;

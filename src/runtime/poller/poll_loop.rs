@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::client::read;
 use super::schedule::Schedule;
-use crate::store::Outcome;
+use crate::store::ReadOutcome;
 
 /// Answers are stored this many at a time, so that a request never waits long for the lock.
 const BATCH: usize = 64;
@@ -23,14 +23,16 @@ pub struct Plan<S> {
 
 /// Where a loop reports.
 pub trait Sink {
-    fn outcomes(&self, outcomes: Vec<Outcome>);
+    fn outcomes(&self, outcomes: Vec<ReadOutcome>);
     /// Says whether the source should be read now.
     fn hint(&self, hint: Hint) -> bool;
 }
 
 /// Polls until the plan's sender is dropped.
 pub async fn poll<B: Broker>(broker: B, mut plan: watch::Receiver<Plan<B::Source>>, sink: impl Sink) {
-    let (mut schedule, mut reads, mut hints) = (Schedule::default(), SelectAll::new(), broker.hints());
+    let mut schedule = Schedule::default();
+    let mut reads = SelectAll::new();
+    let mut hints = broker.hints();
     // The first read is at once. The next comes at a random phase, so that many brokers do not poll in step.
     let mut next_poll = Instant::now() + plan.borrow().interval.mul_f64(fastrand::f64());
     plan.mark_changed();
@@ -49,12 +51,17 @@ pub async fn poll<B: Broker>(broker: B, mut plan: watch::Receiver<Plan<B::Source
             Some(hint) = hints.next() => {
                 let more = std::iter::from_fn(|| hints.next().now_or_never().flatten()).take(BATCH - 1);
                 let now = Instant::now();
-                std::iter::once(hint).chain(more).filter(|hint| sink.hint(*hint)).for_each(|hint| schedule.hint(hint.id, now));
+                for hint in std::iter::once(hint).chain(more) {
+                    if sink.hint(hint) {
+                        schedule.hint(hint.id, now);
+                    }
+                }
             }
             Some(first) = reads.next() => {
                 let ready = std::iter::from_fn(|| reads.next().now_or_never().flatten()).take(BATCH - 1);
-                let (mut outcomes, now) = (Vec::new(), Instant::now());
-                for outcome in std::iter::once::<Outcome>(first).chain(ready) {
+                let now = Instant::now();
+                let mut outcomes = Vec::new();
+                for outcome in std::iter::once::<ReadOutcome>(first).chain(ready) {
                     if !schedule.contains(outcome.id) {
                         broker.forget(outcome.id);
                     }
@@ -68,7 +75,7 @@ pub async fn poll<B: Broker>(broker: B, mut plan: watch::Receiver<Plan<B::Source
                 let now = Instant::now();
                 if now >= next_poll {
                     next_poll = (next_poll + plan.borrow().interval).max(now);
-                    if !(broker.reads_in_bulk() && schedule.is_crowded(now)) {
+                    if !(broker.reads_in_bulk() && schedule.is_overrunning(now)) {
                         polled = schedule.start_all(now);
                     }
                 }

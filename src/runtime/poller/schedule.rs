@@ -6,7 +6,7 @@ use std::time::Duration;
 use queuewake_core::{Query, READ_DEADLINE, Sample, SourceId};
 use tokio::time::Instant;
 
-use crate::store::Outcome;
+use crate::store::ReadOutcome;
 
 /// Lets all the failures of one broken connection be retried as one batch.
 const RETRY_AFTER: Duration = Duration::from_millis(50);
@@ -14,7 +14,8 @@ const RETRY_AFTER: Duration = Duration::from_millis(50);
 /// A read re-arms the broker's push, so without this gap a busy key would cost a read for each write.
 const HINT_GAP: Duration = Duration::from_millis(50);
 
-const CROWD: usize = 1000;
+/// With this many reads under way, a poll is overrunning.
+const MANY_READS: usize = 1000;
 
 pub struct Schedule<S> {
     sources: BTreeMap<SourceId, Polled<S>>,
@@ -30,11 +31,11 @@ struct Polled<S> {
     extra_at: Option<Instant>,
     /// When its last read for a hint was due, and whether that read has yet to end.
     hinted: Option<(Instant, bool)>,
-    health: Health,
+    health: ReadHealth,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Health {
+enum ReadHealth {
     Good,
     /// The read that began then has failed, and gets one more try before that counts.
     Retrying(std::time::Instant),
@@ -54,7 +55,13 @@ impl<S> Schedule<S> {
         for query in queries {
             let polled = before.remove(&query.id).unwrap_or_else(|| {
                 self.extras.insert((now, query.id));
-                Polled { query: query.clone(), reading: false, extra_at: Some(now), hinted: None, health: Health::Good }
+                Polled {
+                    query: query.clone(),
+                    reading: false,
+                    extra_at: Some(now),
+                    hinted: None,
+                    health: ReadHealth::Good,
+                }
             });
             self.sources.insert(query.id, polled);
         }
@@ -80,9 +87,9 @@ impl<S> Schedule<S> {
     }
 
     /// Whether a large poll overruns, so that another now would split the sources in two.
-    pub fn is_crowded(&self, now: Instant) -> bool {
+    pub fn is_overrunning(&self, now: Instant) -> bool {
         self.polled_at.is_some_and(|at| now < at + READ_DEADLINE)
-            && self.sources.values().filter(|polled| polled.reading).count() > CROWD
+            && self.sources.values().filter(|polled| polled.reading).count() > MANY_READS
     }
 
     pub fn start_all(&mut self, now: Instant) -> Vec<Query<S>> {
@@ -104,25 +111,29 @@ impl<S> Schedule<S> {
     }
 
     /// The outcome, unless it is a first failure.
-    pub fn finish(&mut self, mut outcome: Outcome, now: Instant) -> Option<Outcome> {
-        let (id, batch) = (outcome.id, self.next_extra().filter(|at| *at <= now + RETRY_AFTER));
+    pub fn finish(&mut self, mut outcome: ReadOutcome, now: Instant) -> Option<ReadOutcome> {
+        let id = outcome.id;
+        let retry_batch = self.next_extra().filter(|at| *at <= now + RETRY_AFTER);
         let polled = self.sources.get_mut(&id)?;
         polled.reading = false;
         self.extras.extend(polled.extra_at.map(|at| (at, id)));
         match (&outcome.result, polled.health) {
             (Ok(sample), _) => {
-                polled.health = Health::Good;
+                polled.health = ReadHealth::Good;
                 if let Some(at) = polled.follow_up(sample).and_then(|wait| now.checked_add(wait)) {
                     self.read_by(id, at);
                 }
             }
-            (Err(_), Health::Good) => {
-                polled.health = Health::Retrying(outcome.asked);
-                self.read_by(id, batch.unwrap_or(now + RETRY_AFTER));
+            (Err(_), ReadHealth::Good) => {
+                polled.health = ReadHealth::Retrying(outcome.asked);
+                self.read_by(id, retry_batch.unwrap_or(now + RETRY_AFTER));
                 return None;
             }
-            (Err(_), Health::Retrying(first_asked)) => (polled.health, outcome.asked) = (Health::Failing, first_asked),
-            (Err(_), Health::Failing) => {}
+            (Err(_), ReadHealth::Retrying(first_asked)) => {
+                polled.health = ReadHealth::Failing;
+                outcome.asked = first_asked;
+            }
+            (Err(_), ReadHealth::Failing) => {}
         }
         Some(outcome)
     }
@@ -140,7 +151,11 @@ impl<S> Schedule<S> {
 
 impl<S> Polled<S> {
     fn start(&mut self) -> Option<Query<S>> {
-        (!std::mem::replace(&mut self.reading, true)).then(|| self.query.clone())
+        if self.reading {
+            return None;
+        }
+        self.reading = true;
+        Some(self.query.clone())
     }
 
     /// When to read again without waiting for a poll or a hint.
@@ -150,6 +165,6 @@ impl<S> Polled<S> {
         // Work that comes due is no write, so nothing pushes it.
         let next_due = sample.queues.iter().filter_map(|queue| queue.next_due_in).min();
         let wait = if was_hinted { Some(HINT_GAP) } else { next_due.map(|due| due.max(HINT_GAP)) };
-        wait.filter(|_| self.query.urgency.is_on())
+        if self.query.urgency.is_on() { wait } else { None }
     }
 }

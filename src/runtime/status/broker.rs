@@ -3,7 +3,7 @@
 use queuewake_core::{ErrorKind, ReadError};
 
 use crate::api::{Conditions, Key, Now, QueueBrokerStatus};
-use crate::store::{Broker, Signal, Store};
+use crate::store::{Broker, Store};
 
 /// How the signals of one broker fare.
 #[derive(Default)]
@@ -14,10 +14,9 @@ pub struct Usage<'a> {
 }
 
 impl<'a> Usage<'a> {
-    pub fn of(world: &'a Store, broker: &Key) -> Self {
+    pub fn of(store: &'a Store, broker: &Key) -> Self {
         let mut usage = Self::default();
-        let reads_it = |signal: &&Signal| signal.subject.as_ref().is_some_and(|subject| subject.broker == broker.name);
-        for signal in world.in_namespace(&broker.namespace).map(|(_, signal)| signal).filter(reads_it) {
+        for (_, signal) in store.signals_on_broker(broker) {
             usage.signals += 1;
             match signal.rule.failure() {
                 // These are faults of one queue, which only a broker that answers can report.
@@ -34,19 +33,23 @@ impl<'a> Usage<'a> {
 
 /// `None` until there is something to say.
 pub fn render(broker: &Broker, usage: &Usage, now: Now) -> Option<QueueBrokerStatus> {
-    let (ready, reason, message) = match (&broker.spec, &broker.connection) {
-        (None, _) => (Some(false), ErrorKind::Settings.reason(), "this release cannot decode the spec"),
-        (_, Some(Err(error))) => (Some(false), error.kind.reason(), error.message.as_str()),
-        (_, None) => return None,
-        _ if usage.signals == 0 => (None, "Unused", "no QueueSignal reads it"),
-        _ if usage.answered => (Some(true), "Answering", ""),
-        _ => usage.failure.map(|error| (Some(false), error.kind.reason(), error.message.as_str()))?,
+    let make = Conditions { before: &broker.stored.status.conditions, generation: broker.generation, now };
+    let failed = |error: &ReadError| make.make("Ready", Some(false), error.kind.reason(), &error.message);
+    let ready = if broker.spec.is_none() {
+        failed(&ReadError::new(ErrorKind::Settings, "this release cannot decode the spec"))
+    } else if let Err(error) = broker.connection.as_ref()? {
+        failed(error)
+    } else if usage.signals == 0 {
+        make.make("Ready", None, "Unused", "no QueueSignal reads it")
+    } else if usage.answered {
+        make.make("Ready", Some(true), "Answering", "")
+    } else {
+        failed(usage.failure?)
     };
-    let conditions = Conditions { before: &broker.stored.status.conditions, generation: broker.generation, now };
     Some(QueueBrokerStatus {
         observed_generation: Some(broker.generation),
         type_: broker.spec.as_ref().map(|spec| spec.type_name().into()),
         signals: Some(usage.signals),
-        conditions: vec![conditions.make("Ready", ready, reason, message)],
+        conditions: vec![ready],
     })
 }

@@ -4,6 +4,9 @@
 //! object that has not changed.
 
 mod broker;
+mod difference;
+mod events;
+mod messages;
 mod signal;
 mod sweep;
 mod wakes;
@@ -11,4 +14,4 @@ mod write;
 
 #[cfg(test)]
 pub use signal::render as render_signal;
-pub use sweep::report;
+pub use sweep::run;

@@ -1,6 +1,6 @@
 //! Finds the objects whose stored status is no longer true.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,12 +8,13 @@ use parking_lot::MutexGuard;
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::broker::{self, Usage};
-use super::signal::{self, Difference};
+use super::difference::{Difference, difference};
+use super::signal;
 use super::write::Writer;
 use crate::api::{Key, Now, State};
 use crate::instruments::Health;
 use crate::k8s::WorkQueue;
-use crate::store::{SharedStore, Signal, Store, Stored};
+use crate::store::{SharedStore, Signal, Store};
 
 /// States also change with time alone, so they are looked at on a timer. It bounds the writes of a flapping one.
 const SWEEP: Duration = Duration::from_millis(500);
@@ -30,107 +31,119 @@ const AT_A_TIME: usize = 8;
 const WRITES_AT_ONCE: usize = 4;
 
 /// Keeps every status true. It never returns.
-pub async fn report(store: SharedStore, client: kube::Client, health: Arc<Health>) {
-    let store = &store;
-    let [signals, brokers] = ["signal_status", "broker_status"].map(WorkQueue::named);
-    let writer = Writer::new(store, client);
+pub async fn run(store: SharedStore, client: kube::Client, health: Arc<Health>) {
+    let signal_writes = WorkQueue::named("signal_status");
+    let broker_writes = WorkQueue::named("broker_status");
+    let writer = Writer::new(&store, client);
+    let mut sweeper = Sweeper { signal_writes: &signal_writes, broker_writes: &broker_writes, logged: HashMap::new() };
     let sweeps = async {
         let mut ticks = interval(SWEEP);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             ticks.tick().await;
-            sweep(store, &signals, &brokers).await;
+            sweeper.sweep(&store).await;
             health.beat();
         }
     };
     tokio::join!(
         sweeps,
-        signals.run(WRITES_AT_ONCE, |key| writer.signal(key)),
-        brokers.run(1, |key| writer.broker(key))
+        signal_writes.run(WRITES_AT_ONCE, |key| writer.signal(key)),
+        broker_writes.run(1, |key| writer.broker(key))
     );
 }
 
-async fn sweep(store: &SharedStore, signals: &WorkQueue, brokers: &WorkQueue) {
-    let Some(keys) = may_differ(&mut store.lock(), Now::read()) else { return };
-    let mut found = Found::default();
-    for keys in keys.chunks(AT_A_TIME) {
-        {
-            let (mut world, now) = (store.lock(), Now::read());
-            keys.iter().for_each(|key| look_at(&mut world, key, signals, &mut found, now));
-            MutexGuard::unlock_fair(world);
-        }
-        tokio::task::yield_now().await;
-    }
-    found.numbers.sort();
-    found.numbers.iter().take(NUMBERS_A_SWEEP).for_each(|(_, key)| signals.add(key));
-    look_at_brokers(&mut store.lock(), found.brokers, brokers, Now::read());
+struct Sweeper<'a> {
+    signal_writes: &'a WorkQueue,
+    broker_writes: &'a WorkQueue,
+    /// The reason of each signal's state, as last logged.
+    logged: HashMap<Key, &'static str>,
 }
 
+/// What one sweep leaves for its end.
 #[derive(Default)]
-struct Found {
+struct Pending {
     /// Signals of which only the numbers have changed, and when each was last written.
     numbers: Vec<(Option<Instant>, Key)>,
-    /// Those of the signals that have changed.
+    /// The brokers of the signals that have changed.
     brokers: BTreeSet<Key>,
 }
 
-/// `None` for a follower, which only logs.
-fn may_differ(world: &mut Store, now: Now) -> Option<Vec<Key>> {
-    let tried = world.signals.iter_mut().filter(|(_, signal)| signal.rule.was_tried());
-    if !world.role.may_write(now.mono) {
-        for (key, signal) in tried {
-            log_change(key, signal, now.mono);
+impl Sweeper<'_> {
+    async fn sweep(&mut self, shared: &SharedStore) {
+        let Some(dirty) = self.dirty_signals(&shared.lock(), Instant::now()) else { return };
+        let mut pending = Pending::default();
+        for keys in dirty.chunks(AT_A_TIME) {
+            {
+                let mut store = shared.lock();
+                keys.iter().for_each(|key| self.check_signal(&mut store, key, &mut pending, Now::read()));
+                MutexGuard::unlock_fair(store);
+            }
+            tokio::task::yield_now().await;
         }
-        return None;
+        pending.numbers.sort();
+        pending.numbers.iter().take(NUMBERS_A_SWEEP).for_each(|(_, key)| self.signal_writes.add(key));
+        self.check_brokers(&mut shared.lock(), pending.brokers, Now::read());
     }
-    let unsettled = tried.filter(|(_, signal)| {
-        let Stored { status, unsettled, .. } = &signal.stored;
-        *unsettled || status.state != Some(signal.rule.state(now.mono))
-    });
-    Some(unsettled.map(|(key, _)| key.clone()).collect())
-}
 
-fn look_at(world: &mut Store, key: &Key, signals: &WorkQueue, found: &mut Found, now: Now) {
-    let tried = world.signals.get(key).filter(|signal| signal.rule.was_tried());
-    let Some(status) = tried.map(|signal| signal::render(world, key, signal, now)) else { return };
-    let Some(signal) = world.signals.get_mut(key) else { return };
-    if log_change(key, signal, now.mono) || signal.stored.status.observed_generation != Some(signal.generation) {
-        found.brokers.extend(signal.subject.as_ref().map(|subject| key.sibling(&subject.broker)));
-    }
-    match signal::difference(&signal.stored.status, &status) {
-        Difference::State => signals.add(key),
-        Difference::Numbers if signal.stored.written_at.is_none_or(|at| at + NUMBERS_EVERY <= now.mono) => {
-            found.numbers.push((signal.stored.written_at, key.clone()));
+    /// `None` for a replica that may not write, which only logs.
+    fn dirty_signals(&mut self, store: &Store, now: Instant) -> Option<Vec<Key>> {
+        if self.logged.len() > store.signals().len() {
+            self.logged.retain(|key, _| store.signals().contains_key(key));
         }
-        Difference::Numbers => {}
-        // A hold or a floor ends with time alone, so those are looked at again.
-        Difference::None => signal.stored.unsettled = status.reason.is_some() || status.linger_until.is_some(),
+        if store.role().may_write(now) {
+            return Some(store.dirty_signals(now));
+        }
+        for (key, signal) in store.signals().iter().filter(|(_, signal)| signal.rule.was_tried()) {
+            self.log_change(key, signal, now);
+        }
+        None
     }
-}
 
-fn look_at_brokers(world: &mut Store, mut touched: BTreeSet<Key>, brokers: &WorkQueue, now: Now) {
-    for (key, broker) in &mut world.brokers {
-        if std::mem::take(&mut broker.stored.unsettled) {
-            touched.insert(key.clone());
+    fn check_signal(&mut self, store: &mut Store, key: &Key, pending: &mut Pending, now: Now) {
+        let Some(signal) = store.signals().get(key).filter(|signal| signal.rule.was_tried()) else { return };
+        let has_new_state = self.log_change(key, signal, now.mono);
+        if has_new_state || signal.stored.status.observed_generation != Some(signal.generation) {
+            pending.brokers.extend(signal.broker_name().map(|name| key.sibling(name)));
+        }
+        let status = signal::render(store, key, signal, now);
+        match difference(&signal.stored.status, &status) {
+            Difference::State => self.signal_writes.add(key),
+            Difference::Numbers => {
+                if signal.stored.written_at.is_none_or(|at| at + NUMBERS_EVERY <= now.mono) {
+                    pending.numbers.push((signal.stored.written_at, key.clone()));
+                }
+            }
+            Difference::None => {
+                // A hold or a floor ends with time alone, so those stay dirty.
+                if status.reason.is_none() && status.linger_until.is_none() {
+                    store.mark_signal_clean(key);
+                }
+            }
         }
     }
-    for (key, broker) in touched.iter().filter_map(|key| world.brokers.get_key_value(key)) {
-        if broker::render(broker, &Usage::of(world, key), now).is_some_and(|status| status != broker.stored.status) {
-            brokers.add(key);
-        }
-    }
-}
 
-/// Logs a new state here rather than with its write, so that the log goes on while the API server is down.
-fn log_change(key: &Key, signal: &mut Signal, now: Instant) -> bool {
-    let (state, reason) = (signal.rule.state(now), signal::reason(signal, now));
-    if signal.logged.replace((state, reason)) == Some((state, reason)) {
-        return false;
+    fn check_brokers(&self, store: &mut Store, mut keys: BTreeSet<Key>, now: Now) {
+        keys.extend(store.take_dirty_brokers());
+        for (key, broker) in keys.iter().filter_map(|key| store.brokers().get_key_value(key)) {
+            if broker::render(broker, &Usage::of(store, key), now).is_some_and(|status| status != broker.stored.status)
+            {
+                self.broker_writes.add(key);
+            }
+        }
     }
-    match state {
-        State::Stale => tracing::warn!(signal = %key, reason, cause = signal.rule.stale_cause(), "signal is stale"),
-        State::Recovering => tracing::info!(signal = %key, "signal is recovering; scale-down waits"),
-        State::Fresh => tracing::info!(signal = %key, "signal is fresh"),
+
+    /// Logs a new state here rather than with its write, so that the log goes on while the API server is down.
+    fn log_change(&mut self, key: &Key, signal: &Signal, now: Instant) -> bool {
+        let reason = signal::reason(signal, now);
+        if self.logged.get(key) == Some(&reason) {
+            return false;
+        }
+        self.logged.insert(key.clone(), reason);
+        match signal.rule.state(now) {
+            State::Stale => tracing::warn!(signal = %key, reason, cause = signal.rule.stale_cause(), "signal is stale"),
+            State::Recovering => tracing::info!(signal = %key, "signal is recovering; scale-down waits"),
+            State::Fresh => tracing::info!(signal = %key, "signal is fresh"),
+        }
+        true
     }
-    true
 }

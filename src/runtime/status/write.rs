@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::broker::{self, Usage};
-use super::signal::{self, Difference};
+use super::difference::{Difference, difference};
+use super::{events, signal};
 use crate::api::{Key, Now, QueueBroker, QueueSignal};
 use crate::k8s::{EventRecorder, Retry, Watched, replace_status};
 use crate::store::SharedStore;
@@ -27,39 +28,34 @@ impl<'a> Writer<'a> {
     }
 
     pub async fn signal(&self, key: Key) -> Result<(), Retry> {
-        let (uid, status, notices) = {
-            let world = self.store.lock();
-            let Some(known) = world.signals.get(&key).filter(|known| known.rule.was_tried()) else { return Ok(()) };
-            let status = signal::render(&world, &key, known, Now::read());
-            if signal::difference(&known.stored.status, &status) == Difference::None {
+        let (uid, status, events) = {
+            let store = self.store.lock();
+            let Some(known) = store.signals().get(&key).filter(|known| known.rule.was_tried()) else { return Ok(()) };
+            let status = signal::render(&store, &key, known, Now::read());
+            if difference(&known.stored.status, &status) == Difference::None {
                 return Ok(());
             }
-            let notices = signal::notices(&known.stored.status, &status);
-            (known.uid.clone(), status, notices)
+            let events = events::between(&known.stored.status, &status);
+            (known.uid.clone(), status, events)
         };
         let Some(written) = self.write::<QueueSignal>(&key, &uid, &status).await? else { return Ok(()) };
-        if let Some(known) = self.store.lock().signals.get_mut(&key).filter(|known| known.uid == uid) {
-            known.stored.update(written.meta(), status);
-            known.stored.written_at = Some(Instant::now());
-        }
-        for notice in notices {
-            self.events.publish(&written.object_ref(&()), notice).await;
+        self.store.lock().wrote_signal_status(&key, &uid, written.meta(), status, Instant::now());
+        for event in events {
+            self.events.publish(&written.object_ref(&()), event).await;
         }
         Ok(())
     }
 
     pub async fn broker(&self, key: Key) -> Result<(), Retry> {
         let (uid, status) = {
-            let world = self.store.lock();
-            let Some(known) = world.brokers.get(&key) else { return Ok(()) };
-            let status = broker::render(known, &Usage::of(&world, &key), Now::read());
+            let store = self.store.lock();
+            let Some(known) = store.brokers().get(&key) else { return Ok(()) };
+            let status = broker::render(known, &Usage::of(&store, &key), Now::read());
             let Some(status) = status.filter(|status| *status != known.stored.status) else { return Ok(()) };
             (known.uid.clone(), status)
         };
         let Some(written) = self.write::<QueueBroker>(&key, &uid, &status).await? else { return Ok(()) };
-        if let Some(known) = self.store.lock().brokers.get_mut(&key).filter(|known| known.uid == uid) {
-            known.stored.update(written.meta(), status);
-        }
+        self.store.lock().wrote_broker_status(&key, &uid, written.meta(), status);
         Ok(())
     }
 
@@ -71,7 +67,7 @@ impl<'a> Writer<'a> {
         status: &impl Serialize,
     ) -> Result<Option<DeserializeGuard<K>>, Retry> {
         // Whoever may write next looks at every object again.
-        let Some(until) = self.store.lock().role.writes_until(Instant::now()) else { return Ok(None) };
+        let Some(until) = self.store.lock().role().writes_until(Instant::now()) else { return Ok(None) };
         match replace_status(&self.client, key, uid, status, until).await {
             Ok(written) => {
                 if self.failing.lock().take().is_some() {

@@ -1,9 +1,11 @@
 //! The answer to one request, which may select several signals and be made by several HPAs.
 
-use super::floor::Floor;
+use std::time::Instant;
+
+use super::offer::Offer;
 use super::reader::Reader;
-use super::refusal::Withheld;
 use super::state::Rule;
+use super::withheld::Withheld;
 use crate::api::{Metric, Milli, Now};
 
 /// One item of an answer.
@@ -13,96 +15,198 @@ pub struct Served<'a> {
     pub value: Milli,
 }
 
-/// Depth and the rates are one item a signal, since the HPA sums items. Age is the largest one alone.
+/// `readers` are the HPAs that may be asking: a request does not say which one made it.
 pub fn answer<'a>(
     signals: &[(&'a str, &Rule)],
     metric: Metric,
     readers: &[Reader],
     now: Now,
 ) -> Result<Vec<Served<'a>>, Withheld> {
-    let lacking = signals.iter().find(|(_, rule)| rule.lacks(metric, now.mono)).map(|(signal, _)| *signal);
-    if let Some(signal) = lacking.filter(|_| metric != Metric::Age) {
-        return Err(Withheld::NoRate { signal: signal.into() });
-    }
-    let mut items = Vec::with_capacity(signals.len());
-    let (mut stale, mut floored, mut evidence) = (None, None, Milli::ZERO);
-    for &(signal, rule) in signals {
-        let offer = rule.offer(metric, readers, now.mono);
-        // A floor asks for one replica, however many signals have one.
-        let raised_to_one = offer.floor.is_some_and(|floor| floor != Floor::Peak);
-        floored = floored.or(raised_to_one.then_some(items.len()));
-        items
-            .extend(offer.value.map(|value| Served { signal, value: if raised_to_one { Milli::ZERO } else { value } }));
-        if offer.stale {
-            stale = stale.or(Some((signal, rule)));
-        } else if offer.floor.is_none() {
-            evidence = evidence.max(offer.value.unwrap_or_default());
-        }
-    }
-    if let Some(index) = floored.filter(|_| items.iter().all(|item| item.value == Milli::ZERO)) {
-        items[index].value = Milli::ONE;
-    }
-    if metric == Metric::Age {
-        items = items.into_iter().max_by_key(|item| item.value).into_iter().collect();
-        if let Some(oldest) = items.first_mut() {
-            // An age that is not known yet takes no replica away.
-            let to_stay = readers.iter().map(Reader::least_to_stay).max().filter(|_| lacking.is_some());
-            oldest.value = oldest.value.max(to_stay.unwrap_or_default()).min(age_limit(signals, readers, now));
-        }
-    }
-    if metric == Metric::Depth {
-        keep_unseen_workers(&mut items, signals, readers, now);
-    }
+    let select = |&(name, rule)| Selected { name, rule, offer: Offer::of(rule, metric, readers, now.mono) };
+    let request = Request { signals: signals.iter().map(select).collect(), metric, readers, now };
+
+    // 1. Work out the value, with its floors and limits.
+    let mut items = match metric {
+        Metric::Depth => request.depths(),
+        Metric::Age => request.oldest_age(),
+        Metric::ArrivalRate | Metric::ProcessingRate => request.rates()?,
+    };
     let total = metric.combine(items.iter().map(|item| item.value));
-    let raises = readers.iter().any(|reader| reader.is_raised_by(total));
 
-    // An HPA can scale up and fail to report it, so it may have the replicas that the hold's peak asked for.
-    let peak = metric.combine(signals.iter().map(|(_, rule)| rule.highest_in_hold(metric, now.mono)));
-    let peak = if metric == Metric::Age { peak.min(age_limit(signals, readers, now)) } else { peak };
-    let lowered = readers.iter().filter(|reader| reader.is_lowered_by(total) || (!raises && reader.is_raised_by(peak)));
-    let hold_on = |reader: &Reader| {
-        signals.iter().filter_map(|(signal, rule)| Some((rule.holds(reader.hpa, now.mono)?, *signal))).max()
-    };
-    let incomplete = signals.iter().find(|(_, rule)| rule.is_incomplete(now.mono)).map(|(signal, _)| *signal);
-    let holds_all = stale.is_some() || incomplete.is_some();
-    let protected: Vec<_> = lowered.filter(|reader| holds_all || hold_on(reader).is_some()).collect();
-    let hold = protected.iter().filter_map(|reader| hold_on(reader)).max();
-    let withheld = match (stale, incomplete, hold) {
-        (Some(_), ..) if total > Milli::ZERO && protected.is_empty() => return Ok(items),
-        (Some((signal, rule)), ..) => Withheld::Stale { signal: signal.into(), cause: rule.stale_cause().into() },
-        (None, Some(signal), _) if !protected.is_empty() => Withheld::Incomplete { signal: signal.into() },
-        (None, _, Some((until, signal))) => Withheld::Recovering { signal: signal.into(), until: now.second_of(until) },
-        (None, _, None) => return Ok(items),
+    // 2. Serve it, unless that would take replicas away without evidence.
+    let protected = request.protected_readers(total);
+    let Some(withheld) = request.reason_to_withhold(total, &protected) else {
+        return Ok(items);
     };
 
-    // Two HPAs make the same request: one needs more replicas, and the other may not lose any. A refusal
-    // would keep fresh work waiting, so both get the least value that lowers neither.
-    let needed = protected.iter().map(|reader| reader.least_to_stay()).max();
-    match (needed, items.first_mut()) {
-        (Some(needed), Some(item)) if evidence > Milli::ZERO && raises => {
-            item.value = Milli(item.value.0.saturating_add(Milli::count(needed.whole()).0.saturating_sub(total.0)));
-            Ok(items)
+    // 3. No hold may keep fresh work waiting. If another HPA needs more replicas, both get a value that lowers neither.
+    if !protected.is_empty() && request.has_fresh_work() && request.raises_any(total) {
+        let needed = least_to_lower_none(protected).rounded_up();
+        top_up(&mut items, total, needed);
+        return Ok(items);
+    }
+    Err(withheld)
+}
+
+struct Request<'a, 'r> {
+    signals: Vec<Selected<'a, 'r>>,
+    metric: Metric,
+    readers: &'r [Reader<'r>],
+    now: Now,
+}
+
+struct Selected<'a, 'r> {
+    name: &'a str,
+    rule: &'r Rule,
+    offer: Offer,
+}
+
+impl<'a, 'r> Request<'a, 'r> {
+    /// One item for each signal that offers a value. The HPA sums them.
+    fn offered_items(&self) -> Vec<Served<'a>> {
+        let item = |signal: &Selected<'a, 'r>| {
+            Some(Served { signal: signal.name, value: signal.offer.value_without_floor()? })
+        };
+        self.signals.iter().filter_map(item).collect()
+    }
+
+    fn depths(&self) -> Vec<Served<'a>> {
+        let mut items = self.offered_items();
+        self.apply_floor(&mut items);
+        self.keep_possibly_busy_replicas(&mut items);
+        items
+    }
+
+    /// However many signals have a floor, together they ask for one replica, and only where there is no work.
+    fn apply_floor(&self, items: &mut [Served]) {
+        if items.iter().any(|item| item.value > Milli::ZERO) {
+            return;
         }
-        _ => Err(withheld),
+        if let Some(floored) = self.signals.iter().find(|signal| signal.offer.floor().is_some())
+            && let Some(item) = items.iter_mut().find(|item| item.signal == floored.name)
+        {
+            item.value = Milli::ONE;
+        }
+    }
+
+    /// Raises the depth far enough to keep the replicas on which jobs may be running unseen, but not so far as to add one.
+    fn keep_possibly_busy_replicas(&self, items: &mut [Served]) {
+        let possible_jobs = self.combined(|rule| rule.possible_jobs(self.now.mono));
+        let keeps_all = least_to_lower_none(self.readers).rounded_up();
+        let total = self.metric.combine(items.iter().map(|item| item.value));
+        top_up(items, total, possible_jobs.min(keeps_all));
+    }
+
+    /// One item alone, since a sum of ages would mean nothing.
+    fn oldest_age(&self) -> Vec<Served<'a>> {
+        let Some(mut oldest) = self.offered_items().into_iter().max_by_key(|item| item.value) else {
+            return Vec::new();
+        };
+        if self.signal_without_the_metric().is_some() {
+            // An age that is not known yet takes no replica away.
+            oldest.value = oldest.value.max(least_to_lower_none(self.readers));
+        }
+        oldest.value = oldest.value.min(self.age_limit());
+        vec![oldest]
+    }
+
+    /// The age that asks for one pod for each item. More pods would not make the oldest item leave any sooner.
+    fn age_limit(&self) -> Milli {
+        let limit = |reader: &Reader| {
+            let items = self.signals.iter().map(|signal| signal.rule.items(reader.working_pods, self.now.mono));
+            reader.most_for(items.fold(0, u64::saturating_add))
+        };
+        self.readers.iter().map(limit).max().unwrap_or(Milli(u64::MAX))
+    }
+
+    fn rates(&self) -> Result<Vec<Served<'a>>, Withheld> {
+        match self.signal_without_the_metric() {
+            Some(signal) => Err(Withheld::NoRate { signal: signal.name.into() }),
+            None => Ok(self.offered_items()),
+        }
+    }
+
+    /// The HPAs that `total` could lower, and that may not be lowered now.
+    fn protected_readers(&self, total: Milli) -> Vec<&'r Reader<'r>> {
+        let holds_everyone = self.stale_signal().is_some() || self.incomplete_signal().is_some();
+        let peak = self.highest_value_of_the_hold();
+        let raises_any = self.raises_any(total);
+        let mut protected = Vec::new();
+        for reader in self.readers {
+            // An HPA can scale up and fail to report it, so it may have the replicas that the peak asked for.
+            let may_have_more = !raises_any && reader.is_raised_by(peak);
+            let could_fall = reader.is_lowered_by(total) || may_have_more;
+            if could_fall && (holds_everyone || self.latest_hold_on(reader).is_some()) {
+                protected.push(reader);
+            }
+        }
+        protected
+    }
+
+    fn highest_value_of_the_hold(&self) -> Milli {
+        let peak = self.combined(|rule| rule.highest_in_hold(self.metric, self.now.mono));
+        match self.metric {
+            Metric::Age => peak.min(self.age_limit()),
+            Metric::Depth | Metric::ArrivalRate | Metric::ProcessingRate => peak,
+        }
+    }
+
+    /// The table of states: `Stale`, and then the two kinds of `Recovering`. `None` is to serve the value.
+    fn reason_to_withhold(&self, total: Milli, protected: &[&Reader]) -> Option<Withheld> {
+        // Beside a stale signal, the others' value is served only if it is above 0 and lowers nobody.
+        if let Some(stale) = self.stale_signal()
+            && (total == Milli::ZERO || !protected.is_empty())
+        {
+            return Some(Withheld::Stale { signal: stale.name.into(), cause: stale.rule.stale_cause().into() });
+        }
+        if protected.is_empty() {
+            return None;
+        }
+        if let Some(incomplete) = self.incomplete_signal() {
+            return Some(Withheld::Incomplete { signal: incomplete.name.into() });
+        }
+        let (until, signal) = protected.iter().filter_map(|reader| self.latest_hold_on(reader)).max()?;
+        Some(Withheld::Recovering { signal: signal.into(), until: self.now.second_of(until) })
+    }
+
+    /// When the last of the holds on this HPA ends, and whose hold that is.
+    fn latest_hold_on(&self, reader: &Reader) -> Option<(Instant, &'a str)> {
+        let hold = |signal: &Selected<'a, 'r>| Some((signal.rule.holds_until(reader.hpa, self.now.mono)?, signal.name));
+        self.signals.iter().filter_map(hold).max()
+    }
+
+    fn stale_signal(&self) -> Option<&Selected<'a, 'r>> {
+        self.signals.iter().find(|signal| signal.offer.is_stale())
+    }
+
+    fn incomplete_signal(&self) -> Option<&Selected<'a, 'r>> {
+        self.signals.iter().find(|signal| signal.rule.is_incomplete(self.now.mono))
+    }
+
+    fn signal_without_the_metric(&self) -> Option<&Selected<'a, 'r>> {
+        self.signals.iter().find(|signal| signal.rule.lacks(self.metric, self.now.mono))
+    }
+
+    fn has_fresh_work(&self) -> bool {
+        self.signals.iter().any(|signal| matches!(signal.offer, Offer::Reading(value) if value > Milli::ZERO))
+    }
+
+    fn raises_any(&self, total: Milli) -> bool {
+        self.readers.iter().any(|reader| reader.is_raised_by(total))
+    }
+
+    fn combined(&self, value: impl Fn(&Rule) -> Milli) -> Milli {
+        self.metric.combine(self.signals.iter().map(|signal| value(signal.rule)))
     }
 }
 
-/// More pods than items would not make the oldest item leave any sooner.
-fn age_limit(signals: &[(&str, &Rule)], readers: &[Reader], now: Now) -> Milli {
-    let limit = |reader: &Reader| {
-        let items = signals.iter().map(|(_, rule)| rule.items(reader.working_pods, now.mono));
-        reader.most_for(items.fold(0, u64::saturating_add))
-    };
-    readers.iter().map(limit).max().unwrap_or(Milli(u64::MAX))
+fn least_to_lower_none<'r>(readers: impl IntoIterator<Item = &'r Reader<'r>>) -> Milli {
+    readers.into_iter().map(Reader::least_to_stay).max().unwrap_or_default()
 }
 
-/// Raises the depth as far as keeps the replicas on which jobs may be running unseen, and never so far that it adds one.
-fn keep_unseen_workers(items: &mut [Served], signals: &[(&str, &Rule)], readers: &[Reader], now: Now) {
-    let possible = Metric::Depth.combine(signals.iter().map(|(_, rule)| rule.possible_jobs(now.mono)));
-    let to_stay = readers.iter().map(Reader::least_to_stay).max().unwrap_or_default();
-    let wanted = possible.min(Milli::count(to_stay.whole()));
-    let total = Metric::Depth.combine(items.iter().map(|item| item.value));
+/// Adds to the first item whatever `total` lacks of `wanted`.
+fn top_up(items: &mut [Served], total: Milli, wanted: Milli) {
     if let Some(first) = items.first_mut() {
-        first.value.0 += wanted.0.saturating_sub(total.0);
+        first.value = Milli(first.value.0.saturating_add(wanted.0.saturating_sub(total.0)));
     }
 }

@@ -1,27 +1,58 @@
-//! The reasons to serve more than was read.
+//! The reasons to serve a depth of 1 where 0 was read, or nothing was.
 
-/// Why more is served than was read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use std::time::Instant;
+
+use strum::VariantArray;
+
+use super::reader::Reader;
+use super::state::Rule;
+use crate::api::{Pin, WhenStale};
+
+/// Where several apply, the status names the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
 pub enum Floor {
-    Pinned,
-    /// By `queuewake wake`.
+    PinnedAwake,
+    /// `queuewake wake` has asked for a replica.
     Requested,
     FailedCanary,
     KeepOne,
-    /// A replica added from outside has no entry in the HPA's window, so one reading of 0 would take it away.
-    Woken,
     /// Sleeping would strand or lose work.
     KeptAwake,
-    /// A part of the queues has been unread for `maxSampleAge`.
-    Unread,
+    /// A replica added from outside has no entry in the HPA's window, so one reading of 0 would take it away.
+    Woken,
     Linger,
-    /// The highest reading of a hold that has just ended.
-    Peak,
+    /// A part of the queues has been unread for `maxSampleAge`, and may hold work.
+    Unread,
 }
 
 impl Floor {
-    /// It is a reason to wake a workload, and not only to keep one up.
-    pub fn is_lasting(self) -> bool {
-        !matches!(self, Self::Woken | Self::Linger | Self::Peak)
+    pub(super) fn find(rule: &Rule, readers: &[Reader], now: Instant) -> Option<Self> {
+        Self::VARIANTS.iter().copied().find(|floor| floor.applies(rule, readers, now))
+    }
+
+    fn applies(self, rule: &Rule, readers: &[Reader], now: Instant) -> bool {
+        match self {
+            Self::PinnedAwake => rule.policy().pin == Some(Pin::Awake),
+            Self::Requested => rule.awake_until.is_some_and(|until| now < until),
+            Self::FailedCanary => readers.iter().any(|reader| reader.has_failed_canary),
+            Self::KeepOne => rule.policy().when_stale == WhenStale::KeepOne && rule.exceeds_max_sample_age(now),
+            Self::KeptAwake => rule.is_kept_awake,
+            Self::Woken => readers.iter().any(|reader| reader.is_just_woken),
+            Self::Linger => rule.lingers_until(readers, now).is_some(),
+            Self::Unread => rule.is_unread_too_long(now),
+        }
+    }
+
+    /// Whether it is a reason for a direct wake of a sleeper that its HPA has forgotten. Any floor keeps a worker up.
+    pub fn wakes_a_sleeper(self) -> bool {
+        match self {
+            Self::PinnedAwake
+            | Self::Requested
+            | Self::FailedCanary
+            | Self::KeepOne
+            | Self::KeptAwake
+            | Self::Unread => true,
+            Self::Woken | Self::Linger => false,
+        }
     }
 }

@@ -1,4 +1,6 @@
-//! Blind time as a debt: it grows while we or an HPA cannot see, and replicas may fall once it is paid.
+//! The hold that follows an outage: replicas may not fall until as much time has passed as the outage lasted.
+//!
+//! An outage is any time in which we could not read the broker, or an HPA could not get our metric.
 
 use std::time::{Duration, Instant};
 
@@ -8,122 +10,130 @@ use crate::api::Now;
 
 /// How an HPA's requests for this signal fare.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Contact {
+pub enum FetchState {
     Fine,
-    /// It has had no value since then, for any cause but a recovery hold.
+    /// It has had no value since then, for any cause but a hold.
     Failing {
         since: Timestamp,
     },
-    /// It waits out a recovery hold.
+    /// It waits out a hold.
     Held {
         until: Timestamp,
     },
 }
 
-/// A blind period that has not ended.
+/// An outage that has not ended.
 #[derive(Clone, Copy, Debug)]
-struct Blind {
+struct Outage {
     since: Instant,
     /// What was left of an earlier hold when it began.
-    owed: Duration,
+    carried_over: Duration,
 }
 
-impl Blind {
-    fn paid_at(self, now: Instant, recovery: Duration) -> Instant {
-        now + (self.owed + now.saturating_duration_since(self.since)).min(recovery)
+impl Outage {
+    /// When its hold would end, if the outage ended now.
+    fn hold_ends(self, now: Instant, recovery: Duration) -> Instant {
+        let length = now.saturating_duration_since(self.since);
+        now + (self.carried_over + length).min(recovery)
     }
 }
 
 #[derive(Clone, Debug)]
-struct HpaContact {
-    hpa: String,
-    contact: Contact,
-    blind: Option<Blind>,
+struct WaitingHpa {
+    name: String,
+    state: FetchState,
+    outage: Option<Outage>,
 }
 
-/// The blind periods of one signal, and the hold that makes up for them.
+/// The outages of one signal, and the hold that makes up for them.
 #[derive(Clone, Debug, Default)]
 pub struct Hold {
     until: Option<Instant>,
-    own: Option<Blind>,
-    /// Only HPAs that are not fine. Each is blind on its own, so a broken one holds no other.
-    hpas: Vec<HpaContact>,
+    broker_outage: Option<Outage>,
+    /// The HPAs that are not fine. Each has its own outage, so that a broken one holds no other.
+    hpas: Vec<WaitingHpa>,
 }
 
 impl Hold {
-    /// When the blind periods that have ended are made up for. It may be in the past.
+    /// The end of the hold for the outages that are over. It may be in the past.
     pub fn until(&self) -> Option<Instant> {
         self.until
     }
 
     /// When this HPA may lower its replicas, if that is later than now.
     pub fn until_for(&self, hpa: &str, now: Instant, recovery: Duration) -> Option<Instant> {
-        let blind = self.hpas.iter().find(|known| known.hpa == hpa).and_then(|known| known.blind);
-        self.until.max(blind.map(|blind| blind.paid_at(now, recovery))).filter(|until| *until > now)
+        let own_outage = self.hpas.iter().find(|known| known.name == hpa).and_then(|known| known.outage);
+        let own_hold = own_outage.map(|outage| outage.hold_ends(now, recovery));
+        self.until.max(own_hold).filter(|until| *until > now)
     }
 
-    /// An HPA that is failing to get this signal now.
-    pub fn blind_hpa(&self) -> Option<&str> {
-        self.hpas.iter().find(|known| known.blind.is_some()).map(|known| known.hpa.as_str())
+    pub fn failing_hpa(&self) -> Option<&str> {
+        self.hpas.iter().find(|known| known.outage.is_some()).map(|known| known.name.as_str())
     }
 
-    pub fn lose_sight(&mut self, since: Instant) {
-        self.own = self.own.or(Some(self.blind_since(since)));
+    pub fn begin_outage(&mut self, since: Instant) {
+        if self.broker_outage.is_none() {
+            self.broker_outage = Some(self.outage_since(since));
+        }
     }
 
-    pub fn regain_sight(&mut self, now: Instant, recovery: Duration) {
-        if let Some(blind) = self.own.take() {
-            self.extend(blind.paid_at(now, recovery), now, recovery);
+    pub fn end_outage(&mut self, now: Instant, recovery: Duration) {
+        if let Some(outage) = self.broker_outage.take() {
+            self.extend(outage.hold_ends(now, recovery), now, recovery);
         }
     }
 
     /// Holds until then at least, but never for more than `recovery` from now.
     pub fn extend(&mut self, until: Instant, now: Instant, recovery: Duration) {
-        self.until = self.until.max(Some(until)).map(|until| until.min(now + recovery));
+        self.until = self.until.max(Some(until));
+        self.cap(now, recovery);
     }
 
-    /// Applies a `recovery` that the user has shortened.
+    /// Ends the hold no later than `recovery` from now.
     pub fn cap(&mut self, now: Instant, recovery: Duration) {
         self.until = self.until.map(|until| until.min(now + recovery));
     }
 
-    pub fn observe_hpa(&mut self, hpa: &str, contact: Contact, now: Now, recovery: Duration) {
-        let index = self.hpas.iter().position(|known| known.hpa == hpa);
-        if index.map_or(Contact::Fine, |index| self.hpas[index].contact) == contact {
+    pub fn observe_hpa(&mut self, hpa: &str, state: FetchState, now: Now, recovery: Duration) {
+        let known = self.hpas.iter().find(|known| known.name == hpa);
+        let state_before = known.map_or(FetchState::Fine, |known| known.state);
+        let mut outage = known.and_then(|known| known.outage);
+        if state == state_before {
             return;
         }
-        let before = index.map(|index| self.hpas.remove(index));
-        let was_blind = before.as_ref().and_then(|before| before.blind);
-        let blind = match contact {
-            Contact::Fine => {
-                if let Some(blind) = was_blind {
-                    self.extend(blind.paid_at(now.mono, recovery), now.mono, recovery);
+        self.hpas.retain(|known| known.name != hpa);
+        match state {
+            FetchState::Fine => {
+                if let Some(outage) = outage {
+                    self.extend(outage.hold_ends(now.mono, recovery), now.mono, recovery);
                 }
                 return;
             }
-            Contact::Held { until } => {
+            FetchState::Held { until } => {
                 self.extend(now.instant_of(until), now.mono, recovery);
-                None
+                outage = None;
             }
-            Contact::Failing { since } => {
-                // The condition's time stays put while it is false, so it includes our own hold.
-                let since = match before.map(|before| before.contact) {
-                    Some(Contact::Held { until }) => since.max(until),
-                    _ => since,
-                };
-                let blind = self.blind_since(now.instant_of(since).min(now.mono));
-                was_blind.filter(|earlier| earlier.since <= blind.since).or(Some(blind))
+            FetchState::Failing { mut since } => {
+                // The HPA's condition was false during our own hold too, and that time is no outage.
+                if let FetchState::Held { until } = state_before {
+                    since = since.max(until);
+                }
+                let since = now.instant_of(since).min(now.mono);
+                if outage.is_none_or(|known| since < known.since) {
+                    outage = Some(self.outage_since(since));
+                }
             }
-        };
-        self.hpas.push(HpaContact { hpa: hpa.to_owned(), contact, blind });
+        }
+        self.hpas.push(WaitingHpa { name: hpa.to_owned(), state, outage });
     }
 
     /// Forgets the HPAs that no longer read this signal.
     pub fn retain_hpas(&mut self, reads: impl Fn(&str) -> bool) {
-        self.hpas.retain(|known| reads(&known.hpa));
+        self.hpas.retain(|known| reads(&known.name));
     }
 
-    fn blind_since(&self, since: Instant) -> Blind {
-        Blind { since, owed: self.until.map_or(Duration::ZERO, |until| until.saturating_duration_since(since)) }
+    fn outage_since(&self, since: Instant) -> Outage {
+        let carried_over = self.until.map_or(Duration::ZERO, |until| until.saturating_duration_since(since));
+        Outage { since, carried_over }
     }
 }

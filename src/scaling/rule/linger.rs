@@ -19,10 +19,9 @@ const STEPS: u32 = 16;
 /// The recent work of one signal.
 #[derive(Clone, Debug, Default)]
 pub struct Linger {
-    /// `spec.linger`, which is the user's word on their longest job.
-    pub set: Option<Duration>,
-    /// Running jobs cannot be seen.
-    unseen: bool,
+    /// `spec.linger`, by which the user says how long the longest job takes.
+    pub configured: Option<Duration>,
+    jobs_are_unseen: bool,
     work_at: Option<Instant>,
     traffic_at: Option<Instant>,
     /// The last time at which any number of jobs may have begun with no sign.
@@ -30,12 +29,12 @@ pub struct Linger {
     last_depth: Milli,
     /// How many items have been seen taken since a whole linger passed with none, and when the last was.
     taken: Option<(u64, Instant)>,
-    /// The highest depth of each step, oldest first.
-    peaks: VecDeque<Peak>,
+    /// The highest depth of each step, oldest first. A higher depth replaces the lower ones before it.
+    recent_depths: VecDeque<RecentDepth>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Peak {
+struct RecentDepth {
     depth: Milli,
     began: Instant,
     last_seen: Instant,
@@ -43,49 +42,54 @@ struct Peak {
 
 impl Linger {
     pub fn duration(&self) -> Duration {
-        self.set.unwrap_or(if self.unseen { LONG_LINGER } else { SHORT_LINGER })
+        self.configured.unwrap_or(if self.jobs_are_unseen { LONG_LINGER } else { SHORT_LINGER })
     }
 
     /// The stable name of why it is that long.
     pub fn reason(&self) -> &'static str {
-        match self.set {
+        match self.configured {
             Some(_) => "Set",
-            None if self.unseen => "InFlightUnseen",
+            None if self.jobs_are_unseen => "InFlightUnseen",
             None => "InFlightSeen",
         }
     }
 
     /// The linger where no job can be running.
     pub fn without_jobs(&self) -> Duration {
-        self.set.unwrap_or(SHORT_LINGER)
+        self.configured.unwrap_or(SHORT_LINGER)
     }
 
     pub fn is_unseen(&self) -> bool {
-        self.unseen
+        self.jobs_are_unseen
     }
 
     pub fn read(&mut self, depth: Milli, in_flight: Count, now: Instant) {
-        // A read that stopped early does not say what a whole one would show.
+        // An unfinished read cannot tell whether running jobs are visible.
         if !in_flight.is_unread() {
-            if in_flight.is_unseen() && !self.unseen {
+            if in_flight.is_unseen() && !self.jobs_are_unseen {
                 self.saw_gap(now);
             }
-            self.unseen = in_flight.is_unseen();
+            self.jobs_are_unseen = in_flight.is_unseen();
         }
         if depth > Milli::ZERO {
             self.work_at = Some(now);
         }
         // What the last read found may have been taken only a moment ago.
-        let depth = depth.max(std::mem::replace(&mut self.last_depth, depth));
+        let possibly_running = depth.max(self.last_depth);
+        self.last_depth = depth;
+        self.remember_depth(possibly_running, now);
+    }
+
+    fn remember_depth(&mut self, depth: Milli, now: Instant) {
         // Kept for the longest that the linger can become, since it is often learnt late that jobs are unseen.
-        let longest = self.set.unwrap_or(LONG_LINGER);
-        self.peaks.retain(|peak| now < peak.last_seen + longest && peak.depth >= depth);
+        let longest = self.configured.unwrap_or(LONG_LINGER);
+        self.recent_depths.retain(|peak| now < peak.last_seen + longest && peak.depth >= depth);
         if depth == Milli::ZERO {
             return;
         }
-        match self.peaks.back_mut() {
+        match self.recent_depths.back_mut() {
             Some(peak) if now < peak.began + longest / STEPS => peak.last_seen = now,
-            _ => self.peaks.push_back(Peak { depth, began: now, last_seen: now }),
+            _ => self.recent_depths.push_back(RecentDepth { depth, began: now, last_seen: now }),
         }
     }
 
@@ -101,10 +105,13 @@ impl Linger {
 
     /// How many of the items that were seen taken may still be running unseen.
     pub fn taken_unseen(&self, now: Instant) -> u64 {
-        self.taken.filter(|(_, at)| self.unseen && now < *at + self.duration()).map_or(0, |(items, _)| items)
+        match self.taken {
+            Some((items, at)) if self.jobs_are_unseen && now < at + self.duration() => items,
+            _ => 0,
+        }
     }
 
-    /// The queue was out of sight until now.
+    /// Until now, jobs may have begun with no sign.
     pub fn saw_gap(&mut self, now: Instant) {
         self.gap_at = Some(now);
     }
@@ -127,17 +134,17 @@ impl Linger {
     /// How many jobs may be running unseen: the highest depth within the linger, or any number after a gap.
     pub fn unseen_jobs(&self, now: Instant) -> Milli {
         let lingers = |at: Instant| now < at + self.duration();
-        if !self.unseen {
+        if !self.jobs_are_unseen {
             Milli::ZERO
         } else if self.gap().is_some_and(lingers) {
             Milli::count(u64::MAX)
         } else {
-            self.peaks.iter().find(|peak| lingers(peak.last_seen)).map_or(Milli::ZERO, |peak| peak.depth)
+            self.recent_depths.iter().find(|peak| lingers(peak.last_seen)).map_or(Milli::ZERO, |peak| peak.depth)
         }
     }
 
-    /// A gap hides nothing where running jobs show.
+    /// A gap matters only where running jobs cannot be seen.
     fn gap(&self) -> Option<Instant> {
-        self.gap_at.filter(|_| self.unseen)
+        if self.jobs_are_unseen { self.gap_at } else { None }
     }
 }

@@ -1,31 +1,33 @@
-//! The serving rule: what an HPA gets for a signal, and when it gets nothing.
+//! The serving rule: what an HPA gets for a signal, and when it gets nothing. `docs/serving.md` has it as tables.
 //!
-//! Everything here is pure and takes the time as an argument. [`Rule`] remembers one signal's readings,
-//! failures and holds. [`answer()`] turns the rules that a request selects, and the HPAs that make that
-//! request, into a value or a refusal.
+//! ```text
+//! Rule (what one signal remembers) ──▶ Offer (what it would serve alone) ──▶ answer (what one request gets)
+//! ```
 
 mod answer;
 mod floor;
+mod freshness;
 mod hold;
 mod linger;
-mod presence;
+mod missing;
+mod offer;
+mod peaks;
 mod pushes;
 mod reader;
-mod refusal;
 mod state;
 mod values;
+mod withheld;
 
 pub use answer::answer;
 pub use floor::Floor;
-pub use hold::Contact;
+pub use hold::FetchState;
 pub use linger::{LONG_LINGER, SHORT_LINGER};
-pub use presence::{NOT_PATTERNS, Trace, apply_when_missing, looks_like_pattern};
+pub use missing::{NOT_PATTERNS, QueueEvidence, apply_when_missing, looks_like_pattern};
+pub use offer::Offer;
 pub use pushes::Pushes;
 pub use reader::Reader;
-pub use refusal::{MetricError, NO_MATCH};
 pub use state::{Policy, Rule};
+pub use withheld::{MetricError, NO_MATCH};
 
-#[cfg(test)]
-mod promises;
 #[cfg(test)]
 pub mod tests;

@@ -14,9 +14,9 @@ pub struct Reader<'a> {
     /// Its Ready pods, or 0 while any of its pods crashes.
     pub working_pods: u32,
     /// We woke its workload, and it has not yet wanted a replica itself.
-    pub woken: bool,
+    pub is_just_woken: bool,
     /// Its canary has failed, with `onFailure: KeepAwake`.
-    pub kept_awake: bool,
+    pub has_failed_canary: bool,
 }
 
 impl Reader<'_> {

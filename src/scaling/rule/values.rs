@@ -10,8 +10,9 @@ pub(super) struct Values {
     pub depth: Milli,
     age: Milli,
     has_age: bool,
-    /// The arrival rate and the processing rate.
-    rates: Option<[Milli; 2]>,
+    arrival_rate: Milli,
+    processing_rate: Milli,
+    has_rates: bool,
 }
 
 impl Values {
@@ -20,7 +21,9 @@ impl Values {
             depth: Milli::count(reading.depth().least()),
             age: Milli::seconds(reading.age.value.unwrap_or(reading.age.wait.least())),
             has_age: reading.age.value.is_some(),
-            rates: reading.rates.map(|rates| [rates.arrival_milli, rates.processing_milli].map(Milli::thousandths)),
+            arrival_rate: Milli::thousandths(reading.rates.map_or(0, |rates| rates.arrival_milli)),
+            processing_rate: Milli::thousandths(reading.rates.map_or(0, |rates| rates.processing_milli)),
+            has_rates: reading.rates.is_some(),
         }
     }
 
@@ -29,17 +32,22 @@ impl Values {
     }
 
     pub fn max(self, other: Self) -> Self {
-        let rates = [Metric::ArrivalRate, Metric::ProcessingRate].map(|rate| self.of(rate).max(other.of(rate)));
-        Self { depth: self.depth.max(other.depth), age: self.age.max(other.age), has_age: true, rates: Some(rates) }
+        Self {
+            depth: self.depth.max(other.depth),
+            age: self.age.max(other.age),
+            has_age: true,
+            arrival_rate: self.arrival_rate.max(other.arrival_rate),
+            processing_rate: self.processing_rate.max(other.processing_rate),
+            has_rates: true,
+        }
     }
 
     pub fn of(self, metric: Metric) -> Milli {
-        let [arrival_rate, processing_rate] = self.rates.unwrap_or_default();
         match metric {
             Metric::Depth => self.depth,
             Metric::Age => self.age,
-            Metric::ArrivalRate => arrival_rate,
-            Metric::ProcessingRate => processing_rate,
+            Metric::ArrivalRate => self.arrival_rate,
+            Metric::ProcessingRate => self.processing_rate,
         }
     }
 
@@ -47,7 +55,7 @@ impl Values {
         match metric {
             Metric::Depth => true,
             Metric::Age => self.has_age,
-            Metric::ArrivalRate | Metric::ProcessingRate => self.rates.is_some(),
+            Metric::ArrivalRate | Metric::ProcessingRate => self.has_rates,
         }
     }
 }

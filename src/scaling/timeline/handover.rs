@@ -1,5 +1,6 @@
 //! Two replicas each time the same wake. When the Lease changes hands, the two records become one.
 
+use super::measures::rounded;
 use crate::api::{Timeline, Trigger, WakeRecord};
 
 /// How far two nodes' clocks are taken to differ, in seconds.
@@ -9,7 +10,7 @@ const SKEW: f64 = 2.0;
 const NOTICED_WITHIN: f64 = 20.0;
 
 /// The last leader's record of the wake that this replica recorded as `ours`.
-pub fn counterpart<'a, S>(ours: &WakeRecord, stored: &'a [(S, WakeRecord)]) -> Option<&'a (S, WakeRecord)> {
+pub fn find_same_wake<'a, S>(ours: &WakeRecord, stored: &'a [(S, WakeRecord)]) -> Option<&'a (S, WakeRecord)> {
     // What was raised before the workload fell asleep is an earlier wake.
     let earliest = ours.slept_seconds.map_or(SKEW, |slept| slept.min(NOTICED_WITHIN));
     let near = stored.iter().filter(|(_, theirs)| (-SKEW..=earliest).contains(&lag(ours, theirs)));
@@ -22,12 +23,14 @@ pub(super) fn lag(ours: &WakeRecord, theirs: &WakeRecord) -> f64 {
 }
 
 /// Their record, with the steps and the end that only this replica saw.
-pub(super) fn sequel(ours: &WakeRecord, theirs: &WakeRecord) -> WakeRecord {
+pub(super) fn merge(ours: &WakeRecord, theirs: &WakeRecord) -> WakeRecord {
     if theirs.has_ended() {
         return theirs.clone();
     }
-    let (shift, mine, kept) = (lag(ours, theirs).max(0.0), ours.timeline, theirs.timeline);
-    let step = |kept: Option<f64>, mine: Option<f64>| kept.or(mine.map(|at| super::wake::rounded(at + shift)));
+    let shift = lag(ours, theirs).max(0.0);
+    let mine = ours.timeline;
+    let kept = theirs.timeline;
+    let step = |kept: Option<f64>, mine: Option<f64>| kept.or(mine.map(|at| rounded(at + shift)));
     // Only the replica that wrote `/scale` knows that it did, and why.
     let raiser = if ours.trigger == Trigger::Direct { ours } else { theirs };
     WakeRecord {

@@ -11,25 +11,26 @@ pub const WAKE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 impl WakeRecord {
     /// The cold start for a percentile, in which a wake that failed must not vanish.
     pub fn judged_cold_start(&self) -> Option<f64> {
-        self.cold_start_seconds.or(self.never())
+        self.cold_start_seconds.or(self.timeout_if_failed())
     }
 
     /// Until a pod is Ready, a read may still find when the work was enqueued.
     fn final_latency(&self) -> Option<f64> {
-        self.wake_latency_seconds.filter(|_| self.has_ended() || self.cold_start_seconds.is_some())
+        let is_final = self.has_ended() || self.cold_start_seconds.is_some();
+        if is_final { self.wake_latency_seconds } else { None }
     }
 
     fn judged_first_work(&self) -> Option<f64> {
-        self.time_to_first_work_seconds.or(self.wake_latency_seconds.and(self.never()))
+        self.time_to_first_work_seconds.or(self.wake_latency_seconds.and(self.timeout_if_failed()))
     }
 
-    fn never(&self) -> Option<f64> {
+    fn timeout_if_failed(&self) -> Option<f64> {
         self.outcome.is_failure().then_some(WAKE_TIMEOUT.as_secs_f64())
     }
 
     /// What has become known since `before`, an earlier record of the same wake. Each comes once.
     pub fn measures_since(&self, before: Option<&Self>) -> Vec<Measure> {
-        let new = |of: fn(&Self) -> Option<f64>| of(self).filter(|_| before.and_then(of).is_none());
+        let new = |of: fn(&Self) -> Option<f64>| if before.and_then(of).is_some() { None } else { of(self) };
         let mut measures = Vec::new();
         measures.extend(new(Self::final_latency).map(Measure::WakeLatency));
         measures.extend(new(Self::judged_cold_start).map(Measure::ColdStart));
@@ -95,4 +96,13 @@ pub fn summary(record: &WakeRecord) -> String {
 
 pub fn seconds_in_words(seconds: f64) -> String {
     if seconds < 0.9995 { format!("{:.0} ms", seconds * 1000.0) } else { format!("{seconds:.1} s") }
+}
+
+pub(super) fn seconds(time: Duration) -> f64 {
+    rounded(time.as_secs_f64())
+}
+
+/// To a tenth of a millisecond, which also reads back from JSON as the same number.
+pub(super) fn rounded(seconds: f64) -> f64 {
+    (seconds * 1e4).round() / 1e4
 }

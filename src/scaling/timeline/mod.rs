@@ -1,20 +1,18 @@
 //! Times every wake, whoever caused it, on our own monotonic clock.
 //!
-//! `tracker` follows one workload through sleeps and wakes, `wake` is one of those wakes, and `pod` says
-//! how far a pod has come: all three are pure. `look_up` asks the cluster what they cannot see.
+//! `tracker` follows one workload through its sleeps and wakes, `wake` is one of those wakes, and `pods` says how far
+//! each of its pods has come. What they cannot see for themselves, they ask for as a [`Lookup`](crate::api::Lookup).
 
 mod handover;
-mod job;
 mod measures;
-mod trace;
+mod pods;
 mod tracker;
 mod wake;
 
-pub use handover::counterpart;
-pub use job::{Fate, JobWakes};
-pub use trace::PodEvent;
+pub use handover::find_same_wake;
+pub use pods::{PodEvent, WakePods};
 pub use tracker::Tracker;
-pub use wake::{Backlog, Cause, Wake, Work};
+pub use wake::{Backlog, Wake, WakeCause, WorkArrival};
 
 #[cfg(test)]
 mod tests;

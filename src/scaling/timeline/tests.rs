@@ -30,12 +30,12 @@ fn running(ready: bool) -> Pod {
     pod(json!({"nodeName": "n"}), &["PodScheduled", "Initialized", if ready { "Ready" } else { "" }], container)
 }
 
-/// Work was enqueued at 959 ms and seen at 990 ms, and we raised the replicas at 1 s.
+/// WorkArrival was enqueued at 959 ms and seen at 990 ms, and we raised the replicas at 1 s.
 fn woken() -> Tracker {
     let mut tracker = Tracker::default();
     tracker.sleep(at(0).mono);
-    let work = Some(Work { enqueued: Some(at(959).mono), seen: at(990).mono });
-    tracker.rise("orders", true, Some(Cause { signal: "orders".into(), work }), at(1000));
+    let work = Some(WorkArrival { enqueued: Some(at(959).mono), seen: at(990).mono });
+    tracker.rise("orders", true, Some(WakeCause { signal: "orders".into(), work }), at(1000));
     tracker
 }
 
@@ -46,7 +46,7 @@ fn wake(tracker: &mut Tracker) -> &mut Wake {
 /// Shows the pods at their times, and then advances to `now` with the cluster's questions answered.
 fn play(tracker: &mut Tracker, pods: &[(u64, Pod)], backlog: Backlog, now: u64) {
     pods.iter().for_each(|(millis, pod)| tracker.saw_pod(pod, PodEvent::Live, at(*millis).mono));
-    if let Some(Lookup::ImagePull { .. }) = wake(tracker).question(at(now).mono) {
+    if let Some(Lookup::ImagePull { .. }) = wake(tracker).next_lookup(at(now).mono) {
         wake(tracker).learn(LookupResult::ImagePull(None), at(now).mono);
     }
     wake(tracker).advance(backlog, at(now).mono);
@@ -109,7 +109,7 @@ fn a_resumed_wake_goes_on_but_invents_no_time() {
     {
         let mut second = Tracker::default();
         second.wake = Some(Box::new(Wake::resume("orders".into(), wake(&mut first).record.clone(), at(5000))));
-        assert_eq!(wake(&mut second).question(at(5000).mono), Some(Lookup::NoPod { since: at(1000).wall }));
+        assert_eq!(wake(&mut second).next_lookup(at(5000).mono), Some(Lookup::NoPod { since: at(1000).wall }));
         wake(&mut second).learn(LookupResult::Pods(vec![found]), at(5000).mono);
         play(&mut second, &[(9000, running(true))], Backlog::Empty, 9000);
         let record = &wake(&mut second).record;
@@ -127,7 +127,7 @@ fn the_hpa_gets_the_credit_in_whatever_order_the_news_comes() {
         if hpa_first {
             tracker.saw_hpa_raise(at(90).mono);
         }
-        tracker.rise("orders", false, Some(Cause { signal: "orders".into(), work: None }), at(150));
+        tracker.rise("orders", false, Some(WakeCause { signal: "orders".into(), work: None }), at(150));
         tracker.saw_hpa_raise(at(160).mono);
         let record = &wake(&mut tracker).record;
         assert_eq!((record.trigger, record.raised_at.0), (Trigger::Hpa, at(if hpa_first { 90 } else { 100 }).wall));
@@ -184,7 +184,7 @@ fn a_pod_that_came_and_went_during_a_sleep_has_no_part_in_the_wake() {
         tracker.saw_pod(&pod, PodEvent::Live, at(millis).mono);
         tracker.still_asleep(at(millis + 10).mono);
     }
-    tracker.rise("orders", false, Some(Cause { signal: "orders".into(), work: None }), at(5_000_000));
+    tracker.rise("orders", false, Some(WakeCause { signal: "orders".into(), work: None }), at(5_000_000));
     play(&mut tracker, &[], Backlog::Empty, 5_000_000);
     let record = &wake(&mut tracker).record;
     assert_eq!(
@@ -221,8 +221,8 @@ fn witnessed() -> Tracker {
     tracker
 }
 
-fn unseen_work() -> Option<Cause> {
-    Some(Cause { signal: "orders".into(), work: None })
+fn unseen_work() -> Option<WakeCause> {
+    Some(WakeCause { signal: "orders".into(), work: None })
 }
 
 #[test]
@@ -234,7 +234,7 @@ fn a_new_leader_finishes_the_last_leaders_record_and_counts_only_what_is_new() {
     let stored = [("orders", wake(&mut leader).record.clone())];
 
     let wake = wake(&mut follower);
-    let (signal, theirs) = counterpart(&wake.record, &stored).unwrap();
+    let (signal, theirs) = find_same_wake(&wake.record, &stored).unwrap();
     wake.take_over(signal, theirs);
     assert!(wake.record.is_same_wake(theirs));
     assert_eq!((wake.record.trigger, wake.record.timeline.scheduled), (Trigger::Direct, theirs.timeline.scheduled));
@@ -249,5 +249,5 @@ fn a_wake_from_before_the_last_sleep_is_no_counterpart() {
     tracker.sleep(at(3000).mono);
     tracker.wake = None;
     tracker.rise("orders", false, unseen_work(), at(5000));
-    assert!(counterpart(&wake(&mut tracker).record, &stored).is_none());
+    assert!(find_same_wake(&wake(&mut tracker).record, &stored).is_none());
 }

@@ -2,11 +2,12 @@
 
 use std::time::Instant;
 
-use super::trace::{PodEvent, Traces};
-use super::wake::{Cause, Wake, Work, seconds};
+use super::measures::seconds;
+use super::pods::{PodEvent, WakePods};
+use super::wake::{Wake, WakeCause, WorkArrival};
 use crate::api::{Now, Pod, Trigger};
 
-/// It goes by `/scale` alone. The HPA's status and pods arrive late and out of order, so they only date a change.
+/// Only `/scale` changes its state. The HPA's status and pods arrive late and out of order, so they only date a change.
 #[derive(Debug, Default)]
 pub struct Tracker {
     /// The open wake.
@@ -29,7 +30,7 @@ struct Sleep {
     /// When an HPA first reported that it had raised the replicas.
     raised_by_hpa: Option<Instant>,
     /// Pods that came before the read of `/scale` that will explain them.
-    pods: Traces,
+    pods: WakePods,
 }
 
 impl Tracker {
@@ -71,14 +72,17 @@ impl Tracker {
     }
 
     /// `/scale` is above 0: by our own write, just now, if `direct`. Begins a wake if it was asleep.
-    pub fn rise(&mut self, hpa: &str, direct: bool, cause: Option<Cause>, now: Now) {
+    pub fn rise(&mut self, hpa: &str, direct: bool, cause: Option<WakeCause>, now: Now) {
         let State::Asleep(sleep) = std::mem::replace(&mut self.state, State::Awake) else { return };
         let Some(mut cause) = cause else { return };
-        // A pod from the wake before may turn up late, so a pod dates only what nothing else does.
-        let raised = sleep.raised_by_hpa.or(sleep.pods.first_created()).filter(|_| !direct).unwrap_or(now.mono);
-        // Work that a running worker left behind has waited for a wake only since the sleep began.
+        // A pod of the previous wake may turn up late, so a pod's creation dates the wake only as a last resort.
+        let raised =
+            if direct { now.mono } else { sleep.raised_by_hpa.or(sleep.pods.first_created()).unwrap_or(now.mono) };
+        // WorkArrival that a running worker left behind has waited for a wake only since the sleep began.
         cause.work = cause.work.filter(|work| work.seen <= raised).map(|work| match sleep.since {
-            Some(since) => Work { seen: work.seen.max(since), enqueued: work.enqueued.filter(|at| *at >= since) },
+            Some(since) => {
+                WorkArrival { seen: work.seen.max(since), enqueued: work.enqueued.filter(|at| *at >= since) }
+            }
             None => work,
         });
         let trigger = match (direct, sleep.raised_by_hpa) {
@@ -101,13 +105,11 @@ impl Tracker {
     }
 
     /// Pods are kept only from a sleep to the end of the wake that follows it.
-    pub fn saw_pod(&mut self, pod: &Pod, sighting: PodEvent, now: Instant) {
+    pub fn saw_pod(&mut self, pod: &Pod, event: PodEvent, now: Instant) {
         match (&mut self.state, &mut self.wake) {
             // Anything else is left from the last wake, or belongs to a Job with the same labels.
-            (State::Asleep(sleep), _) if pod.is_new() || sleep.pods.knows(pod) => {
-                sleep.pods.observe(pod, sighting, now)
-            }
-            (State::Awake | State::Unknown, Some(wake)) => wake.pods.observe(pod, sighting, now),
+            (State::Asleep(sleep), _) if pod.is_new() || sleep.pods.knows(pod) => sleep.pods.observe(pod, event, now),
+            (State::Awake | State::Unknown, Some(wake)) => wake.pods.observe(pod, event, now),
             _ => {}
         }
     }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
 use super::handover;
-use super::measures::{WAKE_TIMEOUT, summary};
-use super::trace::{PodEvent, Trace, Traces};
+use super::measures::{WAKE_TIMEOUT, rounded, seconds, summary};
+use super::pods::{PodEvent, PodProgress, WakePods};
 use crate::api::{Lookup, LookupResult, Now, Step, Stuck, Timeline, Trigger, WakeOutcome, WakeRecord};
 
 /// A gate or a full node that clears within this time is ordinary scheduling.
@@ -20,16 +20,16 @@ const ASK_EVERY: Duration = Duration::from_secs(3);
 
 /// When a signal's present work turned up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Work {
+pub struct WorkArrival {
     pub seen: Instant,
     pub enqueued: Option<Instant>,
 }
 
 /// The signal in whose status a wake is kept, and its work, if it had any.
 #[derive(Clone, Debug)]
-pub struct Cause {
+pub struct WakeCause {
     pub signal: String,
-    pub work: Option<Work>,
+    pub work: Option<WorkArrival>,
 }
 
 /// What a woken worker has to take.
@@ -42,7 +42,7 @@ pub enum Backlog {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Pull {
+enum PullLookup {
     NotAsked,
     Asked,
     Answered,
@@ -54,7 +54,7 @@ pub struct Wake {
     pub record: WakeRecord,
     /// The record as it was last passed on.
     pub reported: Option<WakeRecord>,
-    pub pods: Traces,
+    pub pods: WakePods,
     /// It has ended and there is nothing more to say. One that timed out stays open while it is stuck.
     pub closed: bool,
     raised: Instant,
@@ -62,11 +62,13 @@ pub struct Wake {
     work_seen: Option<Instant>,
     /// Since when there has been work that could be taken.
     waiting_since: Option<Instant>,
+    /// An item has been taken off the queue.
     taken: bool,
-    pull: Pull,
+    pull: PullLookup,
+    /// We may not list its pods, or `/scale` names no selector.
     pods_hidden: bool,
     no_pod_because: Option<Stuck>,
-    /// Any pod that it has would be known by now. That takes a list if an earlier process began it.
+    /// Any pod that it has would be known by now. After a restart, that takes a list of them.
     pods_known: bool,
     /// Its pod may be deleted, and its fault with it, before we learn that the wake was given up.
     last_stuck: Option<Stuck>,
@@ -74,7 +76,7 @@ pub struct Wake {
 }
 
 impl Wake {
-    pub fn begin(hpa: &str, trigger: Trigger, cause: Cause, raised: Instant, pods: Traces, now: Now) -> Self {
+    pub fn begin(hpa: &str, trigger: Trigger, cause: WakeCause, raised: Instant, pods: WakePods, now: Now) -> Self {
         let before = |at: Instant| -seconds(raised.saturating_duration_since(at));
         let timeline = Timeline {
             work_seen: cause.work.map(|work| before(work.seen)),
@@ -113,14 +115,15 @@ impl Wake {
         Self { reported: Some(record.clone()), ..Self::new(signal, record, raised) }
     }
 
-    /// Becomes the sequel of the record that the last leader left of the same wake.
+    /// Goes on from the record that the last leader left of the same wake.
     pub fn take_over(&mut self, signal: &str, theirs: &WakeRecord) {
         let lag = Duration::try_from_secs_f64(handover::lag(&self.record, theirs)).unwrap_or_default();
         self.raised = self.raised.checked_sub(lag).unwrap_or(self.raised);
-        (self.signal, self.record) = (signal.into(), handover::sequel(&self.record, theirs));
+        self.signal = signal.into();
+        self.record = handover::merge(&self.record, theirs);
         self.taken |= theirs.timeline.first_work.is_some();
         self.reported = Some(theirs.clone());
-        self.derive();
+        self.update_totals();
     }
 
     fn new(signal: String, record: WakeRecord, raised: Instant) -> Self {
@@ -131,10 +134,10 @@ impl Wake {
             reported: None,
             work_seen: None,
             waiting_since: None,
-            pods: Traces::default(),
+            pods: WakePods::default(),
             closed: false,
             raised,
-            pull: Pull::NotAsked,
+            pull: PullLookup::NotAsked,
             pods_hidden: false,
             no_pod_because: None,
             pods_known: false,
@@ -144,7 +147,7 @@ impl Wake {
     }
 
     /// Takes in the time at which its work was enqueued, where a later read has found that.
-    pub fn date_work(&mut self, work: Work) {
+    pub fn learn_enqueue_time(&mut self, work: WorkArrival) {
         let timeline = &mut self.record.timeline;
         if self.work_seen == Some(work.seen) && timeline.work_enqueued.is_none() && timeline.ready.is_none() {
             timeline.work_enqueued = work.enqueued.map(|at| -seconds(self.raised.saturating_duration_since(at)));
@@ -153,67 +156,81 @@ impl Wake {
 
     /// An item left the queue. Before a pod is on a node, that was not this workload's doing.
     pub fn saw_item_taken(&mut self, now: Instant) {
-        let may_run = self.pods_hidden || self.pods.leader().is_some_and(|pod| pod.step >= Step::Scheduled);
-        if may_run && !std::mem::replace(&mut self.taken, true) && self.is_in_progress() {
+        let may_run = self.pods_hidden || self.pods.furthest().is_some_and(|pod| pod.step >= Step::Scheduled);
+        if !may_run || self.taken {
+            return;
+        }
+        self.taken = true;
+        if self.is_in_progress() {
             self.record.timeline.first_work = Some(self.offset(now));
         }
     }
 
     /// Whether a pod has been Ready yet, if that can be seen.
     pub fn has_been_ready(&self) -> Option<bool> {
-        self.pods
-            .leader()
-            .map(|pod| pod.step == Step::Ready)
-            .or((self.pods_known && !self.pods_hidden).then_some(false))
+        match self.pods.furthest() {
+            Some(pod) => Some(pod.step == Step::Ready),
+            None if self.pods_known && !self.pods_hidden => Some(false),
+            None => None,
+        }
     }
 
-    /// What to ask the cluster now, if anything.
-    pub fn question(&mut self, now: Instant) -> Option<Lookup> {
-        if let Some(pod) = self.pods.leader().filter(|pod| pod.step >= Step::Started && self.pull == Pull::NotAsked) {
-            self.pull = Pull::Asked;
+    /// What to look up in the cluster now, if anything.
+    pub fn next_lookup(&mut self, now: Instant) -> Option<Lookup> {
+        if let Some(pod) =
+            self.pods.furthest().filter(|pod| pod.step >= Step::Started && self.pull == PullLookup::NotAsked)
+        {
+            self.pull = PullLookup::Asked;
             return Some(Lookup::ImagePull { pod: pod.uid.clone() });
         }
-        (self.pods.living_leader().is_none() && now >= self.ask_at && !self.pods_hidden).then(|| {
-            // A wake that has been stuck for long is asked about less often.
-            self.ask_at = now + ASK_EVERY.max(now.saturating_duration_since(self.raised) / 10).min(DELAY_AFTER);
-            Lookup::NoPod { since: self.record.raised_at.0 }
-        })
+        if self.pods.furthest_living().is_some() || self.pods_hidden || now < self.ask_at {
+            return None;
+        }
+        // A wake that has been stuck for long is asked about less often.
+        let stuck_for = now.saturating_duration_since(self.raised);
+        self.ask_at = now + (stuck_for / 10).clamp(ASK_EVERY, DELAY_AFTER);
+        Some(Lookup::NoPod { since: self.record.raised_at.0 })
     }
 
-    pub fn learn(&mut self, finding: LookupResult, now: Instant) {
-        match finding {
+    pub fn learn(&mut self, result: LookupResult, now: Instant) {
+        match result {
             LookupResult::ImagePull(took) => {
                 self.record.image_pull_seconds = took.map(seconds).or(self.record.image_pull_seconds);
-                self.pull = Pull::Answered;
+                self.pull = PullLookup::Answered;
             }
             LookupResult::Pods(pods) => pods.iter().for_each(|pod| self.pods.observe(pod, PodEvent::Listed, now)),
-            LookupResult::NoPod(because) => (self.no_pod_because, self.pods_known) = (because, true),
+            LookupResult::NoPod(because) => {
+                self.no_pod_because = because;
+                self.pods_known = true;
+            }
             LookupResult::PodsHidden => self.pods_hidden = true,
         }
     }
 
     /// Brings the record up to date, and ends the wake if it is over.
     pub fn advance(&mut self, backlog: Backlog, now: Instant) {
-        let leader = self.pods.leader().cloned();
-        if let Some(pod) = leader.as_ref().filter(|_| self.is_in_progress()) {
+        let furthest = self.pods.furthest().cloned();
+        if self.is_in_progress()
+            && let Some(pod) = &furthest
+        {
             self.copy_times(pod);
         }
-        let is_up = leader.as_ref().map_or(self.pods_hidden, |pod| pod.step == Step::Ready);
+        let is_up = furthest.as_ref().map_or(self.pods_hidden, |pod| pod.step == Step::Ready);
         let worked = self.taken || backlog == Backlog::Empty;
         self.waiting_since = (backlog == Backlog::Waiting).then(|| self.waiting_since.unwrap_or(now));
-        self.record.stuck = self.stuck(self.pods.living_leader(), now);
-        if self.record.stuck.is_some() || self.pods.living_leader().is_some() {
+        self.record.stuck = self.stuck(self.pods.furthest_living(), now);
+        if self.record.stuck.is_some() || self.pods.furthest_living().is_some() {
             self.last_stuck = self.record.stuck.clone();
         }
         // A worker that is up ahead of a delayed job is not late.
         let is_early = is_up && self.waiting_since.is_none_or(|since| now < since + DELAY_AFTER);
-        if is_up && worked && (leader.is_none() || self.pull == Pull::Answered) {
+        if is_up && worked && (furthest.is_none() || self.pull == PullLookup::Answered) {
             let timed = self.record.timeline.ready.is_some();
             self.end(if timed { WakeOutcome::Completed } else { WakeOutcome::Unobserved });
         } else if self.is_in_progress() && now >= self.raised + WAKE_TIMEOUT && !is_early {
             self.record.outcome = WakeOutcome::TimedOut;
         }
-        self.derive();
+        self.update_totals();
     }
 
     /// The workload is back at zero, or no longer this HPA's.
@@ -222,20 +239,20 @@ impl Wake {
         let record = &self.record;
         let done = record.timeline.ready.is_some() && (self.taken || record.timeline.work_seen.is_none());
         self.end(if done { WakeOutcome::Completed } else { WakeOutcome::Abandoned });
-        self.derive();
+        self.update_totals();
     }
 
     /// Its Job has succeeded, perhaps too quickly for a pod ever to be Ready.
     pub fn succeed(&mut self) {
         self.record.stuck = None;
         self.end(WakeOutcome::Completed);
-        self.derive();
+        self.update_totals();
     }
 
     /// It ended while no process was looking.
-    pub fn lose(&mut self) {
+    pub fn end_unobserved(&mut self) {
         self.end(if self.record.stuck.is_some() { WakeOutcome::Abandoned } else { WakeOutcome::Unobserved });
-        self.derive();
+        self.update_totals();
     }
 
     fn is_in_progress(&self) -> bool {
@@ -249,11 +266,15 @@ impl Wake {
         self.closed = true;
     }
 
-    fn copy_times(&mut self, pod: &Trace) {
+    fn copy_times(&mut self, pod: &PodProgress) {
         let Timeline { pod_created, gates_removed, scheduled, initialized, started, ready, .. } = self.record.timeline;
         // A resumed wake keeps the times of the steps that this process did not see.
-        let kept = pod.at(Step::Created).is_none();
-        let time = |step, old: Option<f64>| pod.at(step).map(|at| self.offset(at)).or(old.filter(|_| kept));
+        let is_resumed = pod.at(Step::Created).is_none();
+        let time = |step, stored: Option<f64>| match pod.at(step) {
+            Some(at) => Some(self.offset(at)),
+            None if is_resumed => stored,
+            None => None,
+        };
         self.record.timeline = Timeline {
             pod_created: time(Step::Created, pod_created),
             gates_removed: time(Step::Ungated, gates_removed),
@@ -265,7 +286,7 @@ impl Wake {
         };
     }
 
-    fn derive(&mut self) {
+    fn update_totals(&mut self) {
         let record = &mut self.record;
         record.wake_latency_seconds = record.timeline.work_enqueued.or(record.timeline.work_seen).map(f64::abs);
         record.cold_start_seconds = record.timeline.ready;
@@ -274,9 +295,9 @@ impl Wake {
         record.summary = summary(record);
     }
 
-    fn stuck(&self, leader: Option<&Trace>, now: Instant) -> Option<Stuck> {
-        let waited = now.saturating_duration_since(leader.map_or(self.raised, |pod| pod.step_since));
-        let (fault, delay) = match leader {
+    fn stuck(&self, furthest: Option<&PodProgress>, now: Instant) -> Option<Stuck> {
+        let waited = now.saturating_duration_since(furthest.map_or(self.raised, |pod| pod.step_since));
+        let (fault, delay) = match furthest {
             None if self.pods_hidden => (None, None),
             None => (self.no_pod_because.clone(), Some(Stuck::new("NoPod", "the workload has created no pod"))),
             Some(pod) if pod.step < Step::Ready => (pod.fault.clone(), pod.delay.clone()),
@@ -290,19 +311,16 @@ impl Wake {
                 (pod.fault.clone().or(crash), is_late.then(|| Stuck::new("NotConsuming", message)))
             }
         };
-        fault.filter(|_| waited >= FAULT_AFTER).or(delay.filter(|_| waited >= DELAY_AFTER))
+        if waited >= DELAY_AFTER {
+            fault.or(delay)
+        } else if waited >= FAULT_AFTER {
+            fault
+        } else {
+            None
+        }
     }
 
     fn offset(&self, at: Instant) -> f64 {
         seconds(at.saturating_duration_since(self.raised))
     }
-}
-
-pub(super) fn seconds(time: Duration) -> f64 {
-    rounded(time.as_secs_f64())
-}
-
-/// To a tenth of a millisecond, which also reads back from JSON as the same number.
-pub(super) fn rounded(seconds: f64) -> f64 {
-    (seconds * 1e4).round() / 1e4
 }

@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::version::Info;
 use serde_json::json;
 
-use super::{Hpa, ScaleUp};
+use super::hpa::{Hpa, ScaleUp};
 use crate::api::{Key, Pin, WakeMode};
 
 /// One signal and one HPA that reads it.
@@ -36,45 +36,66 @@ pub enum BlockReason {
 impl WakeEligibility<'_> {
     /// Whether queuewake may write `/scale` when there is work.
     pub fn direct(&self) -> Result<(), BlockReason> {
-        match (self.mode, self.given_up()) {
-            _ if self.pin == Some(Pin::Asleep) => Err(BlockReason::Pinned),
-            (WakeMode::Hpa, _) => Err(BlockReason::LeftToHpa),
-            (WakeMode::Always, Some(_)) => Ok(()),
-            (WakeMode::Direct, Some(obstacle)) if !self.is_sleeper => Err(obstacle),
-            _ if self.hpa.scale_up == ScaleUp::Disabled => Err(BlockReason::ScaleUpBlocked),
-            (WakeMode::Direct, Some(_)) => Ok(()),
-            (WakeMode::Direct, None) if self.hpa.min_replicas > 0 => Err(BlockReason::MinReplicas),
-            _ if !self.reads_depth => Err(BlockReason::NoDepthTarget),
-            _ => Ok(()),
+        if self.pin == Some(Pin::Asleep) {
+            return Err(BlockReason::Pinned);
         }
+        let ignored_because = self.hpa_ignores_zero();
+        match (self.mode, ignored_because) {
+            (WakeMode::Hpa, _) => return Err(BlockReason::LeftToHpa),
+            (WakeMode::Always, Some(_)) => return Ok(()),
+            // A person may have stopped it.
+            (WakeMode::Direct, Some(reason)) if !self.is_sleeper => return Err(reason),
+            (WakeMode::Direct | WakeMode::Always, _) => {}
+        }
+        if self.hpa.scale_up == ScaleUp::Disabled {
+            return Err(BlockReason::ScaleUpBlocked);
+        }
+        if ignored_because.is_some() {
+            // The HPA has forgotten its own sleeper, so nothing else would wake it.
+            return Ok(());
+        }
+        if self.mode == WakeMode::Direct && self.hpa.min_replicas > 0 {
+            return Err(BlockReason::MinReplicas);
+        }
+        if !self.reads_depth {
+            return Err(BlockReason::NoDepthTarget);
+        }
+        Ok(())
     }
 
     /// Whether the HPA will wake it when there is work.
     pub fn by_hpa(&self) -> Result<(), BlockReason> {
-        match self.given_up() {
-            _ if self.pin == Some(Pin::Asleep) => Err(BlockReason::Pinned),
-            Some(obstacle) => Err(obstacle),
-            None if self.hpa.scale_up != ScaleUp::LeavesZero => Err(BlockReason::ScaleUpBlocked),
-            None if self.hpa.cannot_reach_us() => Err(BlockReason::MetricsUnreachable),
-            None => Ok(()),
+        if self.pin == Some(Pin::Asleep) {
+            Err(BlockReason::Pinned)
+        } else if let Some(reason) = self.hpa_ignores_zero() {
+            Err(reason)
+        } else if self.hpa.scale_up != ScaleUp::LeavesZero {
+            Err(BlockReason::ScaleUpBlocked)
+        } else if self.hpa.cannot_reach_us() {
+            Err(BlockReason::MetricsUnreachable)
+        } else {
+            Ok(())
         }
     }
 
-    pub fn given_up(&self) -> Option<BlockReason> {
-        self.hpa.given_up(self.asleep, self.needs_scaled_to_zero)
+    pub fn hpa_ignores_zero(&self) -> Option<BlockReason> {
+        self.hpa.ignores_zero(self.asleep, self.needs_scaled_to_zero)
     }
 }
 
 impl Hpa {
-    /// It takes a workload at zero for one that someone stopped, and reports `ScalingDisabled`.
-    pub fn given_up(&self, asleep: bool, needs_scaled_to_zero: bool) -> Option<BlockReason> {
+    /// Why it takes a workload at zero for one that someone stopped, and reports `ScalingDisabled`.
+    pub fn ignores_zero(&self, asleep: bool, needs_scaled_to_zero: bool) -> Option<BlockReason> {
         // Only a controller that follows the newer rule writes the condition at all.
         let lacks_condition = self.scaled_to_zero.map_or(needs_scaled_to_zero, |scaled| !scaled);
         // From 1.36 it raises its own sleeper to a new minimum.
-        if self.min_replicas > 0 && !(asleep && self.scaled_to_zero == Some(true)) {
+        let is_own_sleeper = asleep && self.scaled_to_zero == Some(true);
+        if self.min_replicas > 0 && !is_own_sleeper {
             Some(BlockReason::MinReplicas)
+        } else if asleep && (lacks_condition || self.scaling_disabled) {
+            Some(BlockReason::NotScaledToZero)
         } else {
-            (asleep && (lacks_condition || self.scaling_disabled)).then_some(BlockReason::NotScaledToZero)
+            None
         }
     }
 }
@@ -105,7 +126,7 @@ impl BlockReason {
             Self::LeftToHpa => "spec.wake is HPA".into(),
             Self::NoDepthTarget => format!("HPA {hpa} has no AverageValue target on this signal's queue_depth"),
             Self::MinReplicas => {
-                format!("HPA {hpa} has minReplicas above 0, so it takes a workload at zero for stopped")
+                format!("HPA {hpa} has minReplicas above 0, so it treats a workload at zero as stopped")
             }
             Self::NotScaledToZero => {
                 format!("HPA {hpa} is not known to have put it to sleep, so it counts as stopped (see wake: Always)")

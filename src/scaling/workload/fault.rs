@@ -21,13 +21,18 @@ pub fn fault_of(hpa: &HorizontalPodAutoscaler) -> Option<(Fault, String)> {
     failed.find_map(|condition| {
         let [reason, message] = [&condition.reason, &condition.message].map(|text| text.as_deref().unwrap_or_default());
         let is_of_a_metric = condition.type_ == "ScalingActive" && reason.starts_with("FailedGet");
-        let fault = match MetricError::recognise(message) {
-            _ if is_scaling_disabled(condition) => return None,
-            _ if !is_of_a_metric => Fault::CannotScale,
-            MetricError::Withheld { reason, .. } if reason != "NoRate" => return None,
-            MetricError::NoMatch => Fault::SelectorMatchesNothing,
-            _ => Fault::MetricFailing,
-        };
+        if is_scaling_disabled(condition) {
+            return None;
+        }
+        let fault = if is_of_a_metric { metric_fault(message)? } else { Fault::CannotScale };
         Some((fault, format!("{reason}: {message}")))
     })
+}
+
+fn metric_fault(message: &str) -> Option<Fault> {
+    match MetricError::recognise(message) {
+        MetricError::Withheld { reason, .. } if reason != "NoRate" => None,
+        MetricError::NoMatch => Some(Fault::SelectorMatchesNothing),
+        _ => Some(Fault::MetricFailing),
+    }
 }

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use queuewake_core::{AwakeReason, Count, Counter, Heartbeat, Heartbeats, Sample, Warning};
 
-use super::pods::Hosts;
+use super::pods::NamespacePods;
 use crate::api::Selector;
 
 /// The pods that a signal's heartbeats are joined to.
 #[derive(Default)]
-pub struct Fleet<'a> {
+pub struct WorkerPods<'a> {
     /// Those of its workloads that may be running a job.
     pub own: HashSet<&'a str>,
     /// Every pod of its namespace.
@@ -21,16 +21,18 @@ pub struct Fleet<'a> {
     pub runs_beat: bool,
 }
 
-impl<'a> Fleet<'a> {
+impl<'a> WorkerPods<'a> {
     /// Adds the workload that has this selector.
-    pub fn add(&mut self, hosts: &'a Hosts, selector: &Selector) {
-        self.known.extend(hosts.gone.keys().map(String::as_str));
-        for host in hosts.by_pod.values() {
-            self.known.insert(&host.hostname);
-            if host.is_of(selector) {
-                self.own.extend(host.may_work.then_some(host.hostname.as_str()));
-                self.runs_beat |= host.runs_beat;
-                self.grace_period = self.grace_period.into_iter().chain([host.grace_period]).min();
+    pub fn add(&mut self, namespace: &'a NamespacePods, selector: &Selector) {
+        self.known.extend(namespace.gone.keys().map(String::as_str));
+        for pod in namespace.by_name.values() {
+            self.known.insert(&pod.hostname);
+            if pod.is_of(selector) {
+                if pod.may_work {
+                    self.own.insert(&pod.hostname);
+                }
+                self.runs_beat |= pod.runs_beat;
+                self.grace_period = self.grace_period.into_iter().chain([pod.grace_period]).min();
             }
         }
     }
@@ -40,57 +42,60 @@ impl<'a> Fleet<'a> {
 const LONGEST_PROTECTION: Duration = Duration::from_secs(3600);
 
 /// Whether a pod runs a task that has outlasted its grace period, and of which the broker has no copy.
-pub fn has_long_job(sample: &Sample, fleet: &Fleet) -> bool {
-    let Some((heartbeats, grace_period)) = sample.heartbeats.as_ref().zip(fleet.grace_period) else { return false };
-    let mut own = heartbeats.workers.iter().filter(|worker| worker.running > 0 && find(&fleet.own, worker).is_some());
+pub fn has_long_job(sample: &Sample, pods: &WorkerPods) -> bool {
+    let Some((heartbeats, grace_period)) = sample.heartbeats.as_ref().zip(pods.grace_period) else { return false };
+    let mut own = heartbeats.workers.iter().filter(|worker| worker.running > 0 && find(&pods.own, worker).is_some());
     !heartbeats.jobs_are_counted && own.any(|worker| (grace_period..LONGEST_PROTECTION).contains(&worker.busy_for))
 }
 
 const NO_PODS: &str = "the workers' heartbeats cannot be joined to pods here, so a running task cannot be seen; that \
-    takes an HPA on this signal, and the right to read its workload's /scale and pods";
+    takes an HPA on this signal, and permission to read its workload's /scale and pods";
 
 const NOT_HEARD: &str = "a pod sends no heartbeat under its own host name, so its running task cannot be seen; that is \
     so while it starts, and with the solo pool, --without-heartbeat or another --hostname: if it lasts, set linger to \
     the longest task";
 
-const STRANGER: &str = "a worker's name matches no pod of this namespace, so its running task may be this workload's; \
+const UNKNOWN_WORKER: &str = "a worker's name matches no pod of this namespace, so its running task may be this workload's; \
     set linger to the longest task, or to 30s if that worker runs elsewhere";
 
 const BEAT: &str = "the worker runs celery beat itself (-B), so its periodic tasks would stop with it; run beat in a \
     Deployment of its own";
 
-/// Adds the jobs that the workload's own pods report to a sample. They are all there is only if each pod is heard.
+/// Adds the jobs that the workload's own pods report to a sample. The count is exact only if every pod is heard.
 ///
 /// Returns the hosts that run a job of which the broker has no copy.
-pub fn join_heartbeats(sample: &mut Sample, fleet: Option<&Fleet>) -> Vec<String> {
+pub fn join_heartbeats(sample: &mut Sample, pods: Option<&WorkerPods>) -> Vec<String> {
     let (Some(Heartbeats { workers, jobs_are_counted }), Some(first)) =
         (sample.heartbeats.take(), sample.queues.first_mut())
     else {
         return Vec::new();
     };
-    let own: Vec<_> = workers.iter().filter_map(|it| Some((find(&fleet?.own, it)?, it))).collect();
+    let own: Vec<_> = workers.iter().filter_map(|it| Some((find(&pods?.own, it)?, it))).collect();
     let heard: HashSet<_> = own.iter().map(|(pod, _)| *pod).collect();
-    let doubt = match fleet {
+    let why_unseen = match pods {
         None => Some(NO_PODS),
-        Some(fleet) if heard.len() < fleet.own.len() => Some(NOT_HEARD),
-        Some(fleet) if !heard.is_empty() && workers.iter().any(|it| find(&fleet.known, it).is_none()) => Some(STRANGER),
+        Some(pods) if heard.len() < pods.own.len() => Some(NOT_HEARD),
+        Some(pods) if !heard.is_empty() && workers.iter().any(|it| find(&pods.known, it).is_none()) => {
+            Some(UNKNOWN_WORKER)
+        }
         Some(_) => None,
     };
     let sum = |field: fn(&Heartbeat) -> u64| own.iter().map(|(_, it)| field(it)).fold(0, u64::saturating_add);
-    first.taken = (!own.is_empty()).then(|| Counter::live(sum(|worker| worker.started)));
-    sample.shows_traffic = doubt.is_none();
-    sample.started = first.taken.filter(|_| doubt.is_none()).map(|started| started.value);
-    if fleet.is_some_and(|fleet| fleet.runs_beat) {
+    let started = if own.is_empty() { None } else { Some(sum(|worker| worker.started)) };
+    first.taken = started.map(Counter::live);
+    sample.shows_traffic = why_unseen.is_none();
+    sample.started = if why_unseen.is_none() { started } else { None };
+    if pods.is_some_and(|pods| pods.runs_beat) {
         sample.warnings.push(Warning::keeps_awake(AwakeReason::SchedulerInWorker, BEAT));
     }
     if jobs_are_counted {
-        if doubt.is_none() {
+        if why_unseen.is_none() {
             first.prefetched = first.prefetched.map(|held| prefetched(held, sum(|worker| worker.running)));
         }
         return Vec::new();
     }
     first.in_flight = first.in_flight + Count::exactly(sum(|worker| worker.running));
-    match doubt {
+    match why_unseen {
         Some(why) => sample.warnings.push(Warning::in_flight_unknown(why)),
         None => {
             for queue in sample.queues.iter_mut().filter(|queue| queue.in_flight.is_unseen()) {
@@ -106,7 +111,12 @@ fn prefetched(held: Count, running: u64) -> Count {
     held.most().map_or(held, |most| Count::exactly(most.saturating_sub(running)))
 }
 
-/// The pod that a worker runs in. With `setHostnameAsFQDN` its host name goes on past the pod's.
+/// With `setHostnameAsFQDN`, a worker's host name goes on past its pod's.
+pub fn is_host_of_pod(host: &str, pod_hostname: &str) -> bool {
+    host == pod_hostname || host.split('.').next() == Some(pod_hostname)
+}
+
+/// The pod that a worker runs in, by the same rule.
 fn find<'a>(pods: &HashSet<&'a str>, worker: &Heartbeat) -> Option<&'a str> {
     let short = worker.host.split('.').next().unwrap_or_default();
     pods.get(worker.host.as_str()).or_else(|| pods.get(short)).copied()
@@ -130,12 +140,12 @@ mod tests {
             heartbeats: Some(Heartbeats { workers, jobs_are_counted }),
             ..Sample::default()
         };
-        let fleet = own.map(|own| Fleet {
+        let pods = own.map(|own| WorkerPods {
             own: own.iter().copied().collect(),
             known: ["a", "b", "other"].into(),
-            ..Fleet::default()
+            ..WorkerPods::default()
         });
-        join_heartbeats(&mut sample, fleet.as_ref());
+        join_heartbeats(&mut sample, pods.as_ref());
         (sample.queues[0].in_flight, sample.warnings.pop().map(|warning| warning.message))
     }
 
@@ -144,7 +154,7 @@ mod tests {
         let unseen = |least, why: &str| (Count::at_least(least, Unknown::Unseen), Some(why.to_owned()));
         assert_eq!(in_flight(&["a", "b.mail.shop.svc", "other"], Some(&["a", "b"]), false), (Count::exactly(5), None));
         assert_eq!(in_flight(&["a", "a"], Some(&["a", "b"]), false), unseen(5, NOT_HEARD));
-        assert_eq!(in_flight(&["a", "laptop"], Some(&["a"]), false), unseen(3, STRANGER));
+        assert_eq!(in_flight(&["a", "laptop"], Some(&["a"]), false), unseen(3, UNKNOWN_WORKER));
         assert_eq!(in_flight(&["a"], None, false), unseen(1, NO_PODS));
         assert_eq!(in_flight(&["laptop"], Some(&[]), false), (Count::exactly(1), None));
         assert_eq!(in_flight(&["a"], Some(&["a", "b"]), true), (Count::exactly(1), None));

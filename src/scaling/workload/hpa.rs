@@ -1,4 +1,4 @@
-//! The little that is kept of an HPA.
+//! The few facts that are kept of an HPA.
 
 use std::time::Duration;
 
@@ -8,9 +8,10 @@ use k8s_openapi::api::autoscaling::v2::{
     MetricSpec,
 };
 
+use super::route::Route;
 use crate::api::{GROUP, Metric, Milli, ScaleTarget, Selector};
 use crate::scaling::Target;
-use crate::scaling::rule::{Contact, MetricError};
+use crate::scaling::rule::{FetchState, MetricError};
 
 /// The controller's default, which a cluster may have changed.
 const DEFAULT_WINDOW_SECONDS: u32 = 300;
@@ -21,7 +22,7 @@ pub struct Hpa {
     pub target: ScaleTarget,
     pub min_replicas: u32,
     pub metrics: Vec<HpaMetric>,
-    pub counts: Option<Counts>,
+    pub counts: Option<SyncCounts>,
     pub scale_up: ScaleUp,
     pub scale_down_window: Duration,
     /// The condition `ScaledToZero`, which Kubernetes writes from 1.36.
@@ -30,7 +31,7 @@ pub struct Hpa {
     pub scaling_disabled: bool,
     /// Its last sync found one of our metrics above 0.
     pub sees_work: bool,
-    trouble: Option<Trouble>,
+    fetch_failure: Option<FetchFailure>,
 }
 
 /// What an HPA's scale-up policies do at zero replicas.
@@ -61,20 +62,13 @@ pub struct HpaMetric {
     pub target: Target,
 }
 
-/// How a request picks its signals.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Route {
-    External(Selector),
-    Object(String),
-}
-
 /// The replica counts of the HPA's last sync.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Counts {
-    /// What it found.
-    pub found: u32,
-    /// What it left behind.
-    pub left: u32,
+pub struct SyncCounts {
+    /// The replicas that it found.
+    pub current: u32,
+    /// The replicas that it left behind.
+    pub desired: u32,
     /// It computed that count, rather than failing to.
     pub computed: bool,
     pub scaled_at: Option<Timestamp>,
@@ -82,10 +76,10 @@ pub struct Counts {
 
 /// A failure to get one of our metrics.
 #[derive(Clone, Debug, PartialEq)]
-struct Trouble {
+struct FetchFailure {
     since: Timestamp,
     external: bool,
-    refusal: MetricError,
+    error: MetricError,
 }
 
 impl Hpa {
@@ -93,12 +87,16 @@ impl Hpa {
     pub fn of(object: &HorizontalPodAutoscaler) -> Option<Self> {
         let spec = &object.spec;
         let metrics: Vec<_> = spec.metrics.iter().flatten().filter_map(HpaMetric::of).collect();
+        if metrics.is_empty() {
+            return None;
+        }
+        // A status with no conditions is the API server's empty default: the HPA has not synced yet.
         let status = object.status.as_ref().filter(|status| status.conditions.iter().flatten().next().is_some());
         let condition = |name| status?.conditions.iter().flatten().find(|condition| condition.type_ == name);
         let scale_up = spec.behavior.as_ref().and_then(|behavior| behavior.scale_up.as_ref());
         let window =
             spec.behavior.as_ref().and_then(|behavior| behavior.scale_down.as_ref()?.stabilization_window_seconds);
-        (!metrics.is_empty()).then(|| Self {
+        Some(Self {
             target: ScaleTarget {
                 api_version: spec.scale_target_ref.api_version.clone().unwrap_or_default(),
                 kind: spec.scale_target_ref.kind.clone(),
@@ -106,47 +104,53 @@ impl Hpa {
             },
             min_replicas: count(spec.min_replicas.unwrap_or(1)),
             metrics,
-            counts: status.and_then(Counts::of),
+            counts: status.and_then(SyncCounts::of),
             scale_up: scale_up.map_or(ScaleUp::LeavesZero, ScaleUp::of),
             scale_down_window: Duration::from_secs(window.map_or(DEFAULT_WINDOW_SECONDS, count).into()),
             scaled_to_zero: condition("ScaledToZero").map(|condition| condition.status == "True"),
             scaling_disabled: condition("ScalingActive").is_some_and(is_scaling_disabled),
             sees_work: status.is_some_and(sees_work),
-            trouble: status.and_then(Trouble::of),
+            fetch_failure: status.and_then(FetchFailure::of),
         })
     }
 
     pub fn wants_a_replica(&self) -> bool {
-        self.counts.is_some_and(|counts| counts.computed && counts.left > 0)
+        self.counts.is_some_and(|counts| counts.computed && counts.desired > 0)
     }
 
     /// Its last sync took the workload up from zero, and `before` does not know of that yet.
     pub fn has_just_woken(&self, before: &Self) -> bool {
-        self.counts.is_some_and(|counts| counts.found == 0) && self.wants_a_replica() && self.counts != before.counts
+        self.counts.is_some_and(|counts| counts.current == 0) && self.wants_a_replica() && self.counts != before.counts
     }
 
     pub fn cannot_reach_us(&self) -> bool {
-        self.refusal() == Some(&MetricError::Unreachable)
+        self.metric_error() == Some(&MetricError::Unreachable)
     }
 
     /// Why it last failed to get one of our metrics, if it did.
-    pub fn refusal(&self) -> Option<&MetricError> {
-        self.trouble.as_ref().map(|trouble| &trouble.refusal)
+    pub fn metric_error(&self) -> Option<&MetricError> {
+        self.fetch_failure.as_ref().map(|failure| &failure.error)
     }
 
     /// How its requests fare for a signal that it reads by these routes.
     ///
-    /// A refusal is `outdated` once its cause has left the HPA's signals. Those that remain then inherit its blind time.
-    pub fn contact<'a>(&self, mut routes: impl Iterator<Item = &'a Route>, signal: &str, outdated: bool) -> Contact {
-        let Some(Trouble { since, external, refusal }) = &self.trouble else { return Contact::Fine };
+    /// Its error is `outdated` once the signal that caused it is no longer among the HPA's. The HPA has had no value for
+    /// the others either, so they then count as failing.
+    pub fn fetch_state<'a>(
+        &self,
+        mut routes: impl Iterator<Item = &'a Route>,
+        signal: &str,
+        outdated: bool,
+    ) -> FetchState {
+        let Some(FetchFailure { since, external, error }) = &self.fetch_failure else { return FetchState::Fine };
         if !outdated && !routes.any(|route| matches!(route, Route::External(_)) == *external) {
-            return Contact::Fine;
+            return FetchState::Fine;
         }
-        match refusal {
-            MetricError::Withheld { signal: other, .. } if !outdated && other != signal => Contact::Fine,
-            MetricError::Withheld { until: Some(until), .. } => Contact::Held { until: *until },
-            MetricError::NoMatch if !outdated => Contact::Fine,
-            _ => Contact::Failing { since: *since },
+        match error {
+            MetricError::Withheld { signal: other, .. } if !outdated && other != signal => FetchState::Fine,
+            MetricError::Withheld { until: Some(until), .. } => FetchState::Held { until: *until },
+            MetricError::NoMatch if !outdated => FetchState::Fine,
+            _ => FetchState::Failing { since: *since },
         }
     }
 }
@@ -156,13 +160,18 @@ impl HpaMetric {
         let (identifier, target, route) = match (spec.type_.as_str(), &spec.external, &spec.object) {
             ("External", Some(external), _) => {
                 let selector = Selector::try_from(external.metric.selector.as_ref()?).ok()?;
-                (&external.metric, &external.target, (!selector.is_empty()).then_some(Route::External(selector))?)
+                if selector.is_empty() {
+                    return None;
+                }
+                (&external.metric, &external.target, Route::External(selector))
             }
             ("Object", _, Some(object)) => {
                 let described = &object.described_object;
                 let group = described.api_version.as_deref()?.split('/').next()?;
-                let ours = described.kind == "QueueSignal" && group == GROUP;
-                (&object.metric, &object.target, ours.then(|| Route::Object(described.name.clone()))?)
+                if described.kind != "QueueSignal" || group != GROUP {
+                    return None;
+                }
+                (&object.metric, &object.target, Route::Object(described.name.clone()))
             }
             _ => return None,
         };
@@ -176,21 +185,26 @@ impl HpaMetric {
     }
 }
 
-impl Counts {
+impl SyncCounts {
     fn of(status: &HorizontalPodAutoscalerStatus) -> Option<Self> {
         let mut conditions = status.conditions.iter().flatten();
         if conditions.clone().any(|condition| condition.reason.as_deref() == Some("FailedGetScale")) {
             return None;
         }
-        let found = count(status.current_replicas.unwrap_or(0));
+        let current = count(status.current_replicas.unwrap_or(0));
         // A sync that fails leaves `desiredReplicas` as an earlier one wrote it.
         let failed = conditions.any(|c| c.status == "False" && matches!(&*c.type_, "AbleToScale" | "ScalingActive"));
-        let left = if failed { found } else { count(status.desired_replicas) };
-        Some(Self { found, left, computed: !failed, scaled_at: status.last_scale_time.as_ref().map(|time| time.0) })
+        let desired = if failed { current } else { count(status.desired_replicas) };
+        Some(Self {
+            current,
+            desired,
+            computed: !failed,
+            scaled_at: status.last_scale_time.as_ref().map(|time| time.0),
+        })
     }
 }
 
-impl Trouble {
+impl FetchFailure {
     fn of(status: &HorizontalPodAutoscalerStatus) -> Option<Self> {
         let condition =
             status.conditions.iter().flatten().find(|c| c.type_ == "ScalingActive" && c.status == "False")?;
@@ -201,11 +215,13 @@ impl Trouble {
         };
         let message = condition.message.as_deref()?;
         let lower_case = message.to_ascii_lowercase();
-        Metric::all_names().iter().any(|name| lower_case.contains(name)).then_some(())?;
+        if !Metric::all_names().iter().any(|name| lower_case.contains(name)) {
+            return None;
+        }
         Some(Self {
             since: condition.last_transition_time.as_ref()?.0,
             external,
-            refusal: MetricError::recognise(message),
+            error: MetricError::recognise(message),
         })
     }
 }
@@ -222,7 +238,7 @@ fn sees_work(status: &HorizontalPodAutoscalerStatus) -> bool {
         Metric::named(&identifier.name)?;
         current.average_value.as_ref().or(current.value.as_ref())
     });
-    Counts::of(status).is_some_and(|counts| counts.computed) && values.any(|value| value.0 != "0")
+    SyncCounts::of(status).is_some_and(|counts| counts.computed) && values.any(|value| value.0 != "0")
 }
 
 fn count(replicas: i32) -> u32 {

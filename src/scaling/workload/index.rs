@@ -3,37 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use super::hpa::{Hpa, Route};
+use super::hpa::Hpa;
+use super::route::{Labels, Route};
 use super::state::Workload;
-use crate::api::{Key, Metric};
+use crate::api::{Key, Metric, in_namespace};
 use crate::scaling::rule::Reader;
-
-/// What a selector sees of a signal: its labels, and `signal=<its name>`.
-#[derive(Clone, Copy, Debug)]
-pub struct Labels<'a> {
-    pub key: &'a Key,
-    pub labels: &'a BTreeMap<String, String>,
-}
-
-impl Route {
-    pub fn selects(&self, signal: Labels) -> bool {
-        match self {
-            Self::Object(name) => *name == signal.key.name,
-            Self::External(selector) => selector.matches(|label| match label {
-                "signal" => Some(signal.key.name.as_str()),
-                _ => signal.labels.get(label).map(String::as_str),
-            }),
-        }
-    }
-
-    /// The only names that it can select, where it says.
-    pub fn names(&self) -> Option<&[String]> {
-        match self {
-            Self::Object(name) => Some(std::slice::from_ref(name)),
-            Self::External(selector) => selector.values_of("signal"),
-        }
-    }
-}
 
 /// Every HPA that reads one of our metrics.
 #[derive(Debug, Default)]
@@ -62,7 +36,7 @@ impl Workloads {
         for signal in signal_keys(key, &hpa) {
             self.by_signal.entry(signal).or_default().insert(key.name.clone());
         }
-        let replicas = hpa.counts.map(|counts| counts.left);
+        let replicas = hpa.counts.map(|counts| counts.desired);
         let (workload, changed) = match before {
             // The HPA's status may still be about its old target.
             Some(before) if before.hpa.target != hpa.target => (Workload::new(hpa, None, before.epoch + 1), true),
@@ -79,7 +53,9 @@ impl Workloads {
     pub fn remove(&mut self, key: &Key) -> Option<Workload> {
         let workload = self.by_hpa.remove(key)?;
         for signal in signal_keys(key, &workload.hpa) {
-            if self.by_signal.get_mut(&signal).is_some_and(|hpas| hpas.remove(&key.name) && hpas.is_empty()) {
+            let Some(hpas) = self.by_signal.get_mut(&signal) else { continue };
+            hpas.remove(&key.name);
+            if hpas.is_empty() {
                 self.by_signal.remove(&signal);
             }
         }
@@ -91,11 +67,11 @@ impl Workloads {
     }
 
     pub fn in_namespace<'a>(&'a self, namespace: &str) -> impl Iterator<Item = (&'a Key, &'a Workload)> {
-        self.by_hpa.range(Key::new(namespace, "")..).take_while(move |(key, _)| key.namespace == namespace)
+        in_namespace(&self.by_hpa, namespace)
     }
 
-    pub fn expire_floors(&mut self, now: Instant) {
-        self.by_hpa.values_mut().for_each(|workload| workload.expire_floor(now));
+    pub fn expire_woken_floors(&mut self, now: Instant) {
+        self.by_hpa.values_mut().for_each(|workload| workload.expire_woken_floor(now));
     }
 
     /// The HPAs that read this signal, in the order of their names.

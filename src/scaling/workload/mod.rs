@@ -1,5 +1,6 @@
-//! The one index that joins signals to HPAs and replica counts, and who will wake a workload that is at zero.
+//! The index that joins signals to HPAs, replica counts and pods, and who may wake a workload that is at zero.
 
+mod drop_to_zero;
 mod eligibility;
 mod fault;
 mod head_start;
@@ -7,15 +8,16 @@ mod heartbeats;
 mod hpa;
 mod index;
 mod pods;
-mod sleep;
+mod route;
 mod state;
 
+pub use drop_to_zero::DropToZero;
 pub use eligibility::{BlockReason, WakeEligibility, needs_scaled_to_zero};
 pub use fault::{Fault, fault_of};
-pub use head_start::head_start;
-pub use heartbeats::{Fleet, has_long_job, join_heartbeats};
-pub use hpa::{Hpa, HpaMetric, Route, ScaleUp};
-pub use index::{Labels, Workloads};
-pub use pods::{Crash, Host, Hosts};
-pub use sleep::Fall;
+pub use head_start::leader_head_start;
+pub use heartbeats::{WorkerPods, has_long_job, is_host_of_pod, join_heartbeats};
+pub use hpa::{Hpa, HpaMetric, ScaleUp};
+pub use index::Workloads;
+pub use pods::NamespacePods;
+pub use route::{Labels, Route};
 pub use state::Workload;

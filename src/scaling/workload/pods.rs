@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-use crate::api::Selector;
+use crate::api::{Now, Pod, Selector};
 
 /// A pod's last heartbeat is believed for less than this after the pod has gone.
 const REMEMBERED_FOR: Duration = Duration::from_secs(60);
@@ -13,7 +13,7 @@ const RECOVERED_AFTER: Duration = Duration::from_secs(120);
 
 /// One pod.
 #[derive(Clone, Debug)]
-pub struct Host {
+pub(super) struct PodInfo {
     pub hostname: String,
     pub labels: BTreeMap<String, String>,
     /// It has started, and has not been told to stop.
@@ -21,20 +21,20 @@ pub struct Host {
     pub grace_period: Duration,
     pub is_ready: bool,
     /// When it was first told to stop.
-    pub told_at: Option<jiff::Timestamp>,
+    pub told_to_stop_at: Option<jiff::Timestamp>,
     pub runs_beat: bool,
     pub crash: Option<Crash>,
 }
 
 /// A container's last exit with a failure.
 #[derive(Clone, Debug)]
-pub struct Crash {
+pub(super) struct Crash {
     pub cause: String,
     /// `None` while the container is still down.
     pub restarted_at: Option<Instant>,
 }
 
-impl Host {
+impl PodInfo {
     pub(super) fn is_of(&self, selector: &Selector) -> bool {
         selector.matches(|label| self.labels.get(label).map(String::as_str))
     }
@@ -42,7 +42,7 @@ impl Host {
 
 /// The pods of one workload.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Pods {
+pub struct PodCounts {
     pub ready: u32,
     pub stopping: u32,
     pub crashing: u32,
@@ -52,35 +52,46 @@ pub struct Pods {
 
 /// The pods of one namespace.
 #[derive(Debug, Default)]
-pub struct Hosts {
-    pub(super) by_pod: HashMap<String, Host>,
+pub struct NamespacePods {
+    pub(super) by_name: HashMap<String, PodInfo>,
     /// The host names of pods that have gone, and when.
     pub(super) gone: HashMap<String, Instant>,
-    pub is_listed: bool,
+    pub is_synced: bool,
 }
 
-impl Hosts {
-    pub fn told_at(&self, pod: &str) -> Option<jiff::Timestamp> {
-        self.by_pod.get(pod)?.told_at
+impl NamespacePods {
+    pub fn told_to_stop_at(&self, name: &str) -> Option<jiff::Timestamp> {
+        self.by_name.get(name)?.told_to_stop_at
     }
 
-    pub fn insert(&mut self, pod: String, host: Host) {
-        self.by_pod.insert(pod, host);
+    pub fn insert(&mut self, name: &str, pod: &Pod, now: Now) {
+        let crash = pod.crash().map(|(cause, at)| Crash { cause, restarted_at: at.map(|at| now.instant_of(at)) });
+        let info = PodInfo {
+            hostname: pod.hostname(),
+            labels: pod.metadata.labels.clone().unwrap_or_default(),
+            may_work: pod.has_run() && !pod.is_leaving(),
+            grace_period: pod.grace_period(),
+            is_ready: pod.is_ready(),
+            told_to_stop_at: pod.told_to_stop_at().map(|at| self.told_to_stop_at(name).unwrap_or(at)),
+            runs_beat: pod.runs_celery_beat(),
+            crash,
+        };
+        self.by_name.insert(name.to_owned(), info);
     }
 
     /// Removes the pods for whose names `has_gone` is true.
     pub fn remove(&mut self, has_gone: impl Fn(&str) -> bool, now: Instant) {
         self.gone.retain(|_, at| now < *at + REMEMBERED_FOR);
-        self.gone.extend(self.by_pod.extract_if(|pod, _| has_gone(pod)).map(|(_, host)| (host.hostname, now)));
+        self.gone.extend(self.by_name.extract_if(|name, _| has_gone(name)).map(|(_, pod)| (pod.hostname, now)));
     }
 
-    pub fn count(&self, selector: &Selector, now: Instant) -> Pods {
-        let mut pods = Pods::default();
-        for (name, host) in self.by_pod.iter().filter(|(_, host)| host.is_of(selector)) {
-            pods.ready += u32::from(host.is_ready);
-            pods.stopping += u32::from(host.told_at.is_some());
+    pub fn count(&self, selector: &Selector, now: Instant) -> PodCounts {
+        let mut pods = PodCounts::default();
+        for (name, pod) in self.by_name.iter().filter(|(_, pod)| pod.is_of(selector)) {
+            pods.ready += u32::from(pod.is_ready);
+            pods.stopping += u32::from(pod.told_to_stop_at.is_some());
             let is_recent = |crash: &&Crash| crash.restarted_at.is_none_or(|at| now < at + RECOVERED_AFTER);
-            if let Some(crash) = host.crash.as_ref().filter(is_recent) {
+            if let Some(crash) = pod.crash.as_ref().filter(is_recent) {
                 pods.crashing += 1;
                 // The first by name, so that the same one is named each time.
                 pods.crash = pods.crash.take().into_iter().chain([(name.clone(), crash.cause.clone())]).min();

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use super::drop_to_zero::HpaDemand;
 use super::hpa::{Hpa, HpaMetric};
-use super::index::Labels;
-use super::pods::Pods;
-use super::sleep::Demand;
+use super::pods::PodCounts;
+use super::route::Labels;
 use crate::api::{Key, Scale, Selector};
 use crate::scaling::rule::Reader;
 
@@ -20,7 +20,7 @@ pub struct Workload {
     /// Its pods, once `/scale` has said.
     pub selector: Option<Selector>,
     /// `None` until they have been listed.
-    pub pods: Option<Pods>,
+    pub pods: Option<PodCounts>,
     /// They have to be counted again.
     pub pods_changed: bool,
     /// Rises when the count may have changed, so that a read which began earlier is not believed.
@@ -28,14 +28,16 @@ pub struct Workload {
     /// Why our last write failed.
     pub write_failure: Option<String>,
     /// Its canary has failed, with `onFailure: KeepAwake`.
-    pub kept_awake: bool,
-    pub demand: Demand,
+    pub has_failed_canary: bool,
+    pub demand: HpaDemand,
     /// It is at zero, and its HPA took it there.
     pub is_sleeper: bool,
     /// We raised it then, and the HPA has not wanted a replica since.
     woken_at: Option<Instant>,
-    writing: bool,
-    read_dropped: bool,
+    /// Our write to `/scale` is under way.
+    is_writing: bool,
+    /// A read of `/scale` ended during that write, and has to be repeated.
+    must_read_again: bool,
 }
 
 impl Workload {
@@ -48,12 +50,12 @@ impl Workload {
             pods_changed: false,
             epoch,
             write_failure: None,
-            kept_awake: false,
-            demand: Demand::default(),
+            has_failed_canary: false,
+            demand: HpaDemand::default(),
             is_sleeper: false,
             woken_at: None,
-            writing: false,
-            read_dropped: false,
+            is_writing: false,
+            must_read_again: false,
         }
     }
 
@@ -76,27 +78,35 @@ impl Workload {
                 Some(pods) => pods.ready,
                 None => self.replicas.unwrap_or(0),
             },
-            woken: self.woken_at.is_some(),
-            kept_awake: self.kept_awake,
+            is_just_woken: self.woken_at.is_some(),
+            has_failed_canary: self.has_failed_canary,
         }
     }
 
     /// Takes in a new version of the HPA with the same target. Says whether its counts changed.
     pub(super) fn update(&mut self, hpa: Hpa) -> bool {
-        let changed = std::mem::replace(&mut self.hpa, hpa).counts != self.hpa.counts;
-        if changed {
-            (self.replicas, self.epoch) = (self.hpa.counts.map(|counts| counts.left).or(self.replicas), self.epoch + 1);
-            self.woken_at.take_if(|_| self.hpa.wants_a_replica());
+        let counts_changed = self.hpa.counts != hpa.counts;
+        self.hpa = hpa;
+        if counts_changed {
+            self.epoch += 1;
+            if let Some(counts) = self.hpa.counts {
+                self.replicas = Some(counts.desired);
+            }
+            if self.hpa.wants_a_replica() {
+                self.woken_at = None;
+            }
         }
-        changed
+        counts_changed
     }
 
-    pub(super) fn expire_floor(&mut self, now: Instant) {
-        self.woken_at.take_if(|at| now > *at + STATUS_IS_CURRENT_AFTER && self.hpa.wants_a_replica());
+    pub(super) fn expire_woken_floor(&mut self, now: Instant) {
+        if self.hpa.wants_a_replica() && self.woken_at.is_some_and(|at| now > at + STATUS_IS_CURRENT_AFTER) {
+            self.woken_at = None;
+        }
     }
 
-    /// Another process woke it.
-    pub fn resume_floor(&mut self, now: Instant) {
+    /// Sets the floor for a replica that another process added.
+    pub fn keep_woken_replica(&mut self, now: Instant) {
         if !self.hpa.wants_a_replica() {
             self.woken_at = Some(now);
         }
@@ -104,26 +114,34 @@ impl Workload {
 
     /// The floor goes up first: the HPA may see the new replica before we see our own answer.
     pub fn begin_write(&mut self, now: Instant) {
-        (self.writing, self.woken_at) = (true, Some(now));
+        self.is_writing = true;
+        self.woken_at = Some(now);
     }
 
-    /// Says whether `/scale` should be read again.
-    pub fn end_write(&mut self, failure: Option<String>, refused: bool) -> bool {
-        self.woken_at.take_if(|_| refused);
-        let unknown = failure.is_some() && !refused;
-        (self.writing, self.write_failure, self.epoch) = (false, failure, self.epoch + 1);
-        std::mem::take(&mut self.read_dropped) || unknown
+    /// Says whether `/scale` should be read again. A write that failed but was not refused may have been made.
+    pub fn end_write(&mut self, failure: Option<String>, was_refused: bool) -> bool {
+        if was_refused {
+            self.woken_at = None;
+        }
+        let is_outcome_unknown = failure.is_some() && !was_refused;
+        self.is_writing = false;
+        self.write_failure = failure;
+        self.epoch += 1;
+        std::mem::take(&mut self.must_read_again) || is_outcome_unknown
     }
 
-    /// A read that overlaps our write could take our own replica for someone else's, so it is put off until after.
-    pub fn puts_off_read(&mut self) -> bool {
-        self.read_dropped |= self.writing;
-        self.writing
+    /// A read that overlaps our write could take our own replica for someone else's, so it is repeated afterwards.
+    pub fn defers_read(&mut self) -> bool {
+        self.must_read_again |= self.is_writing;
+        self.is_writing
     }
 
     pub fn set_scale(&mut self, scale: Scale) {
-        self.woken_at.take_if(|_| scale.replicas == 0);
+        if scale.replicas == 0 {
+            self.woken_at = None;
+        }
         self.pods_changed |= self.selector != scale.selector;
-        (self.replicas, self.selector) = (Some(scale.replicas), scale.selector);
+        self.replicas = Some(scale.replicas);
+        self.selector = scale.selector;
     }
 }

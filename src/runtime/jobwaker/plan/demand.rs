@@ -5,20 +5,20 @@ use crate::api::JobWakerSpec;
 
 /// What is known of the queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sight {
+pub enum QueueView {
     NoSignal,
     Stale,
     /// `pin: Asleep`.
     Pinned,
     /// Fresh, but read before a Job ended, which may have done the work since.
-    Overtaken(u64),
+    Outdated(u64),
     Fresh(u64),
 }
 
-impl Sight {
+impl QueueView {
     pub fn depth(self) -> Option<u64> {
         match self {
-            Self::Fresh(depth) | Self::Overtaken(depth) => Some(depth),
+            Self::Fresh(depth) | Self::Outdated(depth) => Some(depth),
             _ => None,
         }
     }
@@ -30,18 +30,18 @@ impl Sight {
     }
 }
 
-/// As much of a [`Sight`] as can change a decision, so that a depth which merely moves costs no request.
+/// As much of a [`QueueView`] as can change a decision, so that a depth which merely moves costs no request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Demand {
-    kind: std::mem::Discriminant<Sight>,
+    kind: std::mem::Discriminant<QueueView>,
     pub wanted: Option<u32>,
     tier: Option<u32>,
 }
 
 impl Demand {
-    pub fn of(sight: Sight, spec: &JobWakerSpec) -> Self {
-        let tiers = sight.depth().map(|depth| called_for(&spec.tiers, depth, None)).unwrap_or_default();
+    pub fn of(queue: QueueView, spec: &JobWakerSpec) -> Self {
+        let tiers = queue.depth().map(|depth| called_for(&spec.tiers, depth, None)).unwrap_or_default();
         let tier = tiers.first().map(|tier| tier.min_depth);
-        Self { kind: std::mem::discriminant(&sight), wanted: sight.wanted(spec), tier }
+        Self { kind: std::mem::discriminant(&queue), wanted: queue.wanted(spec), tier }
     }
 }

@@ -17,7 +17,7 @@ const FOREIGN_MARKS: [&str; 3] =
 const FOREIGN_OWNERS: [&str; 3] = ["jobset.x-k8s.io", "workload.codeflare.dev", "kubeflow.org"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum JobState {
     /// Suspended with no pod, and so in the state in which a server lets its resources change.
     Waiting,
     /// It runs, is about to, or still has pods.
@@ -28,9 +28,9 @@ pub enum Standing {
     Failed,
 }
 
-impl Standing {
+impl JobState {
     pub fn count(self, jobs: &[&Job]) -> u32 {
-        jobs.iter().filter(|job| job.standing == self).count() as u32
+        jobs.iter().filter(|job| job.state == self).count() as u32
     }
 }
 
@@ -41,7 +41,7 @@ pub struct Job {
     pub version: String,
     pub waker: String,
     pub created: Option<Timestamp>,
-    pub standing: Standing,
+    pub state: JobState,
     pub suspended: bool,
     pub foreign: bool,
     /// The pods that it runs at once, when it runs.
@@ -70,27 +70,27 @@ impl Job {
             None => u32::MAX,
         });
         let is_ending = meta.deletion_timestamp.is_some() || is("FailureTarget") || is("SuccessCriteriaMet");
-        let standing = if is("Complete") {
-            Standing::Succeeded
+        let state = if is("Complete") {
+            JobState::Succeeded
         } else if is("Failed") {
-            Standing::Failed
+            JobState::Failed
         } else if active > 0 || count(status.terminating) > 0 {
-            Standing::Active
+            JobState::Active
         } else if is_ending || pods == 0 {
-            Standing::Idle
+            JobState::Idle
         } else if suspended && (status.start_time.is_none() || is("Suspended")) {
-            Standing::Waiting
+            JobState::Waiting
         } else {
-            Standing::Active
+            JobState::Active
         };
-        let is_growing = standing == Standing::Active && !suspended && !is_ending;
+        let is_growing = state == JobState::Active && !suspended && !is_ending;
         Self {
             name,
             uid: meta.uid.unwrap_or_default(),
             version: meta.resource_version.unwrap_or_default(),
             waker,
             created: meta.creation_timestamp.map(|time| time.0),
-            standing,
+            state,
             suspended,
             foreign,
             pods,
@@ -102,7 +102,7 @@ impl Job {
     }
 
     pub fn has_ended(&self) -> bool {
-        matches!(self.standing, Standing::Succeeded | Standing::Failed)
+        matches!(self.state, JobState::Succeeded | JobState::Failed)
     }
 }
 

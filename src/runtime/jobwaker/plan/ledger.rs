@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::job::{Job, Standing};
-use super::refusal::Refusals;
+use super::job::{Job, JobState};
+use super::rejection::Rejections;
 use super::size;
 use crate::api::{JobEntry, JobStep};
 use crate::k8s::Event;
-use crate::scaling::timeline::Fate;
 
 /// A write with no answer may yet be made. kube-apiserver gives up on one after half as long.
 pub const CLAIM_LASTS: Duration = Duration::from_secs(120);
@@ -17,41 +16,44 @@ pub const CLAIM_LASTS: Duration = Duration::from_secs(120);
 /// The entries that still hold, and the Events for the writes that turn out to have been made.
 ///
 /// `is_covered`: as many Jobs run as are wanted.
-pub fn settle(
+pub fn catch_up(
     entries: &[JobEntry],
     jobs: &[&Job],
-    refusals: &Refusals,
+    rejections: &Rejections,
     is_covered: bool,
     now: Timestamp,
 ) -> (Vec<JobEntry>, Vec<(JobEntry, Event)>) {
-    let (mut kept, mut notices) = (Vec::new(), Vec::new());
+    let mut kept = Vec::new();
+    let mut events = Vec::new();
     for entry in entries {
         let Some(job) = jobs.iter().find(|job| job.uid == entry.uid) else { continue };
         let mut entry = entry.clone();
         if let Some(resizing) = entry.resizing.take_if(|resizing| size::has(&job.pod, &resizing.to)) {
             let (tier, depth, changes) = (entry.tier.unwrap_or_default(), entry.depth, resizing.changes);
             let message = format!("resized Job {} to tier {tier}, for a depth of {depth}: {changes}", job.name);
-            notices.push((entry.clone(), Event::normal("Resized", message)));
+            events.push((entry.clone(), Event::normal("Resized", message)));
         }
         match (entry.step, job.suspended) {
             (JobStep::Resuming, false) => {
                 entry.step = JobStep::Resumed;
                 let tier = entry.tier.map_or("as it is".into(), |tier| format!("at tier {tier}"));
                 let message = format!("resumed Job {} {tier}, for a depth of {}", job.name, entry.depth);
-                notices.push((entry.clone(), Event::normal("Resumed", message)));
+                events.push((entry.clone(), Event::normal("Resumed", message)));
             }
             (JobStep::Suspending, true) => {
-                (entry.step, entry.too_large) = (JobStep::Suspended, entry.tier);
+                entry.step = JobStep::Suspended;
+                entry.too_large = entry.tier;
                 let tier = entry.tier.unwrap_or_default();
                 let message = format!("suspended Job {} to step down from tier {tier}: no pod was scheduled", job.name);
-                notices.push((entry.clone(), Event::normal("Suspended", message)));
+                events.push((entry.clone(), Event::normal("Suspended", message)));
             }
-            (JobStep::Resuming, true) if refusals.is_certain(job) || age(&entry, now) >= CLAIM_LASTS => {
-                (entry.step, entry.resizing) = (JobStep::Suspended, None);
+            (JobStep::Resuming, true) if rejections.is_certain(job) || age(&entry, now) >= CLAIM_LASTS => {
+                entry.step = JobStep::Suspended;
+                entry.resizing = None;
             }
             // The next backlog may find room for the larger tier.
-            (JobStep::Suspended, true) if is_covered && job.standing == Standing::Waiting => entry.too_large = None,
-            // Someone else has had a hand in it, so it is like any other Job again.
+            (JobStep::Suspended, true) if is_covered && job.state == JobState::Waiting => entry.too_large = None,
+            // Someone else has suspended or resumed it, so it is like any other Job again.
             (JobStep::Resumed, true) | (JobStep::Suspended, false) => continue,
             _ => {}
         }
@@ -59,9 +61,11 @@ pub fn settle(
             never_step_down(&mut entry);
         }
         let is_needless = is_at_rest(&entry) && size::has(&job.pod, &entry.original);
-        kept.extend(Some(entry).filter(|_| !job.has_ended() && !is_needless));
+        if !job.has_ended() && !is_needless {
+            kept.push(entry);
+        }
     }
-    (kept, notices)
+    (kept, events)
 }
 
 /// Nothing is under way, and the entry only keeps the Job's own resources.
@@ -70,7 +74,9 @@ pub fn is_at_rest(entry: &JobEntry) -> bool {
 }
 
 pub fn never_step_down(entry: &mut JobEntry) {
-    (entry.step, entry.may_step_down, entry.original) = (JobStep::Resumed, false, Vec::new());
+    entry.step = JobStep::Resumed;
+    entry.may_step_down = false;
+    entry.original.clear();
 }
 
 pub fn age(entry: &JobEntry, now: Timestamp) -> Duration {
@@ -85,13 +91,23 @@ pub fn enter(entries: &mut Vec<JobEntry>, entry: JobEntry) {
     }
 }
 
-/// What has become of a Job that was to be resumed, by its uid.
-pub fn fate(uid: &str, ledger: &[JobEntry], jobs: &[&Job]) -> Fate {
+/// What has become of a Job that was to be resumed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobOutcome {
+    /// Still, or again on its way to a smaller tier.
+    Suspended,
+    Running,
+    Succeeded,
+    GivenUp,
+}
+
+/// By the Job's uid.
+pub fn outcome(uid: &str, ledger: &[JobEntry], jobs: &[&Job]) -> JobOutcome {
     match ledger.iter().find(|entry| entry.uid == uid) {
-        Some(entry) if is_at_rest(entry) => Fate::GivenUp,
-        Some(JobEntry { step: JobStep::Resuming | JobStep::Suspended, .. }) => Fate::Suspended,
-        Some(_) => Fate::Running,
-        None if jobs.iter().any(|job| job.uid == uid && job.standing == Standing::Succeeded) => Fate::Succeeded,
-        None => Fate::GivenUp,
+        Some(entry) if is_at_rest(entry) => JobOutcome::GivenUp,
+        Some(JobEntry { step: JobStep::Resuming | JobStep::Suspended, .. }) => JobOutcome::Suspended,
+        Some(_) => JobOutcome::Running,
+        None if jobs.iter().any(|job| job.uid == uid && job.state == JobState::Succeeded) => JobOutcome::Succeeded,
+        None => JobOutcome::GivenUp,
     }
 }

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::decide::{Action, Namespace, Scene};
-use super::demand::Sight;
+use super::decide::{Action, NamespaceLimits, Planner};
+use super::demand::QueueView;
 use super::fit::Room;
-use super::job::{Job, Standing};
-use super::ledger::{CLAIM_LASTS, enter, settle};
-use super::refusal::{Refusal, Refusals};
+use super::job::{Job, JobState};
+use super::ledger::{CLAIM_LASTS, catch_up, enter};
+use super::rejection::{Rejection, Rejections};
 use crate::api::{JobEntry, JobStep, JobWakerSpec, Now, WhenResizeUnsupported};
 
 fn from<T: serde::de::DeserializeOwned>(value: Value) -> T {
@@ -17,7 +17,7 @@ fn from<T: serde::de::DeserializeOwned>(value: Value) -> T {
 }
 
 fn job(name: &str, change: impl FnOnce(&mut Value)) -> Job {
-    let main = json!({"name": "main", "resources": {"requests": {"cpu": "1", "memory": "1Gi"}}});
+    let main = json!({"name": "main", "resources": {"requests": {"cpu": "1", "retries": "1Gi"}}});
     let mut job = json!({
         "metadata": {"name": name, "uid": name, "creationTimestamp": "2026-01-01T00:00:00Z"},
         "spec": {"suspend": true, "template": {"spec": {"containers": [main]}}},
@@ -32,11 +32,11 @@ fn running(name: &str) -> Job {
 
 struct Story {
     spec: JobWakerSpec,
-    sight: Sight,
+    queue: QueueView,
     jobs: Vec<Job>,
     ledger: Vec<JobEntry>,
-    refusals: Refusals,
-    namespace: Namespace,
+    rejections: Rejections,
+    namespace: NamespaceLimits,
     elapsed: Duration,
     told: Vec<&'static str>,
 }
@@ -46,15 +46,15 @@ impl Story {
         let gpus = json!({"nvidia.com/gpu": 4});
         let tier =
             |from, resources| json!({"minDepth": from, "containers": [{"name": "main", "resources": resources}]});
-        let large = json!({"requests": {"cpu": "8", "memory": "4Gi"}, "limits": gpus});
+        let large = json!({"requests": {"cpu": "8", "retries": "4Gi"}, "limits": gpus});
         let tiers = [tier(1000, large), tier(5, json!({"requests": {"cpu": "4"}}))];
         Self {
             spec: from(json!({"signal": "s", "depthPerJob": 100, "maxActive": 2, "tiers": tiers})),
-            sight: Sight::Fresh(depth),
+            queue: QueueView::Fresh(depth),
             jobs,
             ledger: Vec::new(),
-            refusals: Refusals::default(),
-            namespace: Namespace::default(),
+            rejections: Rejections::default(),
+            namespace: NamespaceLimits::default(),
             elapsed: Duration::ZERO,
             told: Vec::new(),
         }
@@ -70,13 +70,14 @@ impl Story {
     /// One turn, in words.
     fn turn(&mut self) -> String {
         let (jobs, now): (Vec<_>, _) = (self.jobs.iter().collect(), Now::at(self.elapsed));
-        self.refusals.expire(&jobs, now.mono);
-        let active = jobs.iter().filter(|job| job.standing == Standing::Active).count() as u32;
-        let is_covered = self.sight.wanted(&self.spec).is_some_and(|wanted| wanted <= active);
-        let (ledger, told) = settle(&self.ledger, &jobs, &self.refusals, is_covered, now.wall);
-        self.told.extend(told.into_iter().map(|(_, notice)| notice.reason));
-        let (spec, sight, refusals) = (&self.spec, self.sight, &self.refusals);
-        let plan = Scene { spec, sight, jobs: &jobs, ledger: &ledger, refusals, now: now.wall }.plan(&self.namespace);
+        self.rejections.expire(&jobs, now.mono);
+        let active = jobs.iter().filter(|job| job.state == JobState::Active).count() as u32;
+        let is_covered = self.queue.wanted(&self.spec).is_some_and(|wanted| wanted <= active);
+        let (ledger, told) = catch_up(&self.ledger, &jobs, &self.rejections, is_covered, now.wall);
+        self.told.extend(told.into_iter().map(|(_, event)| event.reason));
+        let (spec, queue, rejections) = (&self.spec, self.queue, &self.rejections);
+        let plan =
+            Planner { spec, queue, jobs: &jobs, ledger: &ledger, rejections, now: now.wall }.plan(&self.namespace);
         self.ledger = ledger.clone();
         let (words, entry) = match plan.action {
             Some(Action::Resume { job, entry, resize, probe }) => {
@@ -84,7 +85,7 @@ impl Story {
                 (format!("resume {} at {:?}{changes}{}", job.name, entry.tier, probe.map_or("", |_| "?")), entry)
             }
             Some(Action::StepDown { job, entry }) => (format!("suspend {}", job.name), entry),
-            None => return plan.obstacle.map_or("nothing".into(), |it| format!("{}: {}", it.reason, it.message)),
+            None => return plan.blocked.map_or("nothing".into(), |it| format!("{}: {}", it.reason, it.message)),
         };
         enter(&mut self.ledger, entry);
         words
@@ -98,10 +99,12 @@ fn waiting(names: &[&str]) -> Vec<Job> {
 #[test]
 fn the_depth_sets_the_number_of_jobs_and_only_a_fresh_one_resumes_any() {
     let spec = Story::new(0, vec![]).spec;
-    let wanted = [0, 1, 100, 101, u64::MAX].map(|depth| Sight::Fresh(depth).wanted(&spec));
+    let wanted = [0, 1, 100, 101, u64::MAX].map(|depth| QueueView::Fresh(depth).wanted(&spec));
     assert_eq!(wanted, [0, 1, 1, 2, 2].map(Some));
-    for sight in [Sight::Stale, Sight::NoSignal, Sight::Pinned, Sight::Overtaken(500), Sight::Fresh(0)] {
-        assert_eq!(Story { sight, ..Story::new(0, waiting(&["a"])) }.turn(), "nothing", "{sight:?}");
+    for queue in
+        [QueueView::Stale, QueueView::NoSignal, QueueView::Pinned, QueueView::Outdated(500), QueueView::Fresh(0)]
+    {
+        assert_eq!(Story { queue, ..Story::new(0, waiting(&["a"])) }.turn(), "nothing", "{queue:?}");
     }
     assert_eq!(Story::new(100, vec![running("a"), job("b", |_| {})]).turn(), "nothing");
     assert!(Story::new(101, vec![running("a"), job("b", |_| {})]).turn().starts_with("resume b"));
@@ -133,7 +136,7 @@ fn a_resume_with_no_answer_holds_its_slot_until_it_can_no_longer_be_made() {
 #[test]
 fn the_tier_is_the_largest_that_is_called_for_and_fits() {
     let small = "resume a at Some(5): main requests.cpu 1 to 4";
-    let large = "resume a at Some(1000): main requests.cpu 1 to 8, main requests.memory 1Gi to 4Gi, \
+    let large = "resume a at Some(1000): main requests.cpu 1 to 8, main requests.retries 1Gi to 4Gi, \
                  main limits.nvidia.com/gpu none to 4";
     let pair = || vec![job("a", |job| job["spec"]["parallelism"] = json!(2))];
     assert_eq!([1, 999, 1000].map(|depth| Story::new(depth, pair()).turn()), [small, small, large]);
@@ -157,7 +160,7 @@ fn a_server_that_cannot_resize_has_the_job_resumed_as_it_is_or_left() {
         let mut story = Story::new(1, waiting(&["a", "b"]));
         story.spec.when_resize_unsupported = choice;
         story.turn();
-        story.refusals.add(&story.jobs[0], Refusal::Immutable, Now::at(Duration::ZERO).mono);
+        story.rejections.add(&story.jobs[0], Rejection::Immutable, Now::at(Duration::ZERO).mono);
         story
     };
     assert_eq!(refused(WhenResizeUnsupported::Resume).turn(), "resume a at None");
@@ -172,7 +175,7 @@ fn a_step_down_waits_for_the_pods_to_go_and_gives_back_what_the_larger_tier_adde
     let mut story = Story::new(1000, waiting(&["a"]));
     story.turn();
     let at = |suspend: bool, status: Value| {
-        let large = json!({"requests": {"cpu": "8", "memory": "4Gi"}, "limits": {"nvidia.com/gpu": "4"}});
+        let large = json!({"requests": {"cpu": "8", "retries": "4Gi"}, "limits": {"nvidia.com/gpu": "4"}});
         vec![job("a", |job| {
             job["spec"]["template"]["spec"]["containers"][0]["resources"] = large;
             (job["spec"]["suspend"], job["status"]) = (json!(suspend), status);
@@ -180,22 +183,22 @@ fn a_step_down_waits_for_the_pods_to_go_and_gives_back_what_the_larger_tier_adde
     };
     (story.jobs, story.elapsed) = (at(false, json!({"active": 1})), Duration::from_secs(119));
     assert_eq!(story.turn(), "nothing");
-    (story.elapsed, story.sight) = (Duration::from_secs(120), Sight::Stale);
+    (story.elapsed, story.queue) = (Duration::from_secs(120), QueueView::Stale);
     assert_eq!(story.turn(), "nothing");
-    story.sight = Sight::Fresh(1000);
+    story.queue = QueueView::Fresh(1000);
     assert_eq!(story.turn(), "suspend a");
     story.jobs = at(true, json!({"active": 1}));
     assert_eq!((story.turn().as_str(), story.ledger[0].step), ("nothing", JobStep::Suspended));
     story.jobs = at(true, json!({}));
-    let changes = "main requests.cpu 8 to 4, main requests.memory 4Gi to 1Gi, main limits.nvidia.com/gpu 4 to none";
+    let changes = "main requests.cpu 8 to 4, main requests.retries 4Gi to 1Gi, main limits.nvidia.com/gpu 4 to none";
     assert_eq!(story.turn(), format!("resume a at Some(5): {changes}"));
     assert!(!story.ledger[0].may_step_down);
     assert_eq!(story.told, ["Resized", "Resumed", "Suspended"]);
 
     // The backlog goes before it is resumed, so the next one may have the large tier again.
-    (story.sight, story.elapsed) = (Sight::Fresh(0), story.elapsed + CLAIM_LASTS);
+    (story.queue, story.elapsed) = (QueueView::Fresh(0), story.elapsed + CLAIM_LASTS);
     assert_eq!([story.turn(), story.turn()], ["nothing"; 2]);
-    story.sight = Sight::Fresh(1000);
+    story.queue = QueueView::Fresh(1000);
     assert_eq!(story.turn(), "resume a at Some(1000)?");
 
     let mut story = Story::new(1000, waiting(&["a"]));
@@ -208,11 +211,11 @@ fn a_step_down_waits_for_the_pods_to_go_and_gives_back_what_the_larger_tier_adde
 fn a_resize_with_no_answer_and_no_resume_is_told_once_and_can_be_undone() {
     let mut story = Story::new(1000, waiting(&["a"]));
     story.turn();
-    let large = json!({"requests": {"cpu": "8000m", "memory": "4Gi"}, "limits": {"nvidia.com/gpu": "4"}});
+    let large = json!({"requests": {"cpu": "8000m", "retries": "4Gi"}, "limits": {"nvidia.com/gpu": "4"}});
     story.jobs = vec![job("a", |job| job["spec"]["template"]["spec"]["containers"][0]["resources"] = large)];
-    (story.sight, story.elapsed) = (Sight::Stale, CLAIM_LASTS);
+    (story.queue, story.elapsed) = (QueueView::Stale, CLAIM_LASTS);
     assert_eq!([story.turn(), story.turn()], ["nothing"; 2]);
-    story.sight = Sight::Fresh(5);
+    story.queue = QueueView::Fresh(5);
     assert!(story.turn().ends_with("limits.nvidia.com/gpu 4 to none"));
     assert_eq!(story.told, ["Resized"]);
 }
@@ -222,22 +225,22 @@ fn a_jobs_fields_say_where_it_stands() {
     let is = |name: &str| json!([{"type": name, "status": "True"}]);
     let started = "2026-01-01T00:00:00Z";
     let rows = [
-        (json!({}), json!({}), Standing::Waiting, 1),
-        (json!({}), json!({"startTime": started}), Standing::Active, 1),
-        (json!({}), json!({"startTime": started, "conditions": is("Suspended")}), Standing::Waiting, 1),
-        (json!({}), json!({"terminating": 1}), Standing::Active, 1),
-        (json!({}), json!({"conditions": is("FailureTarget")}), Standing::Idle, 1),
-        (json!({"parallelism": 0}), json!({}), Standing::Idle, 0),
-        (json!({"parallelism": 4, "completions": 5}), json!({"succeeded": 3}), Standing::Waiting, 2),
-        (json!({"suspend": false}), json!({}), Standing::Active, 1),
-        (json!({"suspend": false}), json!({"conditions": is("Failed")}), Standing::Failed, 1),
+        (json!({}), json!({}), JobState::Waiting, 1),
+        (json!({}), json!({"startTime": started}), JobState::Active, 1),
+        (json!({}), json!({"startTime": started, "conditions": is("Suspended")}), JobState::Waiting, 1),
+        (json!({}), json!({"terminating": 1}), JobState::Active, 1),
+        (json!({}), json!({"conditions": is("FailureTarget")}), JobState::Idle, 1),
+        (json!({"parallelism": 0}), json!({}), JobState::Idle, 0),
+        (json!({"parallelism": 4, "completions": 5}), json!({"succeeded": 3}), JobState::Waiting, 2),
+        (json!({"suspend": false}), json!({}), JobState::Active, 1),
+        (json!({"suspend": false}), json!({"conditions": is("Failed")}), JobState::Failed, 1),
     ];
-    for (spec, status, standing, pods) in rows {
+    for (spec, status, state, pods) in rows {
         let job = job("a", |job| {
             spec.as_object().unwrap().iter().for_each(|(field, value)| job["spec"][field] = value.clone());
             job["status"] = status.clone();
         });
-        assert_eq!((job.standing, job.pods), (standing, pods), "{spec} {status}");
+        assert_eq!((job.state, job.pods), (state, pods), "{spec} {status}");
     }
 }
 
@@ -258,12 +261,12 @@ fn another_controllers_job_is_foreign() {
 
 #[test]
 fn a_refusal_never_quotes_the_pod_template() {
-    let refusal = |field: &str, detail: &str| {
+    let rejection = |field: &str, detail: &str| {
         let message = format!(r#"Invalid value: {{"env":[{{"value":"hunter2"}}]}}: {detail}"#);
         let details = json!({"causes": [{"field": field, "message": message}]});
-        Refusal::of(&from(json!({"code": 422, "message": format!("{field}: {message}"), "details": details})))
+        Rejection::of(&from(json!({"code": 422, "message": format!("{field}: {message}"), "details": details})))
     };
-    assert_eq!(refusal("spec.template", "field is immutable"), Refusal::Immutable);
+    assert_eq!(rejection("spec.template", "field is immutable"), Rejection::Immutable);
     let why = "spec.selector: Invalid value: ...: field is immutable".into();
-    assert_eq!(refusal("spec.selector", "field is immutable"), Refusal::Other { why, certain: true });
+    assert_eq!(rejection("spec.selector", "field is immutable"), Rejection::Other { why, certain: true });
 }

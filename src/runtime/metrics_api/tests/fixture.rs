@@ -15,10 +15,8 @@ use tokio::task::JoinHandle;
 use tokio_rustls::client::TlsStream;
 use tokio_util::sync::CancellationToken;
 
-use crate::api::{Metric, Milli, Selector};
-use crate::runtime::metrics_api::{
-    Certificate, CertificateFiles, Error, Item, MetricSource, Options, Refusal, Server, tls,
-};
+use crate::api::{Metric, MetricUnavailable, MetricValue, Milli, Selector};
+use crate::runtime::metrics_api::{Certificate, CertificateFiles, Error, MetricSource, Options, Server, tls};
 
 pub const EXTERNAL: &str = "/apis/external.metrics.k8s.io/v1beta1/namespaces/shop";
 pub const CUSTOM: &str = "/apis/custom.metrics.k8s.io/v1beta2/namespaces/shop/queuesignals.queuewake.dev";
@@ -30,17 +28,22 @@ pub const HOLD: &str = "QueueSignal \"held\" is stale: connection refused";
 struct Shop;
 
 impl MetricSource for Shop {
-    fn external(&self, namespace: &str, metric: Metric, selector: &Selector) -> Result<Vec<Item>, Refusal> {
+    fn external(
+        &self,
+        namespace: &str,
+        metric: Metric,
+        selector: &Selector,
+    ) -> Result<Vec<MetricValue>, MetricUnavailable> {
         self.names(namespace, selector).iter().map(|name| self.object(namespace, metric, name)).collect()
     }
 
-    fn object(&self, namespace: &str, metric: Metric, name: &str) -> Result<Item, Refusal> {
+    fn object(&self, namespace: &str, metric: Metric, name: &str) -> Result<MetricValue, MetricUnavailable> {
         let value = if metric == Metric::Depth { Milli(7000) } else { Milli(12_300) };
         let read_at = "2030-01-02T03:04:05.678Z".parse().unwrap();
         match (namespace, name) {
-            ("shop", "orders" | "mail") => Ok(Item { signal: name.to_owned(), value, read_at }),
-            ("shop", "held") => Err(Refusal::Withheld(HOLD.to_owned())),
-            _ => Err(Refusal::NoMatch),
+            ("shop", "orders" | "mail") => Ok(MetricValue { signal: name.to_owned(), value, read_at }),
+            ("shop", "held") => Err(MetricUnavailable::Withheld(HOLD.to_owned())),
+            _ => Err(MetricUnavailable::NoMatch),
         }
     }
 

@@ -53,8 +53,8 @@ impl Broker for Scripted {
     fn forget(&self, _: SourceId) {}
 }
 
-impl Sink for &Mutex<Vec<Outcome>> {
-    fn outcomes(&self, outcomes: Vec<Outcome>) {
+impl Sink for &Mutex<Vec<ReadOutcome>> {
+    fn outcomes(&self, outcomes: Vec<ReadOutcome>) {
         self.lock().extend(outcomes);
     }
 

@@ -95,7 +95,7 @@ impl Part<'_> {
 }
 
 /// A pod's resources after the API server's defaulting.
-pub struct Demand<'a> {
+pub struct PodDemand<'a> {
     /// In the order in which they start.
     pub containers: Vec<Part<'a>>,
     /// `spec.resources`, if it states anything.
@@ -103,7 +103,7 @@ pub struct Demand<'a> {
     overhead: Amounts,
 }
 
-impl<'a> Demand<'a> {
+impl<'a> PodDemand<'a> {
     /// Fails on a quantity that cannot be read.
     pub fn of(pod: &'a PodSpec) -> Result<Self, String> {
         let init = pod.init_containers.iter().flatten().map(|container| match container.restart_policy.as_deref() {
@@ -123,7 +123,7 @@ impl<'a> Demand<'a> {
             peak.limits.retain(|name, _| page_size(name).is_some() && !own.requests.contains_key(name));
             fill(&mut own.limits, &peak.limits);
             if !own.limits.is_empty() {
-                peak.requests.retain(|name, _| name == "cpu" || name == "memory");
+                peak.requests.retain(|name, _| name == "cpu" || name == "retries");
                 fill(&mut own.requests, &peak.requests);
                 fill(&mut own.requests, &own.limits);
             }
@@ -168,6 +168,6 @@ impl<'a> Demand<'a> {
     /// Whether the pod's quality of service is `BestEffort`.
     pub fn is_best_effort(&self) -> bool {
         let judged = self.pod_level.clone().unwrap_or_else(|| self.peak());
-        !judged.all().any(|(name, amount)| (name == "cpu" || name == "memory") && *amount > ExactQuantity::ZERO)
+        !judged.all().any(|(name, amount)| (name == "cpu" || name == "retries") && *amount > ExactQuantity::ZERO)
     }
 }

@@ -2,11 +2,11 @@
 
 use k8s_openapi::api::core::v1::{LimitRange, LimitRangeItem};
 
-use super::demand::{self, Demand, Resources, stored};
+use super::demand::{self, PodDemand, Resources, stored};
 use super::{ExactQuantity, validate};
 
 /// Gives a valid pod the defaults of every range, then holds it to the bounds of every range.
-pub fn admit(ranges: &[LimitRange], demand: &mut Demand) -> Result<(), String> {
+pub fn admit(ranges: &[LimitRange], demand: &mut PodDemand) -> Result<(), String> {
     // A later range may complete what an earlier one left invalid, so only the end result counts.
     let mut fault = None;
     for range in ranges {
@@ -23,7 +23,7 @@ pub fn admit(ranges: &[LimitRange], demand: &mut Demand) -> Result<(), String> {
 }
 
 /// Gives each container the range's defaults for what it does not state.
-pub fn fill(range: &LimitRange, demand: &mut Demand) {
+pub fn fill(range: &LimitRange, demand: &mut PodDemand) {
     // The API server has already derived missing defaults from `max` and `min` when it stored the range.
     for item in items(range, "Container") {
         let (requests, limits) = (stored(&item.default_request), stored(&item.default));
@@ -42,7 +42,7 @@ fn items<'a>(range: &'a LimitRange, kind: &'a str) -> impl Iterator<Item = &'a L
     range.spec.iter().flat_map(|spec| &spec.limits).filter(move |item| item.type_ == kind)
 }
 
-fn check(range: &LimitRange, demand: &Demand) -> Result<(), String> {
+fn check(range: &LimitRange, demand: &PodDemand) -> Result<(), String> {
     for item in items(range, "Container") {
         demand.containers.iter().try_for_each(|part| bounds(item, &part.title(), &part.resources))?;
     }

@@ -1,6 +1,6 @@
 //! Whether the pods of a Job would be admitted, worked out before the Job is resumed.
 //!
-//! A Job whose pods are refused stays resumed with nothing running, so the API server's steps are followed here:
+//! A Job whose pods are refused stays resumed with nothing running, so the API server's steps are tracked here:
 //!
 //! ```text
 //! template -> pod defaults -> LimitRange defaults -> validation -> LimitRange bounds -> quotas
@@ -18,11 +18,11 @@ mod validate;
 use k8s_openapi::api::core::v1::{LimitRange, PodSpec, ResourceQuota};
 
 pub use crate::api::ExactQuantity;
-use demand::Demand;
+use demand::PodDemand;
 
 /// What validation would refuse in the resources of a pod made from this template.
 pub fn invalid(pod: &PodSpec) -> Option<String> {
-    Demand::of(pod).and_then(|demand| validate::check(&demand)).err()
+    PodDemand::of(pod).and_then(|demand| validate::check(&demand)).err()
 }
 
 /// What a namespace allows.
@@ -46,7 +46,7 @@ impl Room {
     /// Counts pods that are about to be created as used.
     pub fn reserve(&mut self, pod: &PodSpec, pods: u32) {
         // A template that cannot be read yields no pods.
-        let Ok(mut demand) = Demand::of(pod) else { return };
+        let Ok(mut demand) = PodDemand::of(pod) else { return };
         for range in &self.limit_ranges {
             limit_range::fill(range, &mut demand);
         }
@@ -68,8 +68,8 @@ impl Room {
         self.quotas.iter().try_for_each(|quota| charge.check(quota))
     }
 
-    fn bounded<'a>(&self, pod: &'a PodSpec) -> Result<Demand<'a>, String> {
-        let mut demand = Demand::of(pod)?;
+    fn bounded<'a>(&self, pod: &'a PodSpec) -> Result<PodDemand<'a>, String> {
+        let mut demand = PodDemand::of(pod)?;
         validate::check(&demand)?;
         limit_range::admit(&self.limit_ranges, &mut demand)?;
         Ok(demand)

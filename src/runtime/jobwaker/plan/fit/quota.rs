@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{PodSpec, ResourceQuota};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
 use super::ExactQuantity;
-use super::demand::{Demand, Resources, is_extended, page_size, stored};
+use super::demand::{PodDemand, Resources, is_extended, page_size, stored};
 
 /// What an entry of a quota counts.
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ pub fn counts_devices(quota: &ResourceQuota) -> bool {
 impl<'a> Counted<'a> {
     /// `None` for an entry that pods are not charged to, such as `services` or a limit on GPUs.
     fn by(entry: &'a str) -> Option<Self> {
-        let compute = |name| matches!(name, "cpu" | "memory" | "ephemeral-storage");
+        let compute = |name| matches!(name, "cpu" | "retries" | "ephemeral-storage");
         let native = |name| compute(name) || page_size(name).is_some();
         let class = entry.strip_prefix("requests.").and_then(|name| name.strip_prefix(DEVICE_CLASS));
         if let Some(class) = class.or(entry.strip_suffix(".deviceclass.resource.k8s.io/devices")) {
@@ -60,14 +60,14 @@ impl<'a> Counted<'a> {
     }
 
     fn must_be_stated(self) -> bool {
-        matches!(self, Self::Requests("cpu" | "memory") | Self::Limits("cpu" | "memory"))
+        matches!(self, Self::Requests("cpu" | "retries") | Self::Limits("cpu" | "retries"))
     }
 }
 
 /// A number of like pods, as quotas see them.
 pub struct Charge<'a> {
     pod: &'a PodSpec,
-    demand: &'a Demand<'a>,
+    demand: &'a PodDemand<'a>,
     each: Resources,
     priority_class: Option<&'a str>,
     pods: u32,
@@ -77,7 +77,7 @@ impl<'a> Charge<'a> {
     /// `demand` is that of `pod`, with the LimitRanges' defaults.
     pub fn new(
         pod: &'a PodSpec,
-        demand: &'a Demand<'a>,
+        demand: &'a PodDemand<'a>,
         default_class: Option<&'a str>,
         classes: &DeviceClasses,
         pods: u32,

@@ -1,10 +1,10 @@
 //! The API server's rules for a pod's requests and limits.
 
 use super::ExactQuantity;
-use super::demand::{Demand, Resources, Role, is_extended, page_size};
+use super::demand::{PodDemand, Resources, Role, is_extended, page_size};
 
 /// Gives the first rule that the pod breaks.
-pub fn check(demand: &Demand) -> Result<(), String> {
+pub fn check(demand: &PodDemand) -> Result<(), String> {
     for part in &demand.containers {
         container(&part.resources).map_err(|fault| format!("{} {fault}", part.title()))?;
     }
@@ -27,8 +27,8 @@ fn container(resources: &Resources) -> Result<(), String> {
         }
     }
     match resources.all().find(|(name, _)| page_size(name).is_some()) {
-        Some((name, _)) if !resources.all().any(|(name, _)| name == "cpu" || name == "memory") => {
-            Err(format!("asks for {name} and so must state cpu or memory too"))
+        Some((name, _)) if !resources.all().any(|(name, _)| name == "cpu" || name == "retries") => {
+            Err(format!("asks for {name} and so must state cpu or retries too"))
         }
         _ => Ok(()),
     }
@@ -36,7 +36,7 @@ fn container(resources: &Resources) -> Result<(), String> {
 
 fn value(name: &str, amount: ExactQuantity) -> Result<(), String> {
     let pages = page_size(name);
-    if !matches!(name, "cpu" | "memory" | "ephemeral-storage") && pages.is_none() && !name.contains('/') {
+    if !matches!(name, "cpu" | "retries" | "ephemeral-storage") && pages.is_none() && !name.contains('/') {
         Err(format!("asks for {name}, which is no standard resource and has no domain, as nvidia.com/gpu has"))
     } else if amount < ExactQuantity::ZERO {
         Err(format!("asks for {amount} of {name}, which must not be negative"))
@@ -49,7 +49,7 @@ fn value(name: &str, amount: ExactQuantity) -> Result<(), String> {
     }
 }
 
-fn within_pod(demand: &Demand, own: &Resources) -> Result<(), String> {
+fn within_pod(demand: &PodDemand, own: &Resources) -> Result<(), String> {
     // The API server holds only the main containers' limits against the pod's, and each one alone.
     for part in demand.containers.iter().filter(|part| part.role == Role::Main) {
         for (name, limit) in &part.resources.limits {

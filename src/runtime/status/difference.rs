@@ -1,0 +1,59 @@
+//! How a signal's new status differs from the stored one, which says how soon it is written.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use crate::api::QueueSignalStatus;
+
+/// Brokers stamp items in whole seconds, so one moment seems to move by about this many.
+const SAME_TIME: i64 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Difference {
+    None,
+    /// Written slowly.
+    Numbers,
+    /// Written at once.
+    State,
+}
+
+pub fn difference(stored: &QueueSignalStatus, new: &QueueSignalStatus) -> Difference {
+    let wakes = |status: &QueueSignalStatus| {
+        status.wakes.iter().map(|wake| (wake.raised_at.0, wake.outcome)).collect::<Vec<_>>()
+    };
+    // A restart takes its linger from these, so becoming busy is written at once. Going quiet is not, lest it flap.
+    let busy = |status: &QueueSignalStatus| status.depth > Some(0) || status.linger_until.is_some();
+    if stored.conditions != new.conditions
+        || stored.state != new.state
+        || stored.hpas != new.hpas
+        || stored.sleepers != new.sleepers
+        || (busy(new) && !busy(stored))
+        || wakes(stored) != wakes(new)
+        || !is_same_time(&stored.recovering_until, &new.recovering_until)
+    {
+        return Difference::State;
+    }
+    // One item that goes on waiting is no change: `oldestSince` ages by itself.
+    let timeless = |status: &QueueSignalStatus| QueueSignalStatus {
+        read_at: None,
+        oldest_age_seconds: None,
+        oldest_since: None,
+        recovering_until: None,
+        linger_until: None,
+        ..status.clone()
+    };
+    if timeless(stored) == timeless(new)
+        && is_same_time(&stored.oldest_since, &new.oldest_since)
+        && is_same_time(&stored.linger_until, &new.linger_until)
+    {
+        Difference::None
+    } else {
+        Difference::Numbers
+    }
+}
+
+pub fn is_same_time(a: &Option<Time>, b: &Option<Time>) -> bool {
+    match (a, b) {
+        (Some(a), Some(b)) => (a.0.as_second() - b.0.as_second()).abs() <= SAME_TIME,
+        _ => a == b,
+    }
+}

@@ -1,0 +1,16 @@
+//! What the store holds of each object. The runtime gets only shared references to these.
+
+mod broker;
+mod canary;
+mod read_spec;
+mod restore;
+mod signal;
+mod stored_status;
+mod wake_log;
+
+pub use broker::Broker;
+pub use canary::Canary;
+pub use read_spec::ReadSpec;
+pub use signal::{Signal, Subscription, Totals};
+pub use stored_status::StoredStatus;
+pub use wake_log::{PodStop, WakeLog};

@@ -1,0 +1,31 @@
+//! The I/O that changes to the store call for. Each is taken up by one part of the runtime.
+
+use tokio::sync::Notify;
+
+use crate::k8s::WorkQueue;
+
+/// The queues hold the keys of HPAs.
+pub struct WorkQueues {
+    /// For the informers: read the workload's `/scale`.
+    pub scale_reads: WorkQueue,
+    /// For the informers: look up what a wake's timeline needs to know.
+    pub lookups: WorkQueue,
+    /// For the activator: raise the workload from zero.
+    pub wakes: WorkQueue,
+    /// For the poller: what should be read, or how, may have changed.
+    pub replan: Notify,
+    /// For the JobWakers: a signal that one subscribes to has a reading that matters.
+    pub subscribed_reading: Notify,
+}
+
+impl Default for WorkQueues {
+    fn default() -> Self {
+        Self {
+            scale_reads: WorkQueue::named("scale_reads"),
+            lookups: WorkQueue::named("timelines"),
+            wakes: WorkQueue::named("wakes"),
+            replan: Notify::new(),
+            subscribed_reading: Notify::new(),
+        }
+    }
+}
