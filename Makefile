@@ -36,12 +36,14 @@ bench: servers ## Time wakes with a release build; BENCH='wake --help' lists the
 soak: servers build ## Run the real stack under faults and check it; SOAK='--seed N --minutes M'
 	@"$(BUILT)/examples/soak" $(SOAK)
 
-# The seed has long outages in which work drains unseen. The last build puts the sound queuewake back, and compiles nothing.
-soak-proof: servers build ## Show that the soak catches a queuewake built without its hold
-	$(BUILD) --features queuewake/without-hold
-	mv "$(BUILT)/queuewake" "$(BUILT)/queuewake-without-hold"
-	$(BUILD)
-	@"$(BUILT)/examples/soak" --queuewake "$(BUILT)/queuewake-without-hold" --expect blind-scale-down,early-scale-down $(or $(SOAK),--seed 18355 --minutes 3)
+# The faults go into a copy with a target folder of its own, so no other build can pick them up.
+# The seed has long outages in which work drains unseen.
+soak-proof: servers build ## Show that the soak catches a queuewake patched to have no hold
+	rm -rf target/soak-proof/source && mkdir -p target/soak-proof/source
+	git ls-files -z | xargs -0 cp -a --parents -t target/soak-proof/source
+	git apply --directory=target/soak-proof/source tests/lab/examples/soak/without-hold.patch
+	$(CARGO) build --locked --bin queuewake --manifest-path target/soak-proof/source/Cargo.toml --target-dir target/soak-proof
+	@"$(BUILT)/examples/soak" --queuewake target/soak-proof/debug/queuewake --expect blind-scale-down,early-scale-down $(or $(SOAK),--seed 18355 --minutes 3)
 
 test: servers releases libraries build ## Run every test; TEST=word runs those with the word in their name
 	$(CARGO) test --workspace --locked --no-fail-fast -- --test-threads=$(TEST_THREADS) $(TEST)
@@ -58,6 +60,7 @@ lint: linters promtool cargo-deny servers build ## Check formatting, clippy, rus
 	$(LINTERS)/ruff format --no-cache --check --config $(INSTALLER)/pyproject.toml $(SCRIPTS) $(DRIVERS)
 	$(LINTERS)/ruff check --no-cache --config $(INSTALLER)/pyproject.toml $(SCRIPTS) $(DRIVERS)
 	$(LINTERS)/mypy --config-file $(INSTALLER)/pyproject.toml --cache-dir .lab/mypy $(SCRIPTS)
+	git apply --check tests/lab/examples/soak/without-hold.patch
 	$(PYTHON) $(ADMISSION) --check
 	$(DASHBOARDS) --check
 	$(PROMTOOL) check rules --lint-fatal dashboards/alerts.yaml
