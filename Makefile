@@ -4,7 +4,7 @@ PYTHON ?= python3
 TEST_THREADS ?= $(shell cores=$$(nproc); echo $$((cores < 4 ? 3 * cores : 12)))
 BENCH ?= wake
 
-CRDS := deploy/crds/queuewake.yaml
+CRDS := deploy/helm/queuewake/files/crds.yaml
 INSTALLER := tests/lab/install
 ADMISSION := deploy/admission/generate.py
 CHART := deploy/helm/generate_chart.py
@@ -21,7 +21,7 @@ BUILD = $(CARGO) build --workspace --bins --examples --locked
 BUILT = $(shell $(CARGO) metadata --no-deps --format-version 1 | \
 	$(PYTHON) -c 'import json, sys; print(json.load(sys.stdin)["target_directory"])')/debug
 
-.PHONY: help demo bench soak soak-proof test fuzz lint format generate servers releases libraries build linters promtool cargo-deny
+.PHONY: help demo bench soak soak-proof unit test fuzz check lint format generate servers releases libraries build linters promtool cargo-deny
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
@@ -29,9 +29,9 @@ help: ## List these targets
 demo: servers build ## Watch a real HPA take workers to zero and back; KEEP=1 leaves the cluster up
 	@"$(BUILT)/examples/demo" $(if $(filter-out 0,$(KEEP)),--keep)
 
-bench: servers ## Time wakes with a release build; BENCH='wake --help' lists the options
-	$(CARGO) build --release --workspace --bin queuewake --example bench --locked
-	@"$(BUILT:/debug=/release)/examples/bench" $(BENCH)
+bench: servers ## Time wakes with the image's build; BENCH='wake --help' lists the options
+	$(CARGO) build --profile dist --workspace --bin queuewake --example bench --locked
+	@"$(BUILT:/debug=/dist)/examples/bench" $(BENCH)
 
 soak: servers build ## Run the real stack under faults and check it; SOAK='--seed N --minutes M'
 	@"$(BUILT)/examples/soak" $(SOAK)
@@ -45,16 +45,22 @@ soak-proof: servers build ## Show that the soak catches a queuewake patched to h
 	$(CARGO) build --locked --bin queuewake --manifest-path target/soak-proof/source/Cargo.toml --target-dir target/soak-proof
 	@"$(BUILT)/examples/soak" --queuewake target/soak-proof/debug/queuewake --expect blind-scale-down,early-scale-down $(or $(SOAK),--seed 18355 --minutes 3)
 
+# With --workspace, this reuses what `make test` has compiled.
+unit: ## Run the tests that need no server; TEST=word picks by name
+	$(CARGO) test --workspace --locked --no-fail-fast --lib --test layers --example bench --example soak -- $(TEST)
+
 test: servers releases libraries build ## Run every test; TEST=word runs those with the word in their name
 	$(CARGO) test --workspace --locked --no-fail-fast -- --test-threads=$(TEST_THREADS) $(TEST)
 
 fuzz: ## Run each parser under libFuzzer for FUZZ_SECONDS (120); FUZZ=word picks targets by name
 	@CARGO='$(CARGO)' tests/fuzz/run.sh
 
-lint: linters promtool cargo-deny servers build ## Check formatting, clippy, rustdoc, dependencies, the Python, alerts, workflows and generated files
+check: ## Run rustfmt and clippy
 	$(CARGO) fmt --all --check
 	rustfmt --edition 2024 --check $(FRAMEWORKS)
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
+
+lint: check linters promtool cargo-deny servers build ## Also check rustdoc, dependencies, the Python, alerts, workflows and generated files
 	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --workspace --no-deps --document-private-items --locked
 	$(CARGO_DENY) --workspace --locked check --deny warnings licenses bans sources
 	$(LINTERS)/ruff format --no-cache --check --config $(INSTALLER)/pyproject.toml $(SCRIPTS) $(DRIVERS)

@@ -4,8 +4,8 @@ WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
-    cargo build --release --locked --bin queuewake \
-    && sh deploy/rootfs.sh target/release/queuewake /rootfs
+    cargo build --profile dist --locked --bin queuewake \
+    && sh deploy/rootfs.sh target/dist/queuewake /rootfs
 
 FROM scratch
 COPY --from=build /rootfs/ /

@@ -62,7 +62,7 @@ async fn run(arguments: Arguments) -> Result<Vec<Target>> {
     let queuewake = arguments.queuewake.unwrap_or_else(|| example("bench").with_file_name("../queuewake"));
     ensure!(queuewake.is_file(), "{} is missing: run `make bench`, or pass --queuewake", queuewake.display());
     if cfg!(debug_assertions) {
-        println!("This is a debug build, so its figures mean little. `make bench` builds for release.");
+        println!("This is a debug build, so its figures mean little. `make bench` makes an optimized one.");
     }
     match arguments.suite {
         Suite::Cost(options) => cost::run(&queuewake, &options).await,
