@@ -2729,7 +2729,7 @@ rules:
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
 ---
 # Source: queuewake/templates/rbac.yaml
-# It owns the APIServices, so they go when it does, together with the right to make them again.
+# It owns the APIServices, so they go when it does, together with the permission to make them again.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

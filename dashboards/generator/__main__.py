@@ -1,4 +1,4 @@
-"""Writes dashboards/*.json, or with --check fails if one is out of date."""
+"""Writes the dashboards into the chart, or with --check fails if one is out of date."""
 
 import argparse
 import sys
@@ -8,7 +8,8 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
 from . import adapter, queues, wakes
 
-FOLDER = Path(__file__).resolve().parents[1]
+# A template can read nothing outside its chart, so the files are there, and dashboards/*.json are links to them.
+FOLDER = Path(__file__).resolve().parents[2] / "deploy/helm/queuewake/files/dashboards"
 
 
 def main() -> None:
@@ -22,7 +23,7 @@ def main() -> None:
         if not check:
             path.write_text(text)
         elif not path.is_file() or path.read_text() != text:
-            sys.exit(f"dashboards/{path.name} is out of date: run `make generate`")
+            sys.exit(f"{path} is out of date: run `make generate`")
 
 
 main()

@@ -1,4 +1,4 @@
-"""Copies the CRDs, alerts and dashboards into the chart, and renders deploy/install.yaml from it."""
+"""Gives the chart the crate's version, and renders deploy/install.yaml from it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CHART = ROOT / "deploy/helm/queuewake"
-FILES = CHART / "files"
 
 HEAD = """\
 # Generated from deploy/helm/queuewake by `make generate`. Do not edit.
@@ -24,14 +23,6 @@ metadata:
     app.kubernetes.io/name: queuewake
     pod-security.kubernetes.io/enforce: restricted
 """
-
-
-def copies() -> dict[Path, str]:
-    """The chart's files, since a template can read nothing outside the chart."""
-    sources = {FILES / "crds.yaml": ROOT / "deploy/crds/queuewake.yaml"}
-    sources |= {FILES / path.name: path for path in ROOT.glob("dashboards/alerts.yaml")}
-    sources |= {FILES / "dashboards" / path.name: path for path in ROOT.glob("dashboards/*.json")}
-    return {copy: source.read_text() for copy, source in sources.items()}
 
 
 def chart_yaml() -> str:
@@ -56,22 +47,14 @@ def main() -> None:
     parser.add_argument("--helm", default="helm", help="the helm program")
     arguments = parser.parse_args()
 
-    def settle(path: Path, wanted: str | None) -> None:
-        if (path.read_text() if path.exists() else None) == wanted:
-            return
-        if arguments.check:
-            sys.exit(f"{path.relative_to(ROOT)} is out of date: run `make generate`")
-        if wanted is None:
-            path.unlink()
-        else:
-            path.parent.mkdir(parents=True, exist_ok=True)
+    def update(path: Path, wanted: str) -> None:
+        if not arguments.check:
             path.write_text(wanted)
+        elif not path.is_file() or path.read_text() != wanted:
+            sys.exit(f"{path.relative_to(ROOT)} is out of date: run `make generate`")
 
-    files = copies()
-    for path in sorted({*files, *FILES.rglob("*.*")}):
-        settle(path, files.get(path))
-    settle(CHART / "Chart.yaml", chart_yaml())
-    settle(ROOT / "deploy/install.yaml", install_yaml(arguments.helm))
+    update(CHART / "Chart.yaml", chart_yaml())
+    update(ROOT / "deploy/install.yaml", install_yaml(arguments.helm))
 
 
 if __name__ == "__main__":

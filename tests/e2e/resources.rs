@@ -26,7 +26,7 @@ fn names(count: usize) -> String {
 #[tokio::test]
 async fn the_committed_crds_are_what_the_binary_prints() {
     let printed = run(&["crds"], "").await.stdout;
-    assert!(printed == CRDS, "run: cargo run -- crds > deploy/crds/queuewake.yaml");
+    assert!(printed == CRDS, "run `make generate`");
 }
 
 #[tokio::test]

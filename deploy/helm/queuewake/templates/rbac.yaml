@@ -63,7 +63,7 @@ rules:
 {{- end }}
 {{- if include "queuewake.apis" . }}
 ---
-# It owns the APIServices, so they go when it does, together with the right to make them again.
+# It owns the APIServices, so they go when it does, together with the permission to make them again.
 {{ include "queuewake.role" (list . "queuewake-registration" "") }}
 rules:
   - apiGroups: [apiregistration.k8s.io]
