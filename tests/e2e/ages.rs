@@ -6,7 +6,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use queuewake_lab::{
-    Adapter, Cluster, Hpa, MetricsApi, Redis, Worker, ensure, eventually, eventually_eq, scratch, steady,
+    Adapter, Cluster, Hpa, MetricsApi, Redis, Subtests, Worker, ensure, eventually, eventually_eq, scratch, steady,
+    with_long_timeout,
 };
 use serde_json::json;
 
@@ -72,7 +73,8 @@ async fn follows_the_true_wait(stage: &Stage<'_>, journal: &Path, most_error: f6
     let (mut ages, mut rates) = (Vec::new(), Vec::new());
     let drained = async {
         feed.await;
-        eventually_eq("every message is started", MESSAGES, async || Waits::read(journal).0.len()).await;
+        with_long_timeout(eventually_eq("every message is started", MESSAGES, async || Waits::read(journal).0.len()))
+            .await;
     };
     steady("an age is served", drained, async || {
         ages.extend(age(stage, "orders").await.map(|age| (Timestamp::now(), age)));
@@ -83,7 +85,7 @@ async fn follows_the_true_wait(stage: &Stage<'_>, journal: &Path, most_error: f6
         Ok(())
     })
     .await;
-    eventually_eq("nothing waits", Some(0.0), async || age(stage, "orders").await).await;
+    with_long_timeout(eventually_eq("nothing waits", Some(0.0), async || age(stage, "orders").await)).await;
 
     let (name, waits) = (stage.name(), Waits::read(journal));
     // The true wait drops to 0 at once when the last message is taken, which no poll can follow.
@@ -106,7 +108,7 @@ async fn follows_the_true_wait(stage: &Stage<'_>, journal: &Path, most_error: f6
 #[tokio::test]
 async fn the_age_follows_a_backlog_that_grows_past_a_minute_and_drains() {
     let kinds = [("age-list", Kind::RedisList), ("age-classic", Kind::Classic), ("age-quorum", Kind::Quorum)];
-    let plain = kinds.map(async |(name, kind)| {
+    let plain = async |name, kind| {
         let (stage, queue, folder) = (Stage::new(name).await, Queue::new(kind).await, scratch(name));
         let journal = folder.path().join("journal.started");
         stage.signal("orders", &queue, json!({})).await;
@@ -116,7 +118,7 @@ async fn the_age_follows_a_backlog_that_grows_past_a_minute_and_drains() {
         // RabbitMQ's counters are up to 10 s late, which shows just after a rate has changed.
         let most_error = if let Kind::RedisList = kind { 7.0 } else { 12.0 };
         follows_the_true_wait(&stage, &journal, most_error, feed).await;
-    });
+    };
     let celery = async {
         let (stage, redis, folder) = (Stage::new("age-celery").await, Redis::start().await, scratch("age-celery"));
         let (library, journal) = (python("celery", "celery_app.py", &redis.url()), folder.path().join("journal"));
@@ -129,7 +131,9 @@ async fn the_age_follows_a_backlog_that_grows_past_a_minute_and_drains() {
         let options = json!({"journal": journal, "interval": INTERVAL.as_secs_f64(), "seconds": seconds});
         follows_the_true_wait(&stage, &journal, 7.0, async { drop(library.call("feed", options).await) }).await;
     };
-    tokio::join!(join_all(plain), celery);
+    let subtests = Subtests::default();
+    let plain = kinds.map(|(name, kind)| subtests.run(name, plain(name, kind)));
+    tokio::join!(join_all(plain), subtests.run("age-celery", celery));
 }
 
 #[tokio::test]
@@ -146,7 +150,7 @@ async fn an_hpa_scales_up_on_age_alone_and_neither_an_edit_nor_a_restart_makes_i
     stage.apply(hpa).await;
     stage.await_state("orders", "Fresh").await;
 
-    let story = async {
+    let scenario = async {
         stage.await_replicas("orders", 4).await;
         let kind = [("namespace", stage.name()), ("kind", "Estimated")];
         assert_eq!(adapter.metric("queuewake_oldest_message_age_kind", &kind).await, Some(1.0));
@@ -169,7 +173,7 @@ async fn an_hpa_scales_up_on_age_alone_and_neither_an_edit_nor_a_restart_makes_i
         .await;
     };
     let bodies = std::iter::repeat_with(|| message(work_time(0)));
-    tokio::select! { () = story => {}, () = queue.feed(INTERVAL, bodies) => unreachable!() }
+    tokio::select! { () = with_long_timeout(scenario) => {}, () = queue.feed(INTERVAL, bodies) => unreachable!() }
 }
 
 #[tokio::test]
@@ -183,7 +187,7 @@ async fn one_message_that_crashes_its_worker_gets_one_pod_and_goes_on_ageing() {
 
     let labels = [("namespace", app.stage.name())];
     let true_age = async || adapter().await.metric("queuewake_oldest_message_age_seconds", &labels).await;
-    let grows_old = eventually_eq("it is old", true, async || true_age().await > Some(45.0));
+    let grows_old = with_long_timeout(eventually_eq("it is old", true, async || true_age().await > Some(45.0)));
     steady("it has one pod", grows_old, async || {
         ensure!(app.stage.replicas("worker").await == 1);
         Ok(())

@@ -2,6 +2,7 @@
 
 use queuewake_lab::{
     Authority, Cluster, Identity, Kubectl, Namespace, Pki, Port, Redis, ensure, eventually, eventually_eq,
+    with_long_timeout,
 };
 use serde_json::{Value, json};
 
@@ -170,11 +171,11 @@ async fn discovery_and_deleting_a_namespace_work_while_its_broker_is_down() {
     let held = cluster.kubectl(&["get", "--raw", &depth]).await;
     assert!(held.stderr.contains("ServiceUnavailable") && held.stderr.contains("orders"), "{held:?}");
 
-    eventually("kubectl lists the metrics", async || {
+    with_long_timeout(eventually("kubectl lists the metrics", async || {
         let listed = cluster.kubectl(&["api-resources"]).await;
         ensure!(listed.success && listed.stderr.is_empty() && listed.stdout.contains("queue_depth"), "{listed:?}");
         Ok(())
-    })
+    }))
     .await;
     let resources = cluster.kubectl(&["get", "--raw", "/apis/custom.metrics.k8s.io/v1beta2"]).await.ok();
     assert!(resources.contains("queuesignals.queuewake.dev/queue_depth"), "{resources}");

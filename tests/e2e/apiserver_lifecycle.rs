@@ -5,7 +5,10 @@ use std::process::Command;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
-use queuewake_lab::{Adapter, Authority, Cluster, Identity, Pki, Process, ensure, eventually, eventually_eq, scratch};
+use queuewake_lab::{
+    Adapter, Authority, Cluster, Identity, Pki, Port, Process, Subtests, ensure, eventually, eventually_eq, resource,
+    scratch, with_long_timeout,
+};
 use serde_json::json;
 
 use crate::apiserver::{AS_MASTER, external, refusal};
@@ -18,12 +21,13 @@ const RESOURCES: &str = "/apis/external.metrics.k8s.io/v1beta1";
 async fn an_adapter_starts_follows_its_certificates_and_stops() {
     let mut cluster = Cluster::start().await;
     let mut adapter = Adapter::start(&cluster, BINARY).await;
-    with_no_signals_a_request_is_told_so(&cluster).await;
-    the_aggregator_takes_the_openapi_documents(&cluster).await;
-    an_account_without_rights_cannot_start(&cluster, &adapter).await;
-    a_new_serving_certificate_is_used_and_a_bad_pair_is_not(&cluster, &adapter).await;
-    a_change_of_authority_reaches_open_connections(&cluster, &adapter).await;
-    without_the_api_server_unchecked_users_get_nothing(&mut cluster, &adapter).await;
+    let subtests = Subtests::default();
+    subtests.run("no signals", with_no_signals_a_request_is_told_so(&cluster)).await;
+    subtests.run("OpenAPI", the_aggregator_takes_the_openapi_documents(&cluster)).await;
+    subtests.run("no permissions", an_account_without_permissions_cannot_start(&cluster, &adapter)).await;
+    subtests.run("new certificate", a_new_serving_certificate_is_used_and_a_bad_pair_is_not(&cluster, &adapter)).await;
+    subtests.run("new CA", a_change_of_authority_reaches_open_connections(&cluster, &adapter)).await;
+    subtests.run("no API server", without_the_api_server_unchecked_users_get_nothing(&mut cluster, &adapter)).await;
 
     let open = Caller::connect(&cluster, &adapter, None).await;
     assert_eq!(open.code("/readyz", &[]).await, 200);
@@ -41,7 +45,7 @@ async fn with_no_signals_a_request_is_told_so(cluster: &Cluster) {
 }
 
 async fn the_aggregator_takes_the_openapi_documents(cluster: &Cluster) {
-    eventually("the aggregator has merged the documents", async || {
+    with_long_timeout(eventually("the aggregator has merged the documents", async || {
         let index = cluster.get("/openapi/v3").await?;
         for api in ["external.metrics.k8s.io/v1beta1", "custom.metrics.k8s.io/v1beta1", "custom.metrics.k8s.io/v1beta2"]
         {
@@ -52,7 +56,7 @@ async fn the_aggregator_takes_the_openapi_documents(cluster: &Cluster) {
         let names = merged["definitions"].as_object().into_iter().flatten().map(|(name, _)| name);
         ensure!(names.filter(|name| name.starts_with("dev.queuewake.metrics.")).count() == 3);
         Ok(())
-    })
+    }))
     .await;
     // The second form parses the whole cluster's v2 document, so a fault in ours would break it for every kind.
     for output in ["plaintext", "plaintext-openapiv2"] {
@@ -74,8 +78,8 @@ async fn the_aggregator_takes_the_openapi_documents(cluster: &Cluster) {
     assert_eq!(failures.find(|line| !too_early.iter().any(|words| line.contains(words))), None);
 }
 
-async fn an_account_without_rights_cannot_start(cluster: &Cluster, adapter: &Adapter) {
-    let namespace = cluster.namespace("powerless").await;
+async fn an_account_without_permissions_cannot_start(cluster: &Cluster, adapter: &Adapter) {
+    let namespace = cluster.namespace("unprivileged").await;
     let (certificate, key) = adapter.tls_files();
     let mut command = Command::new(BINARY);
     command.args(["serve", "--namespace", namespace.name(), "--bind-address=127.0.0.1", "--secure-port=0"]);
@@ -148,11 +152,11 @@ async fn logged(adapter: &Adapter, text: &str) {
 
 #[tokio::test]
 async fn a_log_that_nobody_reads_holds_up_no_answer() {
-    let cluster = queuewake_lab::Cluster::start().await;
-    let mut first = queuewake_lab::Adapter::start(&cluster, crate::stage::BINARY).await;
+    let cluster = Cluster::start().await;
+    let mut first = Adapter::start(&cluster, BINARY).await;
     first.kill().await;
-    let (secure, metrics) = (queuewake_lab::Port::reserve(), queuewake_lab::Port::reserve());
-    let mut command = tokio::process::Command::new(crate::stage::BINARY);
+    let (secure, metrics) = (Port::reserve(), Port::reserve());
+    let mut command = tokio::process::Command::new(BINARY);
     command
         .args(["serve", "--namespace=queuewake", "--bind-address=127.0.0.1", "--kubeconfig"])
         .arg(first.kubeconfig());
@@ -161,17 +165,17 @@ async fn a_log_that_nobody_reads_holds_up_no_answer() {
 
     // Each is logged as stale, in a line with two long names. Together they are more than a pipe holds.
     let (namespace, name) = (cluster.namespace("unread").await, "n".repeat(60));
-    let spec = serde_json::json!({"broker": name, "source": {"redisList": {"keys": ["jobs"]}}});
+    let spec = json!({"broker": name, "source": {"redisList": {"keys": ["jobs"]}}});
     for number in 0..400 {
-        namespace.apply(queuewake_lab::resource("QueueSignal", &format!("{name}{number}"), spec.clone())).await;
+        namespace.apply(resource("QueueSignal", &format!("{name}{number}"), spec.clone())).await;
     }
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-    queuewake_lab::eventually("every signal has a status, and is exported", async || {
+    with_long_timeout(eventually("every signal has a status, and is exported", async || {
         let listed = namespace.kubectl(&["get", "queuesignals", "-o=jsonpath={.items[*].status.state}"]).await.ok();
         let text = client.get(format!("http://{}/metrics", metrics.address())).send().await?.text().await?;
         let counts = [listed.matches("Stale").count(), text.matches("\nqueuewake_signal_held{").count()];
-        anyhow::ensure!(counts == [400, 400], "{counts:?}");
+        ensure!(counts == [400, 400], "{counts:?}");
         Ok(())
-    })
+    }))
     .await;
 }

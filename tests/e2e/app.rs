@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use queuewake_lab::{Library, RabbitMq, Worker, ensure, eventually, eventually_eq, scratch};
+use queuewake_lab::{Library, RabbitMq, Worker, ensure, eventually, eventually_eq, scratch, with_long_timeout};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -56,16 +56,19 @@ impl App {
     pub async fn await_started(&self, jobs: usize) {
         let started =
             async || std::fs::read_to_string(self.record_file()).unwrap_or_default().matches("started").count();
-        eventually_eq(&format!("{} has started its jobs", self.name), true, async || started().await >= jobs).await;
+        with_long_timeout(eventually_eq(&format!("{} has started its jobs", self.name), true, async || {
+            started().await >= jobs
+        }))
+        .await;
     }
 
     /// Waits until this many jobs have finished, and fails if any was started more than once.
     pub async fn await_finished(&self, jobs: usize) {
-        let record = eventually(&format!("{} has finished its jobs", self.name), async || {
+        let record = with_long_timeout(eventually(&format!("{} has finished its jobs", self.name), async || {
             let record = std::fs::read_to_string(self.record_file())?;
             ensure!(record.matches("finished").count() == jobs, "{record:?}");
             Ok(record)
-        })
+        }))
         .await;
         assert_eq!(record.matches("started").count(), jobs, "{}: {record:?}", self.name);
     }

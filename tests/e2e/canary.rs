@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use queuewake_lab::{
     Adapter, Cluster, Hpa, MetricsApi, PULL_ERROR, Prometheus, Redis, Worker, ensure, eventually, eventually_eq,
-    scratch,
+    scratch, with_long_timeout,
 };
 use serde_json::{Value, json};
 
@@ -20,14 +20,15 @@ async fn apply_policy(stage: &Stage<'_>, more: Value) {
     stage.apply(resource("CanaryPolicy", "orders", spec)).await;
 }
 
+/// A canary's checks need a run of some length, so these waits are long.
 async fn await_policy(stage: &Stage<'_>, what: &str, check: impl Fn(&Value) -> bool) -> Value {
-    eventually(what, async || {
+    with_long_timeout(eventually(what, async || {
         let mut policy = stage.object("canarypolicies/orders").await;
         let status = policy["status"].take();
         let current = status["observedGeneration"] == policy["metadata"]["generation"];
         ensure!(current && check(&status), "{} {} {}", status["phase"], status["message"], status["checks"]);
         Ok(status)
-    })
+    }))
     .await
 }
 
@@ -70,7 +71,7 @@ async fn a_run_goes_from_its_baseline_to_passed_across_a_kill_in_the_middle_of_a
     let kill = async {
         adapter.restart().await;
         cluster.controller_manager().resume();
-        stage.await_wake("orders", 0).await
+        with_long_timeout(stage.await_wake("orders", 0)).await
     };
     stage.lingering("orders", kill).await;
 

@@ -64,7 +64,7 @@ async fn token(stage: &Stage<'_>) -> String {
     stage.kubectl(&["create", "rolebinding", "me", "--clusterrole=cluster-admin", &account]).await.ok();
     let user = format!("--as=system:serviceaccount:{}:me", stage.name());
     let may_list = async || stage.kubectl(&["auth", "can-i", "list", "queuesignals", &user]).await.success;
-    queuewake_lab::eventually_eq("the right is there", true, may_list).await;
+    queuewake_lab::eventually_eq("the permission is there", true, may_list).await;
     token
 }
 

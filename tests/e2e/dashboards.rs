@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use queuewake_lab::{
-    Adapter, Cluster, ClusterOptions, Hpa, MetricsApi, Mode, PULL_ERROR, Port, Prometheus, Worker, eventually,
-    eventually_eq, scratch, unique,
+    Adapter, Cluster, ClusterOptions, Hpa, MetricsApi, Mode, PULL_ERROR, Port, Prometheus, Subtests, Worker,
+    eventually, eventually_eq, scratch, unique, with_long_timeout,
 };
 use regex::Regex;
 use serde_json::{Value, json};
@@ -121,19 +121,19 @@ async fn wake(stage: &Stage<'_>, queue: &Queue, prometheus: &Prometheus) {
     stage.wake_with_a_job("orders", queue, 0).await;
 }
 
-async fn stick(stage: &Stage<'_>, queue: &Queue) {
+async fn stuck_wake(stage: &Stage<'_>, queue: &Queue) {
     sleeper(stage, "stuck", queue, Worker::idle("stuck").annotate(PULL_ERROR, "not found")).await;
     queue.push("job", 3).await;
 }
 
-async fn crash(stage: &Stage<'_>, queue: &Queue) {
+async fn crashing_worker(stage: &Stage<'_>, queue: &Queue) {
     let mut worker = Worker::idle("crashing").manifest();
     worker["spec"]["template"]["spec"]["containers"][0]["command"] = json!(["false"]);
     sleeper(stage, "crashing", queue, worker).await;
     queue.push("job", 1).await;
 }
 
-async fn strand(stage: &Stage<'_>, queue: &Queue) {
+async fn stranded_work(stage: &Stage<'_>, queue: &Queue) {
     sleeper(stage, "pinned", queue, Worker::idle("pinned")).await;
     stage.patch("queuesignal/pinned", json!({"spec": {"pin": "Asleep"}})).await;
     stage.await_condition("pinned", "DirectWake", "Pinned").await;
@@ -142,14 +142,14 @@ async fn strand(stage: &Stage<'_>, queue: &Queue) {
 }
 
 /// A queue that never had an item, behind a network that then fails.
-async fn blind(stage: &Stage<'_>, queue: &Queue) {
+async fn unreachable_broker(stage: &Stage<'_>, queue: &Queue) {
     stage.signal("cut", queue, json!({})).await;
     stage.await_state("cut", "Fresh").await;
     queue.network(Mode::Refuse).await;
 }
 
 /// One JobWaker that runs out of Jobs, and one whose tier names a container that its Job lacks.
-async fn trouble_job_wakers(batch: &Batch<'_>) {
+async fn blocked_job_wakers(batch: &Batch<'_>) {
     batch.queue.push("job", 5).await;
     batch.apply(job("only")).await;
     batch.waker(json!({"maxActive": 2})).await;
@@ -161,7 +161,7 @@ async fn trouble_job_wakers(batch: &Batch<'_>) {
 }
 
 /// One gated pod, one HPA that is denied, and one that is warned of. The pod goes when the stage is dropped.
-async fn trouble_the_control_plane(cluster: &Cluster) -> Stage<'_> {
+async fn gated_pod_and_refused_hpa(cluster: &Cluster) -> Stage<'_> {
     let stage = Stage::on(cluster, "enforced").await;
     let spec = json!({"schedulingGates": [{"name": "example.com/wait"}], "containers": [{"name": "a", "image": "a"}]});
     stage.apply(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "gated"}, "spec": spec})).await;
@@ -184,10 +184,10 @@ async fn trouble_the_control_plane(cluster: &Cluster) -> Stage<'_> {
 async fn every_panel_draws(prometheus: &Prometheus, chosen: &[(&str, &str)]) {
     for dashboard in &dashboards() {
         for (title, target) in targets(dashboard) {
-            eventually(&format!("{title} draws {}", target["expr"]), async || {
+            with_long_timeout(eventually(&format!("{title} draws {}", target["expr"]), async || {
                 ensure!(!draw(prometheus, dashboard, target, chosen).await.unwrap().is_empty(), "nothing");
                 Ok(())
-            })
+            }))
             .await;
             if target["expr"].as_str().unwrap().contains("$namespace") {
                 let elsewhere = draw(prometheus, dashboard, target, &[("namespace", "elsewhere")]).await.unwrap();
@@ -236,37 +236,7 @@ async fn every_alert_reads_real_series(prometheus: &Prometheus, stage: &Stage<'_
     Ok(())
 }
 
-#[tokio::test]
-async fn every_query_has_a_result_and_two_replicas_count_nothing_twice() {
-    let scheduler = Port::reserve();
-    let options = ClusterOptions { scheduler_port: Some(scheduler.number()), ..Default::default() };
-    let cluster = Cluster::start_with(options).await;
-    let folder = scratch("dashboards");
-    let authority = folder.path().join("ca.crt");
-    std::fs::write(&authority, cluster.pki().serving.certificate()).unwrap();
-    // Under another Service's name, the lab's APIServices pass for a rival's, which brings out both of their gauges.
-    let flags = ["--register-apis=custom", "--service-name=second", "--tls-ca-file", authority.to_str().unwrap()];
-    let replicas = Adapter::start_pair(&cluster, BINARY, &flags).await;
-    let prometheus = scrape(&cluster, &replicas, &scheduler, &authority).await;
-    let stage = Stage::on(&cluster, "shop").await;
-    let queue = async || Queue::new(Kind::RedisList).await;
-    let (orders, stuck, pinned, cut) = (queue().await, queue().await, queue().await, queue().await);
-    let poisoned = queue().await;
-    tokio::join!(
-        crash(&stage, &poisoned),
-        wake(&stage, &orders, &prometheus),
-        stick(&stage, &stuck),
-        strand(&stage, &pinned),
-        blind(&stage, &cut)
-    );
-    let _gated = trouble_the_control_plane(&cluster).await;
-    let batch = Batch::within(stage).await;
-    trouble_job_wakers(&batch).await;
-    let stage = &batch.stage;
-
-    every_panel_draws(&prometheus, &[("namespace", stage.name())]).await;
-    every_variable_offers_a_choice(&prometheus).await;
-
+async fn two_replicas_count_nothing_twice(prometheus: &Prometheus) {
     eventually("both replicas export the queue", async || {
         let both = r#"count(queuewake_queue_depth{signal="stuck"} == 3) == 2"#;
         ensure!(items(&prometheus.get("query", &[("query", both)]).await?["result"]).count() == 1);
@@ -288,11 +258,47 @@ async fn every_query_has_a_result_and_two_replicas_count_nothing_twice() {
         ("Admission denials in $window", ".+", &[1.0]),
         ("Admission warnings in $window", ".+", &[1.0]),
     ] {
-        await_panel(&prometheus, title, &[("signal", signal)], expected).await;
+        await_panel(prometheus, title, &[("signal", signal)], expected).await;
     }
-    await_panel(&prometheus, "Wakes in $window", &[("signal", "orders"), ("window", "10s")], &[0.0]).await;
+    await_panel(prometheus, "Wakes in $window", &[("signal", "orders"), ("window", "10s")], &[0.0]).await;
+}
+
+#[tokio::test]
+async fn every_query_has_a_result_and_two_replicas_count_nothing_twice() {
+    let scheduler = Port::reserve();
+    let options = ClusterOptions { scheduler_port: Some(scheduler.number()), ..Default::default() };
+    let cluster = Cluster::start_with(options).await;
+    let folder = scratch("dashboards");
+    let authority = folder.path().join("ca.crt");
+    std::fs::write(&authority, cluster.pki().serving.certificate()).unwrap();
+    // Under another Service's name, the lab's APIServices look like another adapter's, so both gauges are exported.
+    let flags = ["--register-apis=custom", "--service-name=second", "--tls-ca-file", authority.to_str().unwrap()];
+    let replicas = Adapter::start_pair(&cluster, BINARY, &flags).await;
+    let prometheus = scrape(&cluster, &replicas, &scheduler, &authority).await;
+    let stage = Stage::on(&cluster, "shop").await;
+    let queue = async || Queue::new(Kind::RedisList).await;
+    let (orders, stuck, pinned, cut) = (queue().await, queue().await, queue().await, queue().await);
+    let poisoned = queue().await;
+    tokio::join!(
+        crashing_worker(&stage, &poisoned),
+        wake(&stage, &orders, &prometheus),
+        stuck_wake(&stage, &stuck),
+        stranded_work(&stage, &pinned),
+        unreachable_broker(&stage, &cut)
+    );
+    let _gated = gated_pod_and_refused_hpa(&cluster).await;
+    let batch = Batch::within(stage).await;
+    blocked_job_wakers(&batch).await;
+    let stage = &batch.stage;
+
+    let subtests = Subtests::default();
+    subtests.run("panels", every_panel_draws(&prometheus, &[("namespace", stage.name())])).await;
+    subtests.run("variables", every_variable_offers_a_choice(&prometheus)).await;
+    subtests.run("counts", two_replicas_count_nothing_twice(&prometheus)).await;
     // A scrape that timed out hides a replica's series until the next one.
-    eventually("the alerts see the trouble", async || every_alert_reads_real_series(&prometheus, stage).await).await;
+    let alerts =
+        eventually("the alerts see the trouble", async || every_alert_reads_real_series(&prometheus, stage).await);
+    subtests.run("alerts", with_long_timeout(alerts)).await;
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use futures::future::join_all;
-use queuewake_lab::{Adapter, Cluster, Hpa, MetricsApi, Mode, Worker, eventually_eq};
+use queuewake_lab::{Adapter, Cluster, Hpa, MetricsApi, Mode, Worker, eventually_eq, with_long_timeout};
 use serde_json::json;
 
 use crate::stage::{BINARY, Kind, Queue, Stage, condition, on_both_brokers_and_apis};
@@ -31,11 +31,14 @@ async fn backdate_failure(stage: &Stage<'_>) {
 
 /// After a long outage, a reading of 0 drops nothing and a high one scales up, both inside the hold.
 async fn assert_held_down_but_not_up(stage: &Stage<'_>, queue: &Queue) {
-    stage.await_hpa_refused("orders", "is recovering from an outage").await;
+    with_long_timeout(stage.await_hpa_refused("orders", "is recovering from an outage")).await;
     stage.assert_stays("orders", 3).await;
     queue.push("job", 5).await;
     stage.await_replicas("orders", 5).await;
-    stage.await_status("orders", "the hold goes on", |s| s["state"] == "Recovering" && s["depth"] == 5).await;
+    with_long_timeout(
+        stage.await_status("orders", "the hold goes on", |s| s["state"] == "Recovering" && s["depth"] == 5),
+    )
+    .await;
 }
 
 on_both_brokers_and_apis!(a_refused_connection_holds_replicas_and_is_made_up_for);
@@ -53,7 +56,7 @@ async fn a_refused_connection_holds_replicas_and_is_made_up_for(kind: Kind, api:
 
     let (outage, back) = (blind.elapsed(), Instant::now());
     queue.network(Mode::Forward).await;
-    stage.await_replicas("orders", 0).await;
+    with_long_timeout(stage.await_replicas("orders", 0)).await;
     assert!(back.elapsed() >= outage, "fell {:?} after an outage of {outage:?}", back.elapsed());
     for reason in ["Held", "HoldEnded"] {
         stage.await_event("orders", reason).await;
@@ -67,7 +70,7 @@ async fn a_silent_network_holds_replicas_and_after_a_long_one_only_scale_up_work
 
     queue.network(Mode::Silent).await;
     queue.purge().await;
-    stage.await_hpa_refused("orders", "QueueSignal orders is stale").await;
+    with_long_timeout(stage.await_hpa_refused("orders", "QueueSignal orders is stale")).await;
     let status = stage.await_state("orders", "Stale").await;
     assert_eq!(condition(&status, "Ready")["reason"], "TimedOut");
     stage.assert_stays("orders", 3).await;

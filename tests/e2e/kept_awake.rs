@@ -1,6 +1,6 @@
 //! Workloads that may not sleep, and how the user learns why.
 
-use queuewake_lab::{Hpa, MetricsApi, Redis, Worker, unique};
+use queuewake_lab::{Hpa, MetricsApi, Redis, Worker, unique, with_long_timeout};
 use serde_json::{Value, json};
 
 use crate::stage::{Stage, adapter, resource};
@@ -48,7 +48,7 @@ async fn a_list_is_kept_awake_until_its_first_job_and_again_if_that_was_in_anoth
     pass_through(redis, 1, &key).await;
     stage.await_asleep("worker").await;
     redis.run(&["EVAL", "redis.call('SELECT', 1) redis.call('LPUSH', ARGV[1], 'job')", "0", &key]).await;
-    stage.await_replicas("worker", 1).await;
+    with_long_timeout(stage.await_replicas("worker", 1)).await;
     assert!(stage.await_condition("worker", "KeptAwake", "NeverSeen").await.contains("not in this database"));
 
     stage.patch("queuesignal/worker", json!({"spec": {"whenMissing": "Empty"}})).await;

@@ -4,6 +4,7 @@
 
 mod admission;
 mod ages;
+mod api_retries;
 mod apiserver;
 mod apiserver_caller;
 mod apiserver_lifecycle;
@@ -27,7 +28,6 @@ mod later_release;
 mod limits;
 mod ordinary;
 mod plugin;
-mod polite;
 mod probe;
 mod queue;
 mod registration;

@@ -1,7 +1,7 @@
 //! No ordinary worker loses a job. Each is judged by its own record.
 
 use futures::future::join_all;
-use queuewake_lab::{Library, Redis, eventually_eq};
+use queuewake_lab::{Library, Redis, Subtests, eventually_eq, with_long_timeout};
 use serde_json::json;
 
 use crate::app::{App, python, vhost};
@@ -21,7 +21,7 @@ impl App {
         self.send(JOB_SECONDS).await;
         self.await_finished(1).await;
         if jobs == Jobs::Seen {
-            return self.stage.await_asleep("worker").await;
+            return with_long_timeout(self.stage.await_asleep("worker")).await;
         }
         let status = self.stage.status("worker").await;
         assert_eq!([&status["linger"], &status["lingerReason"]], ["30m", "InFlightUnseen"], "{}: {status}", self.name);
@@ -71,14 +71,16 @@ async fn a_long_job_finishes_on_redis() {
         ),
         ("brpop", &plain, Some(python("dramatiq", "plain.py", &plain)), "redisList --queue default", Jobs::Unseen),
     ];
-    let stories = workers.map(async |(name, url, library, source, jobs)| {
+    let subtests = Subtests::default();
+    let runs = workers.map(async |(name, url, library, source, jobs)| {
         let Some(library) = library else { return };
         // The solo pool sends no heartbeat while it works.
         let options = if name == "celery-solo" { json!({"flags": ["--pool=solo"]}) } else { json!({}) };
-        let app = App::deploy(name, library, &format!("--broker {url} --source {source}"), options).await;
-        app.finishes_a_long_job(jobs).await;
+        let flags = format!("--broker {url} --source {source}");
+        let run = async { App::deploy(name, library, &flags, options).await.finishes_a_long_job(jobs).await };
+        subtests.run(name, run).await;
     });
-    join_all(stories).await;
+    join_all(runs).await;
 }
 
 #[tokio::test]
@@ -88,12 +90,15 @@ async fn a_long_job_finishes_on_rabbitmq() {
         ("dramatiq-amqp", "dramatiq", "dramatiq_app.py", "--queue default", Jobs::Seen),
         ("auto-ack", "dramatiq", "plain.py", "--queue default", Jobs::Unseen),
     ];
-    let stories = workers.map(async |(name, environment, program, source, jobs)| {
+    let subtests = Subtests::default();
+    let runs = workers.map(async |(name, environment, program, source, jobs)| {
         let (url, broker) = vhost().await;
-        let app = App::deploy(name, python(environment, program, &url), &format!("{broker} {source}"), json!({})).await;
-        app.finishes_a_long_job(jobs).await;
+        let library = python(environment, program, &url);
+        let flags = format!("{broker} {source}");
+        let run = async { App::deploy(name, library, &flags, json!({})).await.finishes_a_long_job(jobs).await };
+        subtests.run(name, run).await;
     });
-    join_all(stories).await;
+    join_all(runs).await;
 }
 
 #[tokio::test]
@@ -114,14 +119,17 @@ async fn no_celery_pod_is_stopped_while_one_runs_a_task_that_outlasts_its_grace_
     let app = App::deploy("partial", python("celery", "celery_app.py", &redis.url()), &flags, json!({})).await;
     app.stage.patch("hpa/worker", json!({"spec": {"minReplicas": 2}})).await;
     app.send(JOB_SECONDS).await;
-    app.stage
-        .await_status("worker", "both pods are heard", |status| status["inFlight"] == 1 && status["linger"] == "30s")
-        .await;
+    with_long_timeout(
+        app.stage.await_status("worker", "both pods are heard", |status| {
+            status["inFlight"] == 1 && status["linger"] == "30s"
+        }),
+    )
+    .await;
     app.stage.hpa_syncs("worker", 5).await;
     app.stage.patch("hpa/worker", json!({"spec": {"minReplicas": 0}})).await;
     app.stage.assert_stays("worker", 2).await;
     app.await_finished(1).await;
-    app.stage.await_asleep("worker").await;
+    with_long_timeout(app.stage.await_asleep("worker")).await;
 }
 
 #[tokio::test]
@@ -132,7 +140,7 @@ async fn a_dramatiq_retry_in_its_delay_queue_wakes_a_worker_on_rabbitmq() {
     app.stage.patch("queuesignal/worker", json!({"spec": {"linger": "5s"}})).await;
     app.send(0).await;
     app.await_finished(1).await;
-    app.stage.await_asleep("worker").await;
+    with_long_timeout(app.stage.await_asleep("worker")).await;
     app.library.call("send", json!({"record": app.record_file(), "seconds": 0, "delay": 1000})).await;
     app.await_finished(2).await;
 }

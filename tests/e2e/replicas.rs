@@ -1,6 +1,8 @@
 //! Two replicas behind one address, and what happens when one goes.
 
-use queuewake_lab::{Adapter, Cluster, MetricsApi, Mode, Worker, ensure, eventually, eventually_eq, steady};
+use queuewake_lab::{
+    Adapter, Cluster, MetricsApi, Mode, Worker, ensure, eventually, eventually_eq, steady, with_long_timeout,
+};
 use serde_json::{Value, json};
 
 use crate::stage::{BINARY, Kind, Queue, Stage, resource};
@@ -49,7 +51,7 @@ async fn a_wake_is_recorded_and_counted_once_whenever_the_leader_goes() {
     let handover = async {
         first.kill().await;
         cluster.controller_manager().resume();
-        stage.await_wake("orders", 1).await
+        with_long_timeout(stage.await_wake("orders", 1)).await
     };
     let finished = stage.lingering("orders", handover).await;
     assert_eq!((&finished["outcome"], &finished["raisedAt"]), (&json!("Completed"), &open["wakes"][1]["raisedAt"]));
@@ -61,15 +63,15 @@ async fn a_wake_is_recorded_and_counted_once_whenever_the_leader_goes() {
     let leaderless = async {
         second.kill().await;
         queue.push("job", 1).await;
-        stage.await_wake("orders", 2).await
+        with_long_timeout(stage.await_wake("orders", 2)).await
     };
     let woken = stage.lingering("orders", leaderless).await;
     assert_eq!((&woken["outcome"], &woken["trigger"]), (&json!("Completed"), &json!("Direct")));
     // Behind a slow API server the follower may have made the first wake, which a canary then does not judge.
     let judged = if first_wake["trigger"] == "Direct" { 3 } else { 2 };
-    eventually_eq("the canary has each wake", judged, async || {
+    with_long_timeout(eventually_eq("the canary has each wake", judged, async || {
         canary().await["evidence"]["run"]["wakes"].as_array().map_or(0, Vec::len)
-    })
+    }))
     .await;
     assert_eq!(canary().await["startedAt"], started_at);
     assert_eq!(

@@ -1,6 +1,6 @@
 //! QueueSignals and QueueBrokers as a user sees them: live changes, Secrets, status, metrics and logs.
 
-use queuewake_lab::{Mode, Redis, ensure, eventually, eventually_eq};
+use queuewake_lab::{Mode, Redis, ensure, eventually, eventually_eq, with_long_timeout};
 use serde_json::{Value, json};
 
 use crate::stage::{Kind, Queue, Stage, adapter, condition, resource};
@@ -166,7 +166,7 @@ async fn signals_that_do_not_change_share_connections_and_are_not_written_or_log
     let labels = [("namespace", stage.name()), ("broker", "twin")];
     let reads = async || adapter.metric("queuewake_broker_reads_total", &labels).await.unwrap();
     let enough = reads().await + 30.0 * 10.0;
-    eventually_eq("thirty polls have passed", true, async || reads().await >= enough).await;
+    with_long_timeout(eventually_eq("thirty polls have passed", true, async || reads().await >= enough)).await;
     assert_eq!((versions().await, logged()), before);
     assert!((1..=3).contains(&queue.connections()), "{} connections", queue.connections());
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use queuewake_lab::{Hpa, MetricsApi, Mode, Proxy, Redis, Worker, ensure, steady};
+use queuewake_lab::{Hpa, MetricsApi, Mode, Proxy, Redis, Worker, ensure, steady, with_long_timeout};
 use serde_json::json;
 
 use crate::stage::{Stage, resource};
@@ -29,7 +29,7 @@ async fn busy_replicas_stay_and_their_neighbour_sleeps() {
     }
     stage.await_replicas("busy", 4).await;
 
-    let story = async {
+    let scenario = async {
         proxy.set(Mode::Slow(Duration::from_millis(1200))).await;
         redis.run(&["CLIENT", "KILL", "TYPE", "normal"]).await;
         redis.run(&["LPUSH", "queue:idle", "{}"]).await;
@@ -45,7 +45,7 @@ async fn busy_replicas_stay_and_their_neighbour_sleeps() {
         stage.await_condition("busy", "Held", "LowerBound").await;
         stage.assert_stays("idle", 0).await;
     };
-    steady("the busy replicas stay", story, async || {
+    steady("the busy replicas stay", with_long_timeout(scenario), async || {
         ensure!(stage.replicas("busy").await == 4);
         Ok(())
     })

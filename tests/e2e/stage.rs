@@ -3,7 +3,9 @@
 use std::ops::Deref;
 
 pub use queuewake_lab::resource;
-use queuewake_lab::{Adapter, Cluster, Hpa, Kubectl, MetricsApi, Namespace, Worker, ensure, eventually};
+use queuewake_lab::{
+    Adapter, Cluster, Hpa, Kubectl, MetricsApi, Namespace, Worker, ensure, eventually, with_long_timeout,
+};
 use serde_json::{Value, json};
 
 pub use crate::queue::{Kind, Queue};
@@ -64,11 +66,12 @@ impl<'a> Stage<'a> {
         self.await_state(name, "Fresh").await;
         self.apply(worker).await;
         self.apply(hpa).await;
-        eventually("the HPA reads its metric", async || {
+        // The HPA learns of a new API or kind only every 30 s.
+        with_long_timeout(eventually("the HPA reads its metric", async || {
             let active = self.hpa_condition(name, "ScalingActive").await;
             ensure!(active.as_ref().is_some_and(|active| active.status == "True"), "{active:?}");
             Ok(())
-        })
+        }))
         .await;
     }
 
@@ -127,12 +130,17 @@ impl<'a> Stage<'a> {
     /// Runs commands as a user would paste them, with `kubectl` and `queuewake` set to this namespace.
     pub async fn shell(&self, script: &str) {
         let mut shell = tokio::process::Command::new("bash");
-        let kubectl = r#"kubectl() { "$KUBECTL" "$PATIENT" --cache-dir "$HOME" -n "$NAMESPACE" "$@"; }
+        let kubectl = r#"kubectl() { "$KUBECTL" "$REQUEST_TIMEOUT" --cache-dir "$HOME" -n "$NAMESPACE" "$@"; }
             queuewake() { "$QUEUEWAKE" "$@" -n "$NAMESPACE"; }"#;
         let home = queuewake_lab::scratch("home");
         shell.args(["-ec", &format!("{kubectl}\n{script}")]).env("HOME", home.path()).env("QUEUEWAKE", BINARY);
         shell.env("KUBECTL", queuewake_lab::server("kubectl")).env("KUBECONFIG", self.cluster.kubeconfig());
-        let output = shell.env("PATIENT", Kubectl::PATIENT).env("NAMESPACE", self.name()).output().await.unwrap();
+        let output = shell
+            .env("REQUEST_TIMEOUT", Kubectl::REQUEST_TIMEOUT)
+            .env("NAMESPACE", self.name())
+            .output()
+            .await
+            .unwrap();
         assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
     }
 

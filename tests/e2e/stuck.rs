@@ -1,6 +1,6 @@
 //! A stuck wake names its cause. The scheduler and admission are real; the node that pulls and probes is a stand-in.
 
-use queuewake_lab::{PULL_ERROR, Worker};
+use queuewake_lab::{PULL_ERROR, Worker, with_long_timeout};
 use serde_json::{Value, json};
 
 use crate::stage::{Kind, Queue, Stage, adapter, cases};
@@ -78,7 +78,8 @@ async fn the_cause_is_named(worker: Value, obstacle: Option<Value>, reason: &str
     stage.sleeper("orders", worker, true).await;
 
     queue.push("job", 1).await;
-    let message = stage.await_condition("orders", "WakeStuck", reason).await;
+    // A pod that is merely slow counts as stuck only after 30 s.
+    let message = with_long_timeout(stage.await_condition("orders", "WakeStuck", reason)).await;
     assert!(message.contains(words), "{message}");
     assert!(stage.kubectl(&["get", "queuesignal/orders"]).await.ok().contains(words));
     stage.await_event("orders", "WakeStuck").await;

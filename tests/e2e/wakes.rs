@@ -1,7 +1,9 @@
 //! The direct wake: when it happens, and when it must not.
 
-use futures::future::join_all;
-use queuewake_lab::{Adapter, Cluster, Hpa, MetricsApi, Redis, Worker, ensure, eventually, eventually_eq, unique};
+use queuewake_lab::{
+    Adapter, Cluster, Hpa, MetricsApi, Redis, Subtests, Worker, ensure, eventually, eventually_eq, unique,
+    with_long_timeout,
+};
 use serde_json::{Value, json};
 
 use crate::stage::{BINARY, Kind, Queue, Stage, adapter, cases, resource};
@@ -106,7 +108,7 @@ spec:
     eventually_eq("v1 is not", true, async || stage.cluster.get(&path("v1")).await.is_err()).await;
     stage.apply(never_waking(&next)).await;
     let size = async || stage.cluster.get(&path("v2")).await.unwrap()["spec"]["size"].take();
-    eventually_eq("it is woken through v2", json!(1), size).await;
+    with_long_timeout(eventually_eq("it is woken through v2", json!(1), size)).await;
 }
 
 /// Runs the command at the end of the condition's message, after checking the Event and the metric beside it.
@@ -167,7 +169,10 @@ async fn without_scaled_to_zero_a_sleeper_is_woken_and_a_workload_stopped_by_han
     // Work that the HPA cannot have missed.
     let labels = [("namespace", stage.name())];
     let age = async || crate::stage::adapter().await.metric("queuewake_oldest_message_age_seconds", &labels).await;
-    queuewake_lab::eventually_eq("it has been busy for a sync", true, async || age().await > Some(25.0)).await;
+    with_long_timeout(queuewake_lab::eventually_eq("it has been busy for a sync", true, async || {
+        age().await > Some(25.0)
+    }))
+    .await;
     stage.scale("orders", 0).await;
     stage.await_condition("orders", "Stranded", "NotScaledToZero").await;
     stage.assert_stays("orders", 0).await;
@@ -195,9 +200,7 @@ async fn the_wake_is_left_to_the_hpa_on_request_or_without_a_depth_target() {
 #[tokio::test]
 async fn a_hundred_rounds_of_sleep_and_wake_write_the_replicas_twice_each() {
     const ROUNDS: u64 = 25;
-    // In one more, the HPA races us for each wake.
-    let only_direct = [Kind::RedisList, Kind::RedisList, Kind::RedisStream, Kind::Classic].map(|kind| (kind, true));
-    join_all(only_direct.into_iter().chain([(Kind::RedisList, false)]).map(async |(kind, only_direct)| {
+    let rounds = async |kind, only_direct| {
         let (stage, queue) = (Stage::new("rounds").await, Queue::new(kind).await);
         stage.signal("orders", &queue, json!({})).await;
         stage.sleeper("orders", Worker::idle("orders"), only_direct).await;
@@ -223,8 +226,15 @@ async fn a_hundred_rounds_of_sleep_and_wake_write_the_replicas_twice_each() {
             Ok(())
         })
         .await;
-    }))
-    .await;
+    };
+    let subtests = Subtests::default();
+    tokio::join!(
+        subtests.run("list", rounds(Kind::RedisList, true)),
+        subtests.run("second list", rounds(Kind::RedisList, true)),
+        subtests.run("stream", rounds(Kind::RedisStream, true)),
+        subtests.run("classic", rounds(Kind::Classic, true)),
+        subtests.run("racing the HPA", rounds(Kind::RedisList, false)),
+    );
 }
 
 #[tokio::test]
@@ -264,7 +274,7 @@ async fn a_woken_replica_outlives_its_work_a_wake_outlives_a_kill_and_a_refused_
         "--subresource=scale",
         "--as=system:serviceaccount:queuewake:queuewake",
     ];
-    eventually_eq("the right is gone", false, async || stage.kubectl(&may).await.success).await;
+    eventually_eq("the permission is gone", false, async || stage.kubectl(&may).await.success).await;
     cluster.controller_manager().pause();
     queue.push("job", 1).await;
     assert!(stage.await_condition("orders", "DirectWake", "WriteFailed").await.contains("grant it get and patch"));

@@ -5,62 +5,72 @@ use std::path::Path;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::ResourceExt;
 use kube::api::DeleteParams;
-use queuewake_lab::{Hpa, MetricsApi, Worker, ensure, eventually, eventually_eq, steady};
+use queuewake_lab::{Hpa, MetricsApi, Subtests, Worker, ensure, eventually, eventually_eq, steady, with_long_timeout};
 use serde_json::{Value, json};
 
-use super::rights;
-use super::site::{CHART, CUSTOM, EXTERNAL, Site, metrics};
+use super::fixture::{CHART, CUSTOM, EXTERNAL, Fixture, metrics};
+use super::permissions;
 use crate::jobs::fixture::{Batch, job, tier};
 use crate::stage::{Kind, Queue, Stage, resource};
 
 #[tokio::test]
 async fn the_chart_installs_works_survives_upgrades_and_uninstalls() {
-    let site = Site::start("platform").await;
-    let _namespace = site.cluster.namespace_named(site.namespace).await;
-    site.kubectl(&["label", "namespace", site.namespace, "pod-security.kubernetes.io/enforce=restricted"]).await;
-    let (stage, queue) = (Stage::on(&site.cluster, "shop").await, Queue::new(Kind::RedisList).await);
-    site.with_enough_rights(installs_and_works(&site, &stage, &queue)).await;
-    grants_users_their_roles(&stage).await;
-    takes_a_certificate_from_a_secret(&site, &stage).await;
+    let fixture = Fixture::start("platform").await;
+    let _namespace = fixture.cluster.namespace_named(fixture.namespace).await;
+    fixture.kubectl(&["label", "namespace", fixture.namespace, "pod-security.kubernetes.io/enforce=restricted"]).await;
+    let (stage, queue) = (Stage::on(&fixture.cluster, "shop").await, Queue::new(Kind::RedisList).await);
+    let subtests = Subtests::default();
+    fixture.with_no_request_forbidden(installs_and_works(&fixture, &stage, &queue, &subtests)).await;
+    subtests.run("user roles", grants_users_their_roles(&stage)).await;
+    subtests.run("certificate from a Secret", takes_a_certificate_from_a_secret(&fixture, &stage)).await;
+    subtests.run("priority", refuses_to_change_its_priority_value(&fixture)).await;
+    subtests.run("another adapter", makes_room_for_another_adapter(&fixture)).await;
+    subtests.run("uninstall", uninstalls(&fixture, &stage)).await;
+}
 
-    let new_value = ["upgrade", "autoscaling", CHART, "-n", site.namespace, "--set=priorityClass.value=7"];
-    let refusal = site.cluster.helm(&new_value).await.stderr;
+async fn refuses_to_change_its_priority_value(fixture: &Fixture) {
+    let new_value = ["upgrade", "autoscaling", CHART, "-n", fixture.namespace, "--set=priorityClass.value=7"];
+    let refusal = fixture.cluster.helm(&new_value).await.stderr;
     assert!(refusal.contains("set a new priorityClass.name"), "{refusal}");
+}
 
-    makes_room_for_another_adapter(&site).await;
-    stage.await_asleep("orders").await;
-    site.cluster.helm(&["uninstall", "autoscaling", "-n", site.namespace]).await.ok();
+async fn uninstalls(fixture: &Fixture, stage: &Stage<'_>) {
+    with_long_timeout(stage.await_asleep("orders")).await;
+    fixture.cluster.helm(&["uninstall", "autoscaling", "-n", fixture.namespace]).await.ok();
     stage.assert_stays("orders", 1).await;
-    eventually_eq("the pods are gone", 0, async || site.pods().await.len()).await;
-    site.await_unregistered(EXTERNAL).await;
-    assert!(site.api_service(CUSTOM[0]).await.is_some(), "the other adapter's stays");
+    with_long_timeout(eventually_eq("the pods are gone", 0, async || fixture.pods().await.len())).await;
+    fixture.await_unregistered(EXTERNAL).await;
+    assert!(fixture.api_service(CUSTOM[0]).await.is_some(), "the other adapter's stays");
     assert_eq!(stage.object("queuesignals/orders").await["metadata"]["deletionTimestamp"], Value::Null);
     let kinds = "clusterroles,clusterrolebindings,roles,rolebindings,priorityclasses";
-    assert_eq!(site.kubectl(&["get", kinds, "-A", "-l=app.kubernetes.io/instance=autoscaling", "-o=name"]).await, "");
+    assert_eq!(
+        fixture.kubectl(&["get", kinds, "-A", "-l=app.kubernetes.io/instance=autoscaling", "-o=name"]).await,
+        ""
+    );
 }
 
 /// One version is overwritten, and the other is given up.
-async fn makes_room_for_another_adapter(site: &Site) {
+async fn makes_room_for_another_adapter(fixture: &Fixture) {
     let theirs = json!({"spec": {"service": {"namespace": "prometheus", "name": "adapter"}}}).to_string();
-    site.kubectl(&["patch", "apiservice", CUSTOM[0], "--type=merge", "-p", &theirs]).await;
-    let owners = async || site.api_service(CUSTOM[0]).await.unwrap().owner_references().len();
+    fixture.kubectl(&["patch", "apiservice", CUSTOM[0], "--type=merge", "-p", &theirs]).await;
+    let owners = async || fixture.api_service(CUSTOM[0]).await.unwrap().owner_references().len();
     eventually_eq("our reference is gone", 0, owners).await;
-    let noted = async || site.kubectl(&["get", "configmaps", "-o=json"]).await.contains("prometheus/adapter");
+    let noted = async || fixture.kubectl(&["get", "configmaps", "-o=json"]).await.contains("prometheus/adapter");
     eventually_eq("the other adapter is noted", true, noted).await;
-    site.release(Path::new(CHART), &json!({"apis": {"custom": false}})).await;
-    site.await_unregistered(CUSTOM[1]).await;
+    fixture.release(Path::new(CHART), &json!({"apis": {"custom": false}})).await;
+    fixture.await_unregistered(CUSTOM[1]).await;
 }
 
-async fn installs_and_works(site: &Site, stage: &Stage<'_>, queue: &Queue) {
+async fn installs_and_works(fixture: &Fixture, stage: &Stage<'_>, queue: &Queue, subtests: &Subtests) {
     let values = json!({"certificates": {"caLifetime": "2m", "lifetime": "1m"}, "rbac": {"jobs": true}});
-    site.release(Path::new(CHART), &values).await;
+    fixture.release(Path::new(CHART), &values).await;
     for api in [EXTERNAL, CUSTOM[0], CUSTOM[1]] {
-        site.await_serving(api).await;
+        fixture.await_serving(api).await;
     }
-    let first_bundle = site.ca_bundle(EXTERNAL).await;
+    let first_bundle = fixture.ca_bundle(EXTERNAL).await;
 
     // This one is to keep its two replicas through all that follows.
-    let (busy, backlog) = (Stage::on(&site.cluster, "busy").await, Queue::new(Kind::RedisList).await);
+    let (busy, backlog) = (Stage::on(&fixture.cluster, "busy").await, Queue::new(Kind::RedisList).await);
     backlog.push("job", 2).await;
     busy.signal("orders", &backlog, json!({})).await;
     busy.autoscale("orders", Worker::idle("orders"), MetricsApi::External).await;
@@ -68,20 +78,17 @@ async fn installs_and_works(site: &Site, stage: &Stage<'_>, queue: &Queue) {
 
     let life = async {
         let wakes = async {
-            tokio::join!(explains_stuck_wakes(site), passes_a_canary(stage, queue));
+            tokio::join!(
+                subtests.run("stuck wakes", explains_stuck_wakes(fixture)),
+                subtests.run("canary", passes_a_canary(stage, queue))
+            );
         };
-        tokio::join!(scales_from_zero_and_back(site), site.with_no_follower(wakes));
-        resumes_a_job(site).await;
-        survives_its_leader(site, stage, queue).await;
-        rotates_its_authority(site, stage, &first_bundle).await;
-        let for_other_occasions = [
-            "queuewake-jobs: list deviceclasses",
-            "queuewake-registration: delete apiservices",
-            "queuewake: create configmaps",
-            "queuewake: patch configmaps",
-        ];
-        assert_eq!(rights::unused(site).await, for_other_occasions, "rights that queuewake did not use");
-        upgrades(site, stage, queue, &busy).await;
+        tokio::join!(subtests.run("scaling", scales_from_zero_and_back(fixture)), fixture.with_no_follower(wakes));
+        subtests.run("Job", resumes_a_job(fixture)).await;
+        subtests.run("leader", survives_its_leader(fixture, stage, queue)).await;
+        subtests.run("CA rotation", rotates_its_authority(fixture, stage, &first_bundle)).await;
+        subtests.run("permissions", has_used_its_permissions(fixture)).await;
+        subtests.run("upgrade", upgrades(fixture, stage, queue, &busy)).await;
     };
     steady("nothing scales down", Box::pin(life), async || {
         ensure!(busy.replicas("orders").await == 2);
@@ -90,9 +97,20 @@ async fn installs_and_works(site: &Site, stage: &Stage<'_>, queue: &Queue) {
     .await;
 }
 
+/// This needs the subtests before it to have passed.
+async fn has_used_its_permissions(fixture: &Fixture) {
+    let for_other_occasions = [
+        "queuewake-jobs: list deviceclasses",
+        "queuewake-registration: delete apiservices",
+        "queuewake: create configmaps",
+        "queuewake: patch configmaps",
+    ];
+    assert_eq!(permissions::unused(fixture).await, for_other_occasions, "permissions that queuewake did not use");
+}
+
 /// By the HPA alone, with the broker's URL in a Secret.
-async fn scales_from_zero_and_back(site: &Site) {
-    let (stage, queue) = (Stage::on(&site.cluster, "cycle").await, Queue::new(Kind::RedisStream).await);
+async fn scales_from_zero_and_back(fixture: &Fixture) {
+    let (stage, queue) = (Stage::on(&fixture.cluster, "cycle").await, Queue::new(Kind::RedisStream).await);
     let url = queue.broker()["redis"].take();
     stage.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "redis"}, "stringData": url})).await;
     stage.broker("secret", json!({"redis": {"urlFrom": {"secretKeyRef": {"name": "redis", "key": "url"}}}})).await;
@@ -107,9 +125,9 @@ async fn scales_from_zero_and_back(site: &Site) {
     stage.await_depth("orders", 0).await;
 }
 
-/// Each of these kinds takes another right to explain.
-async fn explains_stuck_wakes(site: &Site) {
-    let (stage, queue) = (Stage::on(&site.cluster, "stuck").await, Queue::new(Kind::RedisList).await);
+/// Each of these kinds takes another permission to explain.
+async fn explains_stuck_wakes(fixture: &Fixture) {
+    let (stage, queue) = (Stage::on(&fixture.cluster, "stuck").await, Queue::new(Kind::RedisList).await);
     stage.apply("{apiVersion: v1, kind: ResourceQuota, metadata: {name: none}, spec: {hard: {pods: '0'}}}").await;
     let kinds = ["Deployment", "ReplicaSet", "StatefulSet"].map(|kind| (kind, kind.to_lowercase()));
     for (kind, name) in &kinds {
@@ -128,8 +146,8 @@ async fn explains_stuck_wakes(site: &Site) {
     }
 }
 
-async fn resumes_a_job(site: &Site) {
-    let batch = Batch::on(&site.cluster).await;
+async fn resumes_a_job(fixture: &Fixture) {
+    let batch = Batch::on(&fixture.cluster).await;
     let mut urgent = job("urgent");
     urgent["spec"]["template"]["spec"]["priorityClassName"] = json!("queuewake");
     batch.apply(urgent).await;
@@ -162,24 +180,25 @@ async fn passes_a_canary(stage: &Stage<'_>, queue: &Queue) {
 }
 
 async fn await_canary(stage: &Stage<'_>, phase: &str) {
-    eventually(&format!("the canary is {phase}"), async || {
+    with_long_timeout(eventually(&format!("the canary is {phase}"), async || {
         let status = stage.object("canarypolicies/orders").await["status"].take();
         ensure!(status["phase"] == phase, "{}: {}", status["phase"], status["message"]);
         Ok(())
-    })
+    }))
     .await;
 }
 
 /// The work arrives while the dead leader still holds the Lease.
-async fn survives_its_leader(site: &Site, stage: &Stage<'_>, queue: &Queue) {
-    let leader = site.leader().await.name_any();
-    let kill = async { drop(site.pod_api().delete(&leader, &DeleteParams::default().grace_period(0)).await.unwrap()) };
-    wakes_directly(stage, queue, kill).await;
-    let successor = site.leader().await;
+async fn survives_its_leader(fixture: &Fixture, stage: &Stage<'_>, queue: &Queue) {
+    let leader = fixture.leader().await.name_any();
+    let kill =
+        async { drop(fixture.pod_api().delete(&leader, &DeleteParams::default().grace_period(0)).await.unwrap()) };
+    with_long_timeout(wakes_directly(stage, queue, kill)).await;
+    let successor = fixture.leader().await;
     assert_ne!(successor.name_any(), leader);
     let knows = async || metrics(&successor).await.is_ok_and(|text| text.contains("\nqueuewake_leader 1\n"));
     eventually_eq("the successor knows that it leads", true, knows).await;
-    site.await_rollout().await;
+    fixture.await_rollout().await;
 }
 
 /// A token that may read the stage's metrics, and their path.
@@ -198,28 +217,28 @@ async fn reader(stage: &Stage<'_>) -> (String, String) {
     (token, format!("/apis/external.metrics.k8s.io/v1beta1/namespaces/{}/{metric}", stage.name()))
 }
 
-async fn rotates_its_authority(site: &Site, stage: &Stage<'_>, first_bundle: &str) {
+async fn rotates_its_authority(fixture: &Fixture, stage: &Stage<'_>, first_bundle: &str) {
     let (token, path) = reader(stage).await;
-    eventually("both pods have a certificate of a later authority", async || {
-        let bundle = site.ca_bundle(EXTERNAL).await;
+    with_long_timeout(eventually("both pods have a certificate of a later authority", async || {
+        let bundle = fixture.ca_bundle(EXTERNAL).await;
         let later =
             bundle.split_inclusive("-----END CERTIFICATE-----").filter(|pem| !first_bundle.contains(pem.trim()));
         let later = later.collect::<String>();
         ensure!(!later.is_empty(), "there is no later authority");
-        site.call_pods(&later, &token, &path).await
-    })
+        fixture.call_pods(&later, &token, &path).await
+    }))
     .await;
-    let refusal = site.call_pods(first_bundle, &token, &path).await.unwrap_err().to_string();
+    let refusal = fixture.call_pods(first_bundle, &token, &path).await.unwrap_err().to_string();
     assert!(refusal.contains("x509"), "{refusal}");
 }
 
 /// To a chart with a newer CRD, and to other values.
-async fn upgrades(site: &Site, stage: &Stage<'_>, queue: &Queue, busy: &Stage<'_>) {
+async fn upgrades(fixture: &Fixture, stage: &Stage<'_>, queue: &Queue, busy: &Stage<'_>) {
     let next = queuewake_lab::scratch("chart");
     assert!(std::process::Command::new("cp").arg("-RT").arg(CHART).arg(next.path()).status().unwrap().success());
     let crds = next.path().join("files/crds.yaml");
     std::fs::write(&crds, std::fs::read_to_string(&crds).unwrap().replace("name: Depth", "name: Backlog")).unwrap();
-    let old_pods = site.pods().await;
+    let old_pods = fixture.pods().await;
 
     let values = json!({
         "log": {"format": "json"},
@@ -227,12 +246,12 @@ async fn upgrades(site: &Site, stage: &Stage<'_>, queue: &Queue, busy: &Stage<'_
         "dashboards": {"enabled": true},
         "networkPolicy": {"enabled": true},
     });
-    tokio::join!(site.release(next.path(), &values), wakes_directly(stage, queue, async {}));
-    assert!(site.pods().await.iter().all(|pod| old_pods.iter().all(|old| old.uid() != pod.uid())));
+    tokio::join!(fixture.release(next.path(), &values), with_long_timeout(wakes_directly(stage, queue, async {})));
+    assert!(fixture.pods().await.iter().all(|pod| old_pods.iter().all(|old| old.uid() != pod.uid())));
     assert!(stage.kubectl(&["get", "queuesignals"]).await.ok().contains("BACKLOG"));
-    busy.await_depth("orders", 2).await;
+    with_long_timeout(busy.await_depth("orders", 2)).await;
 
-    let account = format!("--as=system:serviceaccount:{}:queuewake", site.namespace);
+    let account = format!("--as=system:serviceaccount:{}:queuewake", fixture.namespace);
     for (namespace, request, allowed) in [
         (busy, "get secrets", true),
         (stage, "get secrets", false),
@@ -265,18 +284,26 @@ async fn grants_users_their_roles(stage: &Stage<'_>) {
 }
 
 /// The pods see the same files as with cert-manager, which cannot run here.
-async fn takes_a_certificate_from_a_secret(site: &Site, stage: &Stage<'_>) {
-    let authority = &site.cluster.pki().serving;
-    let identity = authority.server(&[&format!("queuewake.{}.svc", site.namespace)]);
+async fn takes_a_certificate_from_a_secret(fixture: &Fixture, stage: &Stage<'_>) {
+    let authority = &fixture.cluster.pki().serving;
+    let identity = authority.server(&[&format!("queuewake.{}.svc", fixture.namespace)]);
     let files = json!({"tls.crt": identity.certificate, "tls.key": identity.key, "ca.crt": authority.certificate()});
-    let metadata = json!({"name": "serving", "namespace": site.namespace});
-    site.cluster.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": files})).await;
-    site.release(Path::new(CHART), &json!({"certificates": {"source": "Secret", "secretName": "serving"}})).await;
+    let metadata = json!({"name": "serving", "namespace": fixture.namespace});
+    fixture
+        .cluster
+        .apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": files}))
+        .await;
+    fixture.release(Path::new(CHART), &json!({"certificates": {"source": "Secret", "secretName": "serving"}})).await;
 
     let (token, path) = reader(stage).await;
     let authority = authority.certificate();
-    eventually("both pods use the Secret", async || site.call_pods(&authority, &token, &path).await).await;
-    eventually_eq("its CA is registered", true, async || site.ca_bundle(EXTERNAL).await.contains(authority.trim()))
-        .await;
-    stage.await_depth("orders", 0).await;
+    with_long_timeout(eventually("both pods use the Secret", async || {
+        fixture.call_pods(&authority, &token, &path).await
+    }))
+    .await;
+    with_long_timeout(eventually_eq("its CA is registered", true, async || {
+        fixture.ca_bundle(EXTERNAL).await.contains(authority.trim())
+    }))
+    .await;
+    with_long_timeout(stage.await_depth("orders", 0)).await;
 }

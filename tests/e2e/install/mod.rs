@@ -1,7 +1,7 @@
 //! The chart and `install.yaml`, run as they ship.
 
+mod fixture;
 mod helm;
 mod manifest;
-mod rights;
-mod site;
+mod permissions;
 mod values;

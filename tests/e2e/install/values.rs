@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::site::CHART;
+use super::fixture::CHART;
 
 fn render(settings: &str) -> Result<Vec<Value>, String> {
     let home = queuewake_lab::scratch("helm");

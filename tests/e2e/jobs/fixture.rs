@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use k8s_openapi::api::batch::v1::Job;
-use queuewake_lab::{Adapter, Cluster, Version, ensure, eventually, eventually_eq};
+use queuewake_lab::{Adapter, Cluster, Version, ensure, eventually, eventually_eq, with_long_timeout};
 use serde_json::{Value, json};
 
 use crate::stage::{Kind, Queue, Stage, condition, resource};
@@ -66,8 +66,8 @@ impl<'a> Batch<'a> {
         self.await_waker(&what, |status| status["active"] == active && status["waiting"] == waiting).await
     }
 
-    /// Makes the controller take two more turns, so that it has had its chance to act.
-    pub async fn turns(&self) {
+    /// Makes the controller reconcile twice more, so that it has had its chance to act.
+    pub async fn await_reconciles(&self) {
         for _ in 0..2 {
             let waker = self.object("jobwakers/render").await;
             let mut period = waker["spec"]["stepDownAfter"].as_str().unwrap().to_owned();
@@ -96,22 +96,22 @@ impl<'a> Batch<'a> {
     /// Waits until these Jobs run, and fails if the controller then resumes another.
     pub async fn settles_at(&self, jobs: &[&str]) {
         self.await_running(jobs).await;
-        self.turns().await;
+        self.await_reconciles().await;
         assert_eq!(self.running().await, jobs);
     }
 
     /// The messages of queuewake's Events. The Job controller has some of the same reasons.
-    pub async fn told(&self, object: &str, reason: &str) -> Vec<String> {
+    pub async fn event_messages(&self, object: &str, reason: &str) -> Vec<String> {
         let events = self.events(object).await.into_iter().map(|event| json!(event));
         let ours = events.filter(|event| event["source"]["component"] == "queuewake" && event["reason"] == reason);
         ours.map(|event| event["message"].as_str().unwrap().to_owned()).collect()
     }
 
-    pub async fn await_told(&self, object: &str, reason: &str, count: usize) -> Vec<String> {
+    pub async fn await_events(&self, object: &str, reason: &str, count: usize) -> Vec<String> {
         eventually(&format!("{object} has {count} Events {reason}"), async || {
-            let told = self.told(object, reason).await;
-            ensure!(told.len() == count, "{told:?}");
-            Ok(told)
+            let messages = self.event_messages(object, reason).await;
+            ensure!(messages.len() == count, "{messages:?}");
+            Ok(messages)
         })
         .await
     }
@@ -129,7 +129,7 @@ impl<'a> Batch<'a> {
             .await;
         let path = format!("/api/v1/namespaces/{}/resourcequotas/budget", self.name());
         let hard = async || self.cluster.get(&path).await.unwrap()["status"]["hard"]["requests.cpu"].take();
-        eventually_eq("the quota is in force", cpu, hard).await;
+        with_long_timeout(eventually_eq("the quota is in force", cpu, hard)).await;
     }
 
     /// Allows no container more than this much CPU.

@@ -1,6 +1,6 @@
 //! Two replicas behind a faulty way to the API server never run more Jobs than are called for.
 
-use queuewake_lab::{Adapter, ApiProxy, Cluster, Fault, ensure, eventually_eq, steady};
+use queuewake_lab::{Adapter, ApiProxy, Cluster, Fault, ensure, eventually_eq, steady, with_long_timeout};
 use serde_json::json;
 
 use super::fixture::{Batch, job, reroute};
@@ -15,9 +15,14 @@ async fn the_limit_holds_across_a_lagging_cache_lost_answers_a_kill_and_a_new_le
     let proxy = ApiProxy::start(&cluster).await;
     // From here on, no watch brings news of a Job.
     let faulty = |on_write: Option<Fault>| {
-        proxy.rule(move |seen, _| match seen.is("WATCH /apis/batch/") {
-            true => Some(Fault::Stall),
-            false => on_write.filter(|_| seen.is(WRITE)),
+        proxy.rule(move |seen, _| {
+            if seen.is("WATCH /apis/batch/") {
+                Some(Fault::Stall)
+            } else if seen.is(WRITE) {
+                on_write
+            } else {
+                None
+            }
         });
     };
     faulty(Some(Fault::LoseAnswer));
@@ -36,9 +41,9 @@ async fn the_limit_holds_across_a_lagging_cache_lost_answers_a_kill_and_a_new_le
     };
 
     batch.waker(json!({"maxActive": 2})).await;
-    steady("at most two run", batch.settles_at(&["a", "b"]), async || at_most(2).await).await;
+    steady("at most two run", with_long_timeout(batch.settles_at(&["a", "b"])), async || at_most(2).await).await;
     assert_eq!(proxy.seen(WRITE).len(), 2, "a write whose answer was lost is not made again");
-    batch.await_told("render", "Resumed", 2).await;
+    batch.await_events("render", "Resumed", 2).await;
 
     // The leader dies between its entry in the status and its write to the Job.
     faulty(Some(Fault::Stall));
@@ -55,15 +60,15 @@ async fn the_limit_holds_across_a_lagging_cache_lost_answers_a_kill_and_a_new_le
         replicas[leader].await_lease().await;
         batch.settles_at(&["a", "b", "c"]).await;
     };
-    steady("at most three run", handover, async || at_most(3).await).await;
+    steady("at most three run", with_long_timeout(handover), async || at_most(3).await).await;
     batch.await_counts(3, 2).await;
-    batch.await_told("c", "Resumed", 1).await;
+    batch.await_events("c", "Resumed", 1).await;
 
     // Writes that never get a verdict are reported, and the claim still holds the slot.
     faulty(Some(Fault::Throttle(None)));
     batch.waker(json!({"maxActive": 4})).await;
-    assert!(batch.await_reason("Blocked", "Refused").await.contains("Job d"));
+    assert!(with_long_timeout(batch.await_reason("Blocked", "Refused")).await.contains("Job d"));
     faulty(None);
-    batch.turns().await;
-    batch.settles_at(&["a", "b", "c", "d"]).await;
+    batch.await_reconciles().await;
+    with_long_timeout(batch.settles_at(&["a", "b", "c", "d"])).await;
 }

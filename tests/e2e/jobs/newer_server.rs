@@ -1,7 +1,7 @@
 //! A proxy that lends an older API server one ability of Kubernetes 1.36: changing a suspended Job's resources.
 //!
 //! It turns such a patch into one of an annotation, and lays that over each Job that it returns. So the real server
-//! still judges the rights, the resourceVersion and a dry run, and refuses the change where 1.36 would. The Job
+//! still checks the permissions, the resourceVersion and a dry run, and refuses the change where 1.36 would. The Job
 //! controller does not come this way, so pods keep their old size.
 
 use std::net::SocketAddr;

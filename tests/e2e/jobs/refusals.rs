@@ -1,6 +1,6 @@
 //! What the real API server refuses, and what a JobWaker makes of it.
 
-use queuewake_lab::{ensure, eventually};
+use queuewake_lab::{ensure, eventually, with_long_timeout};
 use serde_json::{Value, json};
 
 use super::fixture::{Batch, can_resize, cpus, job, tier};
@@ -17,8 +17,8 @@ async fn a_server_before_1_36_refuses_the_resize(choice: &str) {
     batch.waker(json!({"whenResizeUnsupported": choice, "tiers": [tier(1, "2")]})).await;
 
     let (action, cpu) = if can_resize(batch.cluster) { ("Resized", "2") } else { ("ResizeUnsupported", "1") };
-    batch.await_told("render", action, 1).await;
-    batch.await_told("first", action, 1).await;
+    batch.await_events("render", action, 1).await;
+    batch.await_events("first", action, 1).await;
     batch.await_metric(adapter, "queuewake_job_actions_total", &[("action", action)], 1.0).await;
     if action == "ResizeUnsupported" && choice == "Wait" {
         batch.await_reason("Blocked", "ResizeUnsupported").await;
@@ -66,12 +66,12 @@ spec: {{policyName: {name}, validationActions: [Deny]}}"
     batch.waker(json!({})).await;
     let message = batch.await_reason("Blocked", "Refused").await;
     assert!(message.contains("no renders during the freeze"), "{message}");
-    batch.await_told("first", "Refused", 1).await;
+    batch.await_events("first", "Refused", 1).await;
     batch.settles_at(&[]).await;
-    assert_eq!(batch.told("first", "ResizeUnsupported").await, [""; 0]);
+    assert_eq!(batch.event_messages("first", "ResizeUnsupported").await, [""; 0]);
 
     batch.kubectl(&["delete", "validatingadmissionpolicybinding,validatingadmissionpolicy", name]).await.ok();
-    batch.await_running(&["first"]).await;
+    with_long_timeout(batch.await_running(&["first"])).await;
 }
 
 #[tokio::test]

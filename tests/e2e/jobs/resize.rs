@@ -1,6 +1,6 @@
 //! Resizing and stepping down: on the server itself from Kubernetes 1.36, and through [`newer_server`] before that.
 
-use queuewake_lab::{Adapter, Cluster, PULL_ERROR, ensure, eventually, eventually_eq};
+use queuewake_lab::{Adapter, Cluster, PULL_ERROR, Subtests, ensure, eventually, eventually_eq, with_long_timeout};
 use serde_json::{Value, json};
 
 use super::fixture::{Batch, can_resize, cpus, entry, job, reroute, tier};
@@ -14,13 +14,15 @@ async fn jobs_are_sized_to_the_backlog_the_quota_and_the_room_on_the_nodes() {
     if !can_resize(&cluster) {
         reroute(&mut adapter, &cluster, &newer_server::start(&cluster).await).await;
     }
+    let subtests = Subtests::default();
     tokio::join!(
-        only_the_named_resources_change(&cluster, &adapter),
-        an_unscheduled_job_steps_down(&cluster, &adapter),
-        a_job_with_a_scheduled_pod_is_never_suspended(&cluster),
+        subtests.run("resize", only_the_named_resources_change(&cluster, &adapter)),
+        subtests.run("step down", an_unscheduled_job_steps_down(&cluster, &adapter)),
+        subtests.run("scheduled pod", a_job_with_a_scheduled_pod_is_never_suspended(&cluster)),
     );
-    jobs_just_resumed_count_against_the_quota(&cluster).await;
-    without_the_right_the_status_names_the_value(&cluster, &mut adapter).await;
+    subtests.run("quota", jobs_just_resumed_count_against_the_quota(&cluster)).await;
+    cluster.controller_manager().resume();
+    subtests.run("no permission", without_permission_the_status_names_the_helm_value(&cluster, &mut adapter)).await;
 }
 
 fn three_tiers() -> Value {
@@ -72,9 +74,9 @@ async fn only_the_named_resources_change(cluster: &Cluster, adapter: &Adapter) {
         expected["containers"][0]["resources"][field]["cpu"] = json!("2");
     }
     assert_eq!(template(&batch, "first").await, expected);
-    let told = batch.await_told("first", "Resized", 1).await.remove(0);
-    assert!(["main", "cpu", "1", "2", "250m", "19", "10"].iter().all(|word| has_word(&told, word)), "{told}");
-    batch.await_told("render", "Resized", 1).await;
+    let messages = batch.await_events("first", "Resized", 1).await.remove(0);
+    assert!(["main", "cpu", "1", "2", "250m", "19", "10"].iter().all(|word| has_word(&messages, word)), "{messages}");
+    batch.await_events("render", "Resized", 1).await;
     batch.await_metric(adapter, "queuewake_job_actions_total", &[("action", "Resized")], 1.0).await;
 }
 
@@ -102,7 +104,7 @@ async fn an_unscheduled_job_steps_down(cluster: &Cluster, adapter: &Adapter) {
     cluster.kubectl(&["label", "nodes", "--all", "room=free"]).await.ok();
     await_scheduled(&batch, "first").await;
     for (action, count) in [("Resumed", 3), ("Suspended", 2), ("Resized", 2)] {
-        batch.await_told("first", action, count).await;
+        batch.await_events("first", action, count).await;
         batch.await_metric(adapter, "queuewake_job_actions_total", &[("action", action)], count as f64).await;
     }
     assert_eq!(batch.job("second").await["metadata"]["generation"], 1, "a Job that steps down keeps its place");
@@ -120,15 +122,15 @@ async fn a_job_with_a_scheduled_pod_is_never_suspended(cluster: &Cluster) {
     let generation = batch.job("placed").await["metadata"]["generation"].take();
 
     batch.patch("jobwaker/render", json!({"spec": {"stepDownAfter": "1s"}})).await;
-    let mut homeless = job("homeless");
-    homeless["spec"]["template"]["spec"]["nodeSelector"] = json!({"room": "none"});
-    batch.apply(homeless).await;
-    batch.await_told("homeless", "Suspended", 2).await;
+    let mut unschedulable = job("unschedulable");
+    unschedulable["spec"]["template"]["spec"]["nodeSelector"] = json!({"room": "none"});
+    batch.apply(unschedulable).await;
+    batch.await_events("unschedulable", "Suspended", 2).await;
     assert_eq!(batch.job("placed").await["metadata"]["generation"], generation);
     assert_size(&batch, "placed", "4").await;
 }
 
-/// With the controllers frozen, no pod is made and the quota's status shows nothing as used.
+/// With the controllers frozen, no pod is made and the quota's status shows nothing as used. The caller resumes them.
 async fn jobs_just_resumed_count_against_the_quota(cluster: &Cluster) {
     let batch = Batch::on(cluster).await;
     batch.quota("13").await;
@@ -144,14 +146,13 @@ async fn jobs_just_resumed_count_against_the_quota(cluster: &Cluster) {
     batch.settles_at(&["a", "b"]).await;
     assert_size(&batch, "a", "4").await;
     assert_size(&batch, "b", "2").await;
-    cluster.controller_manager().resume();
 }
 
-async fn without_the_right_the_status_names_the_value(cluster: &Cluster, adapter: &mut Adapter) {
+async fn without_permission_the_status_names_the_helm_value(cluster: &Cluster, adapter: &mut Adapter) {
     let (batch, account) = (Batch::on(cluster).await, "--as=system:serviceaccount:queuewake:queuewake");
     cluster.kubectl(&["delete", "clusterrolebinding", "queuewake-jobs"]).await.ok();
     let may = async || cluster.kubectl(&["auth", "can-i", "patch", "jobs", account]).await.success;
-    eventually_eq("the right is gone", false, may).await;
+    eventually_eq("the permission is gone", false, may).await;
     adapter.terminate().await;
     adapter.restart().await;
     batch.apply(job("first")).await;
@@ -162,5 +163,5 @@ async fn without_the_right_the_status_names_the_value(cluster: &Cluster, adapter
 
     let grant = ["create", "clusterrolebinding", "jobs", "--clusterrole=queuewake-jobs"];
     cluster.kubectl(&[&grant[..], &["--serviceaccount=queuewake:queuewake"]].concat()).await.ok();
-    batch.await_running(&["first"]).await;
+    with_long_timeout(batch.await_running(&["first"])).await;
 }

@@ -22,7 +22,7 @@ async fn a_backlog_resumes_jobs_by_priority_and_then_age_up_to_the_limit() {
     let (mut urgent, done) = (job("urgent"), folder.path().join("done"));
     let pod = &mut urgent["spec"]["template"]["spec"];
     pod["priorityClassName"] = json!(batch.name());
-    // Pods are watched only from the JobWaker's first turn, and one that is Ready by then is not timed.
+    // Pods are watched only from the JobWaker's first reconcile, and one that is Ready by then is not timed.
     pod["schedulingGates"] = json!([{"name": "example.com/wait"}]);
     pod["containers"][0]["command"] = json!(["sh", "-c", r#"until [ -e "$0" ]; do sleep 0.2; done"#, done]);
     batch.apply(job("new")).await;
@@ -45,8 +45,8 @@ async fn a_backlog_resumes_jobs_by_priority_and_then_age_up_to_the_limit() {
 
     std::fs::write(done, "").unwrap();
     batch.await_running(&["new", "old"]).await;
-    batch.await_told("render", "Resumed", 3).await;
-    batch.await_told("new", "Resumed", 1).await;
+    batch.await_events("render", "Resumed", 3).await;
+    batch.await_events("new", "Resumed", 1).await;
     batch.await_metric(adapter, "queuewake_job_actions_total", &[("action", "Resumed")], 3.0).await;
     let logs = adapter.logs();
     assert!(logs.lines().any(|line| [batch.name(), "Resumed", "urgent"].iter().all(|word| line.contains(word))));
@@ -54,7 +54,7 @@ async fn a_backlog_resumes_jobs_by_priority_and_then_age_up_to_the_limit() {
     batch.patch("jobwaker/render", json!({"spec": {"maxActive": 3}})).await;
     batch.await_reason("Starved", "NoJobLeft").await;
     batch.await_metric(adapter, "queuewake_jobs_unserved_depth", &[], 30.0).await;
-    batch.await_told("render", "Starved", 1).await;
+    batch.await_events("render", "Starved", 1).await;
 
     batch.queue.purge().await;
     batch
@@ -75,7 +75,7 @@ async fn has_a_timeline(batch: &Batch<'_>, job: &str) {
     let wake = &status["wakes"][0];
     assert_in_order(wake, &["workSeen", "podCreated", "gatesRemoved", "scheduled", "started", "ready", "firstWork"]);
     assert_eq!(wake["job"], job);
-    batch.await_told("render", "Woke", 1).await;
+    batch.await_events("render", "Woke", 1).await;
     let labels = [("namespace", batch.name()), ("hpa", "jobwaker/render")];
     let cold_start = async || adapter().await.metric("queuewake_cold_start_seconds_sum", &labels).await;
     eventually_eq("the cold start is counted", Some(wake["coldStartSeconds"].as_f64().unwrap()), cold_start).await;

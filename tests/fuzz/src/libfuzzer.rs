@@ -10,7 +10,7 @@ use std::{env, fs, process, ptr, slice, thread};
 use crate::Inputs;
 
 /// An input that takes this long, or up to twice as long, is a fault.
-const PATIENCE: Duration = Duration::from_secs(10);
+const INPUT_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Check = Box<dyn Fn(&[u8]) -> bool + Send + Sync>;
 
@@ -58,9 +58,9 @@ fn prepare(inputs: Inputs<'_>) -> Vec<String> {
 fn abort_when_stuck() {
     loop {
         let before = CHECKED.load(Relaxed);
-        thread::sleep(PATIENCE);
+        thread::sleep(INPUT_TIMEOUT);
         if CHECKED.load(Relaxed) == before {
-            eprintln!("one input has taken over {PATIENCE:?}");
+            eprintln!("one input has taken over {INPUT_TIMEOUT:?}");
             process::abort();
         }
     }

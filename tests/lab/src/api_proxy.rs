@@ -28,7 +28,7 @@ pub enum Fault {
 
 /// A request that came to an [`ApiProxy`].
 #[derive(Clone, Debug)]
-pub struct Seen {
+pub struct ProxiedRequest {
     /// Such as `GET /version`, or `WATCH /api/v1/pods`.
     pub call: String,
     /// When it came.
@@ -39,14 +39,14 @@ pub struct Seen {
     pub fault: Option<Fault>,
 }
 
-impl Seen {
+impl ProxiedRequest {
     /// Whether each word of the pattern is in the call.
     pub fn is(&self, pattern: &str) -> bool {
         pattern.split(' ').all(|word| self.call.contains(word))
     }
 }
 
-type Rule = Box<dyn Fn(&Seen, usize) -> Option<Fault> + Send>;
+type Rule = Box<dyn Fn(&ProxiedRequest, usize) -> Option<Fault> + Send>;
 
 /// An HTTP proxy in front of the API server, which notes each request and can throttle, stall or fail it.
 pub struct ApiProxy {
@@ -56,7 +56,7 @@ pub struct ApiProxy {
     http: reqwest::Client,
     /// The rule, and when it was set.
     rule: Mutex<(Rule, Instant)>,
-    seen: Mutex<Vec<Seen>>,
+    seen: Mutex<Vec<ProxiedRequest>>,
 }
 
 impl ApiProxy {
@@ -78,30 +78,32 @@ impl ApiProxy {
     }
 
     /// Sets the rule, which gets a request, and how often the same call has come since the rule was set.
-    pub fn rule(&self, rule: impl Fn(&Seen, usize) -> Option<Fault> + Send + 'static) {
+    pub fn rule(&self, rule: impl Fn(&ProxiedRequest, usize) -> Option<Fault> + Send + 'static) {
         let mut current = self.rule.lock();
         *current = (Box::new(rule), Instant::now());
     }
 
     /// The matching requests since the rule was set.
-    pub fn seen(&self, pattern: &str) -> Vec<Seen> {
+    pub fn seen(&self, pattern: &str) -> Vec<ProxiedRequest> {
         let since = self.rule.lock().1;
         self.ever_seen(pattern).into_iter().filter(|seen| seen.at >= since).collect()
     }
 
     /// The matching requests since the start.
-    pub fn ever_seen(&self, pattern: &str) -> Vec<Seen> {
+    pub fn ever_seen(&self, pattern: &str) -> Vec<ProxiedRequest> {
         self.seen.lock().iter().filter(|seen| seen.is(pattern)).cloned().collect()
     }
 
-    fn judge(&self, request: &Request, connection: SocketAddr) -> Option<Fault> {
+    /// Logs the request, and returns the fault that the rule gives it.
+    fn record(&self, request: &Request, connection: SocketAddr) -> Option<Fault> {
         let is_watch = request.uri().query().is_some_and(|query| query.contains("watch=true"));
         let call = format!("{} {}", if is_watch { "WATCH" } else { request.method().as_str() }, request.uri().path());
-        let ((rule, since), mut log) = (&*self.rule.lock(), self.seen.lock());
+        let (rule, since) = &*self.rule.lock();
+        let mut log = self.seen.lock();
         let earlier = log.iter().rev().take_while(|seen| seen.at >= *since).filter(|seen| seen.call == call).count();
-        let seen = Seen { call, at: Instant::now(), connection, fault: None };
+        let seen = ProxiedRequest { call, at: Instant::now(), connection, fault: None };
         let fault = rule(&seen, earlier);
-        log.push(Seen { fault, ..seen });
+        log.push(ProxiedRequest { fault, ..seen });
         fault
     }
 
@@ -124,7 +126,7 @@ impl ApiProxy {
         ConnectInfo(connection): ConnectInfo<SocketAddr>,
         request: Request,
     ) -> Response {
-        match proxy.judge(&request, connection) {
+        match proxy.record(&request, connection) {
             None => proxy.forward(request).await.unwrap_or_else(|_| failure(StatusCode::BAD_GATEWAY)),
             Some(Fault::Throttle(seconds)) => {
                 let wait = seconds.map(|seconds| [(header::RETRY_AFTER, seconds.to_string())]);

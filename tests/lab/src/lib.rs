@@ -3,12 +3,13 @@
 //! Each server has `start()`, for one of your own that ends when it is dropped, and `shared()`, for one that serves the
 //! whole test process. Nothing outlives that process, however it ends.
 //!
-//! The lab panics when it cannot do as asked, with the cause and the server's last words. It returns a `Result` only
+//! The lab panics when it cannot do as asked, with the cause and the end of the server's log. It returns a `Result` only
 //! where a refusal may be what the caller wants to see.
 
 mod adapter;
 mod api_proxy;
 mod cluster;
+mod exit_watch;
 mod hpa;
 mod library;
 mod names;
@@ -28,12 +29,13 @@ mod redis_tls;
 mod resource;
 mod runtime;
 mod scratch;
+mod subtests;
 mod usage;
 mod wait;
 mod worker;
 
 pub use self::adapter::Adapter;
-pub use self::api_proxy::{ApiProxy, Fault, Seen};
+pub use self::api_proxy::{ApiProxy, Fault, ProxiedRequest};
 pub use self::cluster::{Cluster, ClusterOptions, Kubectl, Namespace, Version};
 pub use self::hpa::{Hpa, MetricsApi};
 pub use self::library::Library;
@@ -54,8 +56,9 @@ pub use self::redis_tls::TlsRedis;
 pub use self::resource::resource;
 pub use self::runtime::Shared;
 pub use self::scratch::scratch;
+pub use self::subtests::Subtests;
 pub use self::usage::Memory;
-pub use self::wait::{PATIENCE, eventually, eventually_eq, steady, within};
+pub use self::wait::{PATIENCE, eventually, eventually_eq, steady, with_long_timeout, within};
 pub use self::worker::Worker;
 pub use anyhow::{bail, ensure};
 pub use nix::sys::signal::Signal;

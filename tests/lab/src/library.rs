@@ -80,9 +80,9 @@ impl Library {
     pub async fn call(&self, verb: &str, options: Value) -> Value {
         let output = tokio::process::Command::from(self.command(verb, &options)).kill_on_drop(true).output();
         let output = tokio::time::timeout(PATIENCE, output).await.expect("the driver ends").expect("run the driver");
-        let [printed, complaints] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-        assert!(output.status.success(), "{} {verb} {options} failed:\n{printed}{complaints}", self.name);
-        serde_json::from_str(printed.lines().last().unwrap_or("null")).expect("the driver prints JSON")
+        let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        assert!(output.status.success(), "{} {verb} {options} failed:\n{stdout}{stderr}", self.name);
+        serde_json::from_str(stdout.lines().last().unwrap_or("null")).expect("the driver prints JSON")
     }
 
     /// Starts a verb that goes on, such as a worker.

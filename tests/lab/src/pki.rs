@@ -9,7 +9,7 @@ use rcgen::{
 
 use crate::scratch;
 
-/// A cluster's three authorities. For a stranger, make an [`Authority`] of your own.
+/// A cluster's three authorities. For one that it does not trust, make an [`Authority`] of your own.
 #[derive(Debug)]
 pub struct Pki {
     /// Signs the certificates of the API server and the adapter.

@@ -9,25 +9,25 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 
 use nix::sys::signal::{self, Signal};
 use nix::unistd::Pid;
 use tokio::sync::watch;
 
+use crate::exit_watch::{self, ProcessState};
 use crate::{PATIENCE, scratch, unique, within};
 
 const WATCHDOG: &str = "trap '' HUP INT TERM; read -r _; kill -s KILL 0";
 const KEEP_LOGS: &str = "QUEUEWAKE_LAB_LOGS";
-const LAST_LINES: usize = 40;
 
 /// A running program. Dropping it kills the program and its children.
 #[derive(Debug)]
 pub struct Process {
-    name: String,
     pid: Pid,
-    log: PathBuf,
-    exit: watch::Receiver<Option<ExitStatus>>,
+    state: Arc<ProcessState>,
     watchdog: Child,
     reaper: Option<JoinHandle<()>>,
 }
@@ -46,7 +46,7 @@ impl Process {
             .args(["-c", WATCHDOG, "queuewake-lab-watchdog"])
             .process_group(0)
             .stdin(Stdio::piped())
-            .stdout(scratch::lease()?)
+            .stdout(scratch::keep_alive()?)
             .stderr(Stdio::null())
             .spawn()?;
         let mut child = command.process_group(pid_of(&watchdog).as_raw()).spawn().inspect_err(|_| {
@@ -57,7 +57,13 @@ impl Process {
         let reaper = thread::spawn(move || {
             ended.send_replace(child.wait().ok());
         });
-        Ok(Self { name: name.to_owned(), pid, log, exit, watchdog, reaper: Some(reaper) })
+        let state = Arc::new(ProcessState { name: name.to_owned(), log, exit, told_to_exit: AtomicBool::new(false) });
+        Ok(Self { pid, state, watchdog, reaper: Some(reaper) })
+    }
+
+    /// Makes the current test's waits fail at once if the program exits without a signal from the test.
+    pub fn fail_waits_on_exit(&self) {
+        exit_watch::watch(&self.state);
     }
 
     /// The program's process id.
@@ -67,16 +73,19 @@ impl Process {
 
     /// All that it has written to standard output and standard error.
     pub fn logs(&self) -> String {
-        String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()).into_owned()
+        self.state.logs()
     }
 
     /// How it ended, if it has.
     pub fn exit_status(&self) -> Option<ExitStatus> {
-        *self.exit.borrow()
+        *self.state.exit.borrow()
     }
 
     /// Sends a signal to the program alone, unless it has ended.
     pub fn signal(&self, signal: Signal) {
+        if matches!(signal, Signal::SIGINT | Signal::SIGTERM | Signal::SIGKILL) {
+            self.state.told_to_exit.store(true, Ordering::SeqCst);
+        }
         if self.exit_status().is_none() {
             let _ = signal::kill(self.pid, signal);
         }
@@ -94,7 +103,7 @@ impl Process {
 
     /// Waits for its end, without a bound.
     pub async fn exited(&self) -> ExitStatus {
-        let status = self.exit.clone().wait_for(Option::is_some).await.ok().and_then(|status| *status);
+        let status = self.state.exit.clone().wait_for(Option::is_some).await.ok().and_then(|status| *status);
         status.expect("a child of ours has an exit status")
     }
 
@@ -102,7 +111,9 @@ impl Process {
     pub async fn terminate(&self) -> ExitStatus {
         self.signal(Signal::SIGTERM);
         let ended = tokio::time::timeout(PATIENCE, self.exited()).await;
-        ended.unwrap_or_else(|_| panic!("{} still runs {PATIENCE:?} after SIGTERM{}", self.name, self.last_words()))
+        ended.unwrap_or_else(|_| {
+            panic!("{} still runs {PATIENCE:?} after SIGTERM{}", self.state.name, self.state.log_tail())
+        })
     }
 
     /// Sends SIGKILL and waits for its end.
@@ -113,21 +124,12 @@ impl Process {
 
     /// Waits until `check` passes, and panics at once if the program ends first.
     pub async fn ready<T>(&self, check: impl AsyncFnMut() -> anyhow::Result<T>) -> T {
-        let what = format!("{} is ready", self.name);
+        let name = &self.state.name;
+        let what = format!("{name} is ready");
         tokio::select! {
-            status = self.exited() => panic!("{} ended before it was ready ({status}){}", self.name, self.last_words()),
-            ready = within(PATIENCE, &what, check) => ready.unwrap_or_else(|error| panic!("{error}{}", self.last_words())),
+            status = self.exited() => panic!("{name} ended before it was ready ({status}){}", self.state.log_tail()),
+            ready = within(PATIENCE, &what, check) => ready.unwrap_or_else(|error| panic!("{error}{}", self.state.log_tail())),
         }
-    }
-
-    fn last_words(&self) -> String {
-        let logs = self.logs();
-        let lines: Vec<_> = logs.lines().collect();
-        format!(
-            "\n--- last output of {} ---\n{}",
-            self.name,
-            lines[lines.len().saturating_sub(LAST_LINES)..].join("\n")
-        )
     }
 }
 
@@ -141,10 +143,10 @@ impl Drop for Process {
             let _ = reaper.join();
         }
         if thread::panicking() {
-            eprintln!("{}", self.last_words());
+            eprintln!("{}", self.state.log_tail());
         }
-        if self.log.starts_with(scratch::root()) {
-            let _ = std::fs::remove_file(&self.log);
+        if self.state.log.starts_with(scratch::root()) {
+            let _ = std::fs::remove_file(&self.state.log);
         }
     }
 }
@@ -158,4 +160,31 @@ fn log_folder() -> io::Result<PathBuf> {
     let folder = kept.join(std::process::id().to_string());
     std::fs::create_dir_all(&folder)?;
     Ok(folder)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{eventually, eventually_eq};
+
+    #[tokio::test]
+    #[should_panic(expected = "stopped waiting until it answers, because server has exited (exit status: 3)")]
+    async fn a_wait_fails_as_soon_as_a_watched_program_exits() {
+        let process = Process::spawn("server", Command::new("sh").args(["-c", "exit 3"]));
+        process.fail_waits_on_exit();
+        eventually::<()>("it answers", async || anyhow::bail!("no answer")).await;
+    }
+
+    #[tokio::test]
+    async fn a_wait_goes_on_after_the_test_has_killed_a_watched_program() {
+        let process = Process::spawn("server", Command::new("sleep").arg("600"));
+        process.fail_waits_on_exit();
+        process.kill().await;
+        let mut checks = 0;
+        eventually_eq("it has checked twice", 2, async || {
+            checks += 1;
+            checks
+        })
+        .await;
+    }
 }

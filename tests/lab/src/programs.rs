@@ -25,8 +25,8 @@ pub fn server(name: &str) -> PathBuf {
 ///
 /// The release is in `$QUEUEWAKE_LAB_SERVERS/releases` if it is there, and else in `.lab/releases` of the workspace.
 pub fn released(release: &str, name: &str) -> PathBuf {
-    let brought = folder_from(SERVERS).map(|folder| folder.join("releases").join(release));
-    let prefix = brought.filter(|prefix| prefix.is_dir());
+    let provided = folder_from(SERVERS).map(|folder| folder.join("releases").join(release));
+    let prefix = provided.filter(|prefix| prefix.is_dir());
     let path = prefix.unwrap_or_else(|| workspace().join(".lab/releases").join(release)).join("bin").join(name);
     assert!(path.is_file(), "{} is missing: run `make releases`", path.display());
     path

@@ -32,13 +32,14 @@ pub enum Mode {
     Slow(Duration),
 }
 
-type Order = (Mode, oneshot::Sender<()>);
+/// The new mode, and where to confirm that it is in force.
+type ModeChange = (Mode, oneshot::Sender<()>);
 
 /// A TCP proxy on loopback. It stops when dropped.
 #[derive(Debug)]
 pub struct Proxy {
     address: SocketAddr,
-    orders: mpsc::Sender<Order>,
+    changes: mpsc::Sender<ModeChange>,
     counts: Arc<Counts>,
 }
 
@@ -52,9 +53,9 @@ impl Proxy {
     /// Starts forwarding to `upstream`.
     pub async fn start(upstream: SocketAddr) -> Self {
         let port = Port::reserve();
-        let (orders, inbox) = mpsc::channel(1);
-        let proxy = Self { address: port.address(), orders, counts: Arc::default() };
-        RUNTIME.spawn(serve(port, upstream, inbox, proxy.counts.clone()));
+        let (changes, receiver) = mpsc::channel(1);
+        let proxy = Self { address: port.address(), changes, counts: Arc::default() };
+        RUNTIME.spawn(serve(port, upstream, receiver, proxy.counts.clone()));
         proxy.set(Mode::Forward).await;
         proxy
     }
@@ -67,7 +68,7 @@ impl Proxy {
     /// Changes the mode, which is in force on return.
     pub async fn set(&self, mode: Mode) {
         let (done, applied) = oneshot::channel();
-        self.orders.send((mode, done)).await.expect("the proxy runs");
+        self.changes.send((mode, done)).await.expect("the proxy runs");
         applied.await.expect("the proxy runs");
     }
 
@@ -82,14 +83,14 @@ impl Proxy {
     }
 }
 
-async fn serve(port: Port, upstream: SocketAddr, mut orders: mpsc::Receiver<Order>, counts: Arc<Counts>) {
+async fn serve(port: Port, upstream: SocketAddr, mut changes: mpsc::Receiver<ModeChange>, counts: Arc<Counts>) {
     let modes = watch::Sender::new(Mode::Silent);
     let mut listener = None;
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
-            order = orders.recv() => {
-                let Some((mode, done)) = order else { return };
+            change = changes.recv() => {
+                let Some((mode, done)) = change else { return };
                 modes.send_replace(mode);
                 if mode == Mode::Refuse {
                     listener = None;

@@ -59,11 +59,11 @@ impl Redis {
 
     /// Like [`Self::connect`], for a server that may drop its clients, as one does when a Sentinel reconfigures it.
     pub async fn try_connect(&self) -> RedisResult<MultiplexedConnection> {
-        let patient = redis::AsyncConnectionConfig::new()
+        let timeouts = redis::AsyncConnectionConfig::new()
             .set_connection_timeout(Some(PATIENCE))
             .set_response_timeout(Some(PATIENCE));
         let client = redis::Client::open(self.url()).expect("the lab's Redis URL is valid");
-        client.get_multiplexed_async_connection_with_config(&patient).await
+        client.get_multiplexed_async_connection_with_config(&timeouts).await
     }
 
     /// Runs one command, such as `["LLEN", "orders"]`, on a new connection.

@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use tempfile::TempDir;
 
-use crate::{Authority, Port, Redis, eventually, scratch};
+use crate::{Authority, Port, Redis, eventually, scratch, with_long_timeout};
 
 const SLOTS: [[&str; 2]; 3] = [["0", "5460"], ["5461", "10922"], ["10923", "16383"]];
 
@@ -69,7 +69,7 @@ impl RedisCluster {
     /// Waits until every node serves, and knows the others and this many replicas, which are in sync.
     pub async fn settle(&self, replicas: usize) {
         for node in &self.nodes {
-            eventually("the cluster agrees", async || {
+            with_long_timeout(eventually("the cluster agrees", async || {
                 let known: String = node.query(&["CLUSTER", "NODES"]).await;
                 let roles = ["master", "slave"].map(|role| known.matches(role).count());
                 ensure!(roles == [self.nodes.len() - replicas, replicas] && !known.contains("fail"), "{known}");
@@ -78,7 +78,7 @@ impl RedisCluster {
                 let replication: String = node.query(&["INFO", "replication"]).await;
                 ensure!(!replication.contains("master_link_status:down"), "{replication}");
                 Ok(())
-            })
+            }))
             .await;
         }
     }

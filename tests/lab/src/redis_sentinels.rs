@@ -7,7 +7,7 @@ use anyhow::ensure;
 use redis::{FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
-use crate::{Authority, PATIENCE, Port, Process, Redis, eventually, scratch, server};
+use crate::{Authority, PATIENCE, Port, Process, Redis, eventually, scratch, server, with_long_timeout};
 
 /// A primary, two replicas and three real Sentinels, which know each other.
 ///
@@ -50,11 +50,11 @@ impl RedisSentinels {
             servers.push(server);
         }
         // A Sentinel looks for new replicas only every ten seconds.
-        eventually("the replicas are in sync", async || {
+        with_long_timeout(eventually("the replicas are in sync", async || {
             let info: String = servers[0].query(&["INFO", "replication"]).await;
             ensure!(info.matches("state=online").count() == 2, "{info}");
             Ok(())
-        })
+        }))
         .await;
         let authority = Authority::new("lab-sentinel-ca");
         let sentinels: Vec<_> = (0..3).map(|_| Sentinel::spawn(servers[0].address(), &authority)).collect();
@@ -103,11 +103,11 @@ impl Sentinel {
     ///
     /// If it refuses, as it does a failover while no replica is fit.
     pub async fn query<T: FromRedisValue>(&self, command: &[&str]) -> RedisResult<T> {
-        let patient = redis::AsyncConnectionConfig::new()
+        let timeouts = redis::AsyncConnectionConfig::new()
             .set_connection_timeout(Some(PATIENCE))
             .set_response_timeout(Some(PATIENCE));
         let client = redis::Client::open(format!("redis://:{}@{}", RedisSentinels::PASSWORD, self.address()))?;
-        let mut connection = client.get_multiplexed_async_connection_with_config(&patient).await?;
+        let mut connection = client.get_multiplexed_async_connection_with_config(&timeouts).await?;
         redis::Cmd::new().arg(command).query_async(&mut connection).await
     }
 

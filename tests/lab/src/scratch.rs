@@ -13,23 +13,23 @@ const JANITOR: &str = r#"trap '' HUP INT TERM; read -r _; rm -rf -- "$1" || { sl
 
 struct Root {
     path: PathBuf,
-    lease: PipeWriter,
+    keep_alive: PipeWriter,
 }
 
 static ROOT: LazyLock<Root> = LazyLock::new(|| {
     let path = tempfile::Builder::new().prefix("queuewake-lab-").tempdir().expect("create a temporary folder").keep();
-    let (expiry, lease) = std::io::pipe().expect("create the janitor's pipe");
+    let (reader, keep_alive) = std::io::pipe().expect("create the janitor's pipe");
     #[expect(clippy::zombie_processes, reason = "the janitor outlives this process")]
     Command::new("sh")
         .args(["-c", JANITOR, "queuewake-lab-janitor"])
         .arg(&path)
         .process_group(0)
-        .stdin(expiry)
+        .stdin(reader)
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .spawn()
         .expect("start the janitor");
-    Root { path, lease }
+    Root { path, keep_alive }
 });
 
 /// A folder that is removed when dropped, or else when this process ends, however it ends.
@@ -42,8 +42,8 @@ pub(crate) fn root() -> &'static Path {
 }
 
 /// The janitor waits until every copy of this is closed.
-pub(crate) fn lease() -> std::io::Result<PipeWriter> {
-    ROOT.lease.try_clone()
+pub(crate) fn keep_alive() -> std::io::Result<PipeWriter> {
+    ROOT.keep_alive.try_clone()
 }
 
 /// Writes a file and returns its path.

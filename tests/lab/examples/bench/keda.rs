@@ -48,7 +48,7 @@ impl Release {
 }
 
 /// Replaces this process by one in a network namespace with loopback alone, unless it is in one. KEDA's programs
-/// listen on every address by default, and here they have an administrator's rights. Call it before starting a server.
+/// listen on every address by default, and here they have an administrator's permissions. Call it before starting a server.
 pub fn isolate() -> Result<()> {
     if has_only_loopback()? {
         return Ok(());

@@ -19,7 +19,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
-use queuewake_lab::example;
+use queuewake_lab::{example, with_long_timeout};
 
 use crate::target::Target;
 
@@ -45,7 +45,7 @@ enum Suite {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    match run(Arguments::parse()).await {
+    match with_long_timeout(run(Arguments::parse())).await {
         Ok(targets) => {
             println!();
             targets.iter().for_each(|target| println!("{target}"));

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use queuewake_lab::{example, server};
+use queuewake_lab::{example, server, with_long_timeout};
 
 use crate::stage::Stage;
 use crate::timeline::Timeline;
@@ -32,7 +32,7 @@ async fn main() -> ExitCode {
     let queuewake = arguments.queuewake.unwrap_or_else(|| example("demo").with_file_name("../queuewake"));
     println!("\n{}", stage::introduction());
     let timeline = Timeline::start();
-    let stage = Stage::set(&queuewake, &timeline).await;
+    let stage = with_long_timeout(Stage::set(&queuewake, &timeline)).await;
 
     let outcome = tokio::select! {
         outcome = story::tell(&stage, &timeline) => outcome,

@@ -21,7 +21,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use fastrand::Rng;
 use futures::future::{join_all, select_all};
-use queuewake_lab::{example, within};
+use queuewake_lab::{example, with_long_timeout, within};
 use tokio::time::sleep;
 
 use crate::check::Rule;
@@ -63,7 +63,9 @@ async fn main() -> Result<ExitCode> {
     ensure!(queuewake.is_file(), "{} is missing: run `make build`, or correct --queuewake", queuewake.display());
     println!("Soak with --seed {seed} --minutes {minutes}. Starting the servers, on loopback.");
 
-    let history = run(&Stack::start(&queuewake).await, seed, Time::from(minutes * 60)).await;
+    // Any wait may have to outlast a fault.
+    let soak = async { run(&Stack::start(&queuewake).await, seed, Time::from(minutes * 60)).await };
+    let history = with_long_timeout(soak).await;
     let verdict = check::check(&history);
     println!("\nSeed {seed}\n{verdict}");
     if let Some(path) = arguments.history {
@@ -92,8 +94,8 @@ async fn run(stack: &Stack, seed: u64, length: Time) -> History {
     tokio::select! {
         () = story => {}
         never = observe::follow_replicas(stack, recorder) => match never {},
-        never = replica::attend(stack, recorder, 0) => match never {},
-        never = replica::attend(stack, recorder, 1) => match never {},
+        never = replica::supervise(stack, recorder, 0) => match never {},
+        never = replica::supervise(stack, recorder, 1) => match never {},
         never = requeue::requeue(stack) => match never {},
         never = churn::churn(stack) => match never {},
     }

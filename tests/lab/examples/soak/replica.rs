@@ -17,7 +17,7 @@ const SAMPLE_EVERY: Duration = Duration::from_secs(2);
 const HUNG_AFTER: u32 = 10;
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
 
-pub async fn attend(stack: &Stack, recorder: &Recorder, replica: usize) -> Infallible {
+pub async fn supervise(stack: &Stack, recorder: &Recorder, replica: usize) -> Infallible {
     let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(SAMPLE_EVERY).build();
     let http = http.expect("build an HTTP client");
     let mut missed = 0;

@@ -14,7 +14,7 @@ use crate::stack::Stack;
 use crate::traffic::connect_redis;
 
 /// Longer than the longest job.
-const PATIENCE: Duration = Duration::from_secs(20);
+const REQUEUE_AFTER: Duration = Duration::from_secs(20);
 
 /// A cursor, the entries with their one field, and the ids of deleted ones.
 type Claimed = (String, Vec<(String, (String, String))>, Vec<String>);
@@ -22,7 +22,7 @@ type Claimed = (String, Vec<(String, (String, String))>, Vec<String>);
 pub async fn requeue(stack: &Stack) -> Infallible {
     let mut taken = Vec::new();
     loop {
-        sleep(PATIENCE).await;
+        sleep(REQUEUE_AFTER).await;
         // While Redis is away, the next sweep will do.
         let _ = sweep(stack, &mut taken).await;
     }
@@ -36,7 +36,7 @@ async fn sweep(stack: &Stack, taken: &mut Vec<String>) -> Result<()> {
     for body in before.iter().filter(|body| taken.contains(body)) {
         moves.lrem(&processing, 1, body).rpush(list, body);
     }
-    let idle = PATIENCE.as_millis().to_string();
+    let idle = REQUEUE_AFTER.as_millis().to_string();
     let (_, entries, _): Claimed =
         cmd("XAUTOCLAIM").arg(&[stream, STREAM_GROUP, "requeue", &idle, "0"]).query_async(&mut redis).await?;
     for (id, (field, body)) in entries {

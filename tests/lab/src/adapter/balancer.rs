@@ -29,7 +29,8 @@ impl Drop for Balancer {
 }
 
 async fn route(listener: std::net::TcpListener, mut replicas: [SocketAddr; 2]) {
-    let (listener, mut connections) = (TcpListener::from_std(listener).expect("the runtime runs"), JoinSet::new());
+    let listener = TcpListener::from_std(listener).expect("the runtime runs");
+    let mut connections = JoinSet::new();
     while let Ok((mut client, _)) = listener.accept().await {
         while connections.try_join_next().is_some() {}
         replicas.reverse();

@@ -14,12 +14,14 @@ use kube::Client;
 use tempfile::TempDir;
 
 use self::balancer::Balancer;
-use crate::{Cluster, Namespace, Port, Process, Proxy, Shared, runtime, scratch, unique};
+use crate::{
+    Cluster, Namespace, Port, Process, Proxy, Shared, eventually_eq, runtime, scratch, unique, with_long_timeout,
+};
 
 /// The name of its namespace, service account and Service.
 const NAME: &str = "queuewake";
 
-/// The adapter as a local process, with the rights of its own service account. A cluster has room for one, or one pair.
+/// The adapter as a local process, with the permissions of its own service account. A cluster has room for one, or one pair.
 pub struct Adapter {
     process: Process,
     installation: Installation,
@@ -69,6 +71,7 @@ impl Adapter {
         let adapter = Self { process: installation.launch().await, installation, _balancer: None };
         registration::register(cluster, adapter.installation.secure.number()).await;
         adapter.available().await;
+        adapter.process.fail_waits_on_exit();
         adapter
     }
 
@@ -78,10 +81,16 @@ impl Adapter {
         let install = async || Installation::new(cluster, namespace.clone(), binary.as_ref(), more).await;
         let (first, second) = (install().await, install().await);
         let addresses = [first.secure.address(), second.secure.address()];
-        Self::launch_pair(cluster, [first, second], addresses).await
+        let pair = Self::launch_pair(cluster, [first, second], addresses).await;
+        for replica in &pair {
+            replica.process.fail_waits_on_exit();
+        }
+        pair
     }
 
     /// A pair that can be cut off. Each calls the API server at a URL of its own, and is called through its proxy.
+    ///
+    /// Waits go on if one of these exits, so that the caller can record that and start it again.
     pub async fn start_pair_via(cluster: &Cluster, binary: &Path, urls: [String; 2]) -> ([Self; 2], [Proxy; 2]) {
         let namespace = prepare(cluster, binary).await;
         let install = async |url: &str| {
@@ -117,14 +126,16 @@ impl Adapter {
 
     /// Waits until it holds the Lease.
     pub async fn await_lease(&self) {
-        crate::eventually_eq("the replica leads", true, async || self.leads().await).await;
+        with_long_timeout(eventually_eq("the replica leads", true, async || self.leads().await)).await;
     }
 
     /// The adapter of [`Cluster::shared`].
     pub async fn shared(binary: impl AsRef<Path>) -> &'static Self {
         static SHARED: Shared<Adapter> = Shared::new();
         let binary = binary.as_ref().to_owned();
-        SHARED.get(async move || Self::start(Cluster::shared().await, binary).await).await
+        let adapter = SHARED.get(async move || Self::start(Cluster::shared().await, binary).await).await;
+        adapter.process.fail_waits_on_exit();
+        adapter
     }
 
     async fn available(&self) {
@@ -192,6 +203,7 @@ impl Adapter {
     pub async fn restart(&mut self) {
         self.kill().await;
         self.process = self.installation.launch().await;
+        self.process.fail_waits_on_exit();
         self.available().await;
     }
 
@@ -264,7 +276,7 @@ impl Installation {
     }
 }
 
-/// Applies the CRDs and the rights, and returns the adapter's namespace.
+/// Applies the CRDs and the permissions, and returns the adapter's namespace.
 async fn prepare(cluster: &Cluster, binary: &Path) -> Arc<Namespace> {
     cluster.apply(crds(binary).await).await;
     let namespace = cluster.namespace_named(NAME).await;

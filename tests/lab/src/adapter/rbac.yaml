@@ -1,4 +1,4 @@
-# What the adapter may do in the lab, and no more, so that a call beyond its rights fails a test.
+# What the adapter may do in the lab, and no more, so that a call beyond its permissions fails a test.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: queuewake}

@@ -8,7 +8,7 @@ use kube::{Api, Client};
 use serde_json::json;
 
 use super::NAME;
-use crate::cluster::holds;
+use crate::cluster::ensure_condition;
 use crate::{Cluster, unique};
 
 /// Group, version, and the version's priority within its group.
@@ -51,7 +51,7 @@ pub(super) async fn available(client: &Client) -> anyhow::Result<()> {
     let nudge = Patch::Merge(json!({"metadata": {"annotations": {"lab.queuewake.dev/nudge": unique("check")}}}));
     for (group, version, _) in APIS {
         let name = format!("{version}.{group}");
-        if let Err(unavailable) = holds(&json!(api_services.get(&name).await?), "Available") {
+        if let Err(unavailable) = ensure_condition(&json!(api_services.get(&name).await?), "Available") {
             api_services.patch(&name, &PatchParams::default(), &nudge).await?;
             return Err(unavailable.context(name));
         }

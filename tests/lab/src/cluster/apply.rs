@@ -6,7 +6,7 @@ use kube::discovery::{self, Scope};
 use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
 
-use crate::eventually;
+use crate::{eventually, with_long_timeout};
 
 pub(super) async fn apply(client: &Client, namespace: &str, manifest: &str) -> Result<Vec<DynamicObject>> {
     let documents: Vec<Value> = serde_saphyr::from_multiple(manifest).context("the manifest is not YAML")?;
@@ -46,8 +46,8 @@ async fn api(client: &Client, kind: &GroupVersionKind, namespace: &str) -> Resul
 async fn served(client: &Client, spec: &Value) {
     let text = |pointer| spec.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
     let kind = GroupVersionKind::gvk(text("/group"), text("/versions/0/name"), text("/names/kind"));
-    eventually(&format!("{} is served", kind.kind), async || {
+    with_long_timeout(eventually(&format!("{} is served", kind.kind), async || {
         Ok(api(client, &kind, "default").await?.list(&ListParams::default()).await?)
-    })
+    }))
     .await;
 }

@@ -1,4 +1,4 @@
-//! The API server's audit log, which counts an HPA's syncs, which leave no trace in its status when they change nothing.
+//! Counts an HPA's syncs in the API server's audit log. A sync that changes nothing leaves no trace in the HPA's status.
 //!
 //! A sync starts by reading the workload's `/scale`, and one HPA's syncs never overlap. The API server logs that read
 //! before it answers, so the read after it proves that a whole sync has run.

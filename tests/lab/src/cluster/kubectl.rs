@@ -19,11 +19,11 @@ pub struct Kubectl {
 
 impl Kubectl {
     /// By default kubectl waits 32 s for the OpenAPI document, which a busy API server may need longer to build.
-    pub const PATIENT: &str = "--request-timeout=3m";
+    pub const REQUEST_TIMEOUT: &str = "--request-timeout=3m";
 
     /// Runs kubectl with a kubeconfig of the lab's, and a discovery cache that starts empty.
     pub async fn run(kubeconfig: &Path, arguments: &[&str]) -> Self {
-        Self::run_program("kubectl", kubeconfig, &[&[Self::PATIENT], arguments].concat()).await
+        Self::run_program("kubectl", kubeconfig, &[&[Self::REQUEST_TIMEOUT], arguments].concat()).await
     }
 
     pub(super) async fn run_program(program: &str, kubeconfig: &Path, arguments: &[&str]) -> Self {

@@ -22,7 +22,7 @@ use self::control_plane::ControlPlane;
 pub use self::kubectl::Kubectl;
 pub use self::namespace::Namespace;
 use crate::node::Node;
-use crate::{Pki, Process, Shared, eventually, unique};
+use crate::{Pki, Process, Shared, eventually, unique, with_long_timeout};
 
 /// How a [`Cluster`] differs from the usual one.
 #[derive(Clone, Debug)]
@@ -98,10 +98,10 @@ impl Cluster {
         let config_maps = Api::<ConfigMap>::namespaced(client.clone(), "kube-system");
         api_server.ready(async || Ok(config_maps.get("extension-apiserver-authentication").await?)).await;
         controller_manager.ready(async || Ok(config_maps.get("kube-root-ca.crt").await?)).await;
-        let version = eventually("the API server tells its version", async || {
+        let version = with_long_timeout(eventually("the API server tells its version", async || {
             let info = client.apiserver_version().await?;
             Ok(Version { major: info.major.parse()?, minor: info.minor.trim_end_matches('+').parse()? })
-        })
+        }))
         .await;
         assert!(scheduler.exit_status().is_none(), "kube-scheduler has ended");
         Self {
@@ -230,7 +230,7 @@ fn get(path: &str) -> http::Request<Vec<u8>> {
 }
 
 /// Passes where the object's status has this condition set to `True`.
-pub(crate) fn holds(object: &Value, condition: &str) -> anyhow::Result<()> {
+pub(crate) fn ensure_condition(object: &Value, condition: &str) -> anyhow::Result<()> {
     let conditions = object["status"]["conditions"].as_array().context("no conditions yet")?;
     let found = conditions.iter().find(|found| found["type"] == condition).context("no such condition yet")?;
     ensure!(found["status"] == "True", "{found}");

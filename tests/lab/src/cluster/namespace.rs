@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Cluster, Kubectl, apply, audit};
 use crate::runtime::RUNTIME;
-use crate::{eventually, eventually_eq};
+use crate::{eventually, eventually_eq, with_long_timeout};
 
 /// Long enough for a demo that is left running.
 const TOKEN_SECONDS: u32 = 30 * 24 * 3600;
@@ -33,7 +33,7 @@ impl Namespace {
             audit_log: cluster.plane.audit_log(),
         };
         let accounts = namespace.api::<ServiceAccount>();
-        eventually("the namespace can take pods", async || Ok(accounts.get("default").await?)).await;
+        with_long_timeout(eventually("the namespace can take pods", async || Ok(accounts.get("default").await?))).await;
         namespace
     }
 
@@ -62,7 +62,7 @@ impl Namespace {
         Kubectl::run(&self.kubeconfig, &[&["--namespace", &self.name], arguments].concat()).await
     }
 
-    /// A token for a service account, which is created, with no rights, if it does not exist.
+    /// A token for a service account, which is created, with no permissions, if it does not exist.
     pub async fn token(&self, account: &str) -> String {
         self.apply(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": account}})).await;
         let request = json!({"spec": {"expirationSeconds": TOKEN_SECONDS}});

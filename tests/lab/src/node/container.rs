@@ -55,7 +55,7 @@ pub(super) async fn run(sandbox: &Sandbox, container: &Container, role: Role) ->
             Some("OnFailure") => !succeeded,
             _ => !succeeded || role == Role::Main,
         };
-        if !restarts || !sandbox.outlasts(Duration::ZERO).await {
+        if !restarts || !sandbox.is_wanted_after(Duration::ZERO).await {
             return succeeded;
         }
         if !backoff.is_zero() {
@@ -64,7 +64,7 @@ pub(super) async fn run(sandbox: &Sandbox, container: &Container, role: Role) ->
                 status.last_state = std::mem::replace(&mut status.state, waiting("CrashLoopBackOff", Some(message)));
             });
             backing_off.await;
-            if !sandbox.outlasts(backoff).await {
+            if !sandbox.is_wanted_after(backoff).await {
                 return false;
             }
         }
@@ -75,7 +75,7 @@ pub(super) async fn run(sandbox: &Sandbox, container: &Container, role: Role) ->
 /// Waits for what the container's environment refers to. Gives up when the pod is deleted.
 async fn configure(sandbox: &Sandbox, container: &Container) -> Option<Launcher> {
     let mut pause = Duration::ZERO;
-    while sandbox.outlasts(pause).await {
+    while sandbox.is_wanted_after(pause).await {
         let message = match Launcher::new(sandbox, container).await {
             Ok(launcher) => return Some(launcher),
             Err(error) => format!("{error:#}"),
@@ -137,7 +137,7 @@ async fn run_once(
         }
         Prober { sandbox, container, launcher }.until_unhealthy().await;
         // As with the kubelet, a pod on its way out is left to its grace period.
-        if !sandbox.outlasts(Duration::ZERO).await {
+        if !sandbox.is_wanted_after(Duration::ZERO).await {
             pending::<()>().await;
         }
     };

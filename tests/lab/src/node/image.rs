@@ -28,7 +28,7 @@ pub(super) async fn pull(sandbox: &Sandbox, container: &Container) -> bool {
     loop {
         sandbox.event(container, "Normal", "Pulling", format!("Pulling image {image:?}")).await;
         let took = delay.clone().unwrap_or(Duration::ZERO);
-        if !sandbox.outlasts(took).await {
+        if !sandbox.is_wanted_after(took).await {
             return false;
         }
         let error = delay.clone().err().or_else(|| sandbox.latest.borrow().annotations().get(PULL_ERROR).cloned());
@@ -47,11 +47,11 @@ pub(super) async fn pull(sandbox: &Sandbox, container: &Container) -> bool {
 async fn fail(sandbox: &Sandbox, container: &Container, image: &str, error: String) -> bool {
     sandbox.event(container, "Warning", "Failed", format!("Failed to pull image {image:?}: {error}")).await;
     sandbox.report(container, |status| status.state = waiting("ErrImagePull", Some(error))).await;
-    if !sandbox.outlasts(FIRST_BACKOFF).await {
+    if !sandbox.is_wanted_after(FIRST_BACKOFF).await {
         return false;
     }
     let message = format!("Back-off pulling image {image:?}");
     sandbox.event(container, "Normal", "BackOff", message.clone()).await;
     sandbox.report(container, |status| status.state = waiting("ImagePullBackOff", Some(message))).await;
-    sandbox.outlasts(FIRST_BACKOFF * 2).await
+    sandbox.is_wanted_after(FIRST_BACKOFF * 2).await
 }

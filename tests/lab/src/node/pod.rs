@@ -13,7 +13,7 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::sleep;
 
 use super::container::{self, Role};
-use super::status::{Progress, now};
+use super::status::{PodState, now};
 use super::{Commands, NAME, network};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
@@ -30,15 +30,15 @@ pub(super) struct Sandbox {
     pub latest: watch::Receiver<Pod>,
     /// The containers' working directory.
     pub folder: TempDir,
-    progress: Mutex<Progress>,
+    state: Mutex<PodState>,
 }
 
 pub(super) async fn run(client: Client, api_server: String, commands: Commands, latest: watch::Receiver<Pod>) {
     let pod = latest.borrow().clone();
     let spec = pod.spec.clone().unwrap_or_default();
     let ip = network::pod_ip(&spec);
-    let progress = Mutex::new(Progress::new(&spec, ip));
-    let sandbox = Sandbox { client, api_server, commands, ip, pod, latest, folder: crate::scratch("pod"), progress };
+    let state = Mutex::new(PodState::new(&spec, ip));
+    let sandbox = Sandbox { client, api_server, commands, ip, pod, latest, folder: crate::scratch("pod"), state };
     sandbox.publish(|_| {}).await;
 
     let mut initialized = true;
@@ -48,7 +48,7 @@ pub(super) async fn run(client: Client, api_server: String, commands: Commands, 
     if initialized {
         join_all(spec.containers.iter().map(|container| container::run(&sandbox, container, Role::Main))).await;
     }
-    sandbox.publish(Progress::finish).await;
+    sandbox.publish(PodState::finish).await;
 
     sandbox.deleted().await;
     let preconditions = Some(Preconditions { uid: sandbox.pod.uid(), resource_version: None });
@@ -71,7 +71,7 @@ impl Sandbox {
     }
 
     /// Waits, and returns whether the pod is still wanted.
-    pub async fn outlasts(&self, pause: Duration) -> bool {
+    pub async fn is_wanted_after(&self, pause: Duration) -> bool {
         tokio::select! {
             biased;
             _ = self.deleted() => false,
@@ -81,14 +81,14 @@ impl Sandbox {
 
     /// Changes one container's status and reports the pod's.
     pub async fn report(&self, container: &Container, change: impl FnOnce(&mut ContainerStatus)) {
-        self.publish(|progress| change(progress.container(&container.name))).await;
+        self.publish(|state| change(state.container(&container.name))).await;
     }
 
-    async fn publish(&self, change: impl FnOnce(&mut Progress)) {
-        let mut progress = self.progress.lock().await;
-        change(&mut progress);
+    async fn publish(&self, change: impl FnOnce(&mut PodState)) {
+        let mut state = self.state.lock().await;
+        change(&mut state);
         // With the uid, the patch cannot reach a newer pod of the same name.
-        let patch = Patch::Strategic(json!({"metadata": {"uid": self.pod.uid()}, "status": progress.status(now())}));
+        let patch = Patch::Strategic(json!({"metadata": {"uid": self.pod.uid()}, "status": state.status(now())}));
         let (pods, name) = (self.api::<Pod>(), self.pod.name_any());
         while should_retry(pods.patch_status(&name, &PatchParams::default(), &patch).await).await {}
     }
@@ -116,7 +116,7 @@ impl Sandbox {
     }
 }
 
-/// Pauses and says yes where the API server was away or busy. A refusal means that the pod is gone or replaced.
+/// Returns true, after a pause, if the API server was down or busy. A refusal means that the pod is gone or replaced.
 async fn should_retry<T>(outcome: kube::Result<T>) -> bool {
     match outcome {
         Ok(_) => return false,

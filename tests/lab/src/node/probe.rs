@@ -28,7 +28,7 @@ impl Prober<'_> {
     pub async fn until_unhealthy(&self) {
         if let Some(startup) = supported(&self.container.startup_probe) {
             sleep(seconds(startup.initial_delay_seconds)).await;
-            if !self.verdict(startup, None).await {
+            if !self.next_result(startup, None).await {
                 return;
             }
             let ready = supported(&self.container.readiness_probe).is_none();
@@ -37,31 +37,33 @@ impl Prober<'_> {
         let dead = async {
             let Some(liveness) = supported(&self.container.liveness_probe) else { return pending().await };
             sleep(seconds(liveness.initial_delay_seconds)).await;
-            self.verdict(liveness, Some(true)).await
+            self.next_result(liveness, Some(true)).await
         };
         tokio::select! {
             _ = dead => {}
-            never = self.follow_readiness() => match never {},
+            never = self.report_readiness() => match never {},
         }
     }
 
-    async fn follow_readiness(&self) -> Infallible {
+    async fn report_readiness(&self) -> Infallible {
         let Some(probe) = supported(&self.container.readiness_probe) else { return pending().await };
         sleep(seconds(probe.initial_delay_seconds)).await;
         let mut ready = false;
         loop {
-            ready = self.verdict(probe, Some(ready)).await;
+            ready = self.next_result(probe, Some(ready)).await;
             self.sandbox.report(self.container, |status| status.ready = ready).await;
             sleep(seconds(probe.period_seconds)).await;
         }
     }
 
     /// Probes until a result other than the known one has come often enough in a row.
-    async fn verdict(&self, probe: &Probe, known: Option<bool>) -> bool {
-        let (mut last, mut in_a_row) = (None, 0);
+    async fn next_result(&self, probe: &Probe, known: Option<bool>) -> bool {
+        let mut last = None;
+        let mut in_a_row = 0;
         loop {
             let passed = timeout(seconds(probe.timeout_seconds), self.check(probe)).await == Ok(Some(true));
-            in_a_row = if last.replace(passed) == Some(passed) { in_a_row + 1 } else { 1 };
+            in_a_row = if last == Some(passed) { in_a_row + 1 } else { 1 };
+            last = Some(passed);
             let enough = if passed { probe.success_threshold } else { probe.failure_threshold };
             if known != Some(passed) && in_a_row >= enough.unwrap_or(1) {
                 return passed;

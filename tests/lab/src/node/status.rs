@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{Container, ContainerState, ContainerStateWaitin
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
-pub(super) struct Progress {
+pub(super) struct PodState {
     init: Vec<ContainerStatus>,
     main: Vec<ContainerStatus>,
     ip: Ipv4Addr,
@@ -17,7 +17,7 @@ pub(super) struct Progress {
     conditions: HashMap<&'static str, (bool, Time)>,
 }
 
-impl Progress {
+impl PodState {
     pub fn new(spec: &PodSpec, ip: Ipv4Addr) -> Self {
         let init = spec.init_containers.as_deref().unwrap_or_default();
         let reason = if init.is_empty() { "ContainerCreating" } else { "PodInitializing" };
@@ -70,7 +70,8 @@ impl Progress {
                 *known = (holds, now.clone());
             }
             let status = if holds { "True" } else { "False" };
-            json!({"type": kind, "status": status, "lastTransitionTime": known.1, "reason": why_not.filter(|_| !holds)})
+            let reason = if holds { None } else { why_not };
+            json!({"type": kind, "status": status, "lastTransitionTime": known.1, "reason": reason})
         });
         json!({
             "phase": phase,
@@ -84,11 +85,12 @@ impl Progress {
     }
 
     fn phase(&self) -> &'static str {
-        match self.finished {
-            true if self.main.iter().all(succeeded) => "Succeeded",
-            true => "Failed",
-            false if self.main.iter().all(|status| status.container_id.is_some()) => "Running",
-            false => "Pending",
+        if self.finished {
+            if self.main.iter().all(succeeded) { "Succeeded" } else { "Failed" }
+        } else if self.main.iter().all(|status| status.container_id.is_some()) {
+            "Running"
+        } else {
+            "Pending"
         }
     }
 }

@@ -28,7 +28,7 @@ impl Mounts {
         let account = spec.service_account_name.as_deref().unwrap_or("default");
         let mut mounts = BTreeMap::new();
         for mount in container.volume_mounts.iter().flatten() {
-            // That account has no rights, and its token would cost each worker's start two requests.
+            // That account has no permissions, and its token would cost each worker's start two requests.
             if container.command.is_none() || (mount.mount_path == ACCOUNT && account == "default") {
                 continue;
             }

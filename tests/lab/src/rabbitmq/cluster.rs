@@ -3,25 +3,25 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use super::{Epmd, Home, RabbitMq};
+use super::{Epmd, NodeSetup, RabbitMq};
 use crate::{runtime, scratch, server};
 
 impl RabbitMq {
     /// Starts a cluster of your own. Each node costs as much as one from [`start`](Self::start).
     pub async fn start_cluster<const NODES: usize>() -> [Self; NODES] {
         let epmd = Epmd::start().await;
-        let homes: [_; NODES] = std::array::from_fn(|_| Home::new(server("rabbitmq-server"), epmd.clone()));
+        let setups: [_; NODES] = std::array::from_fn(|_| NodeSetup::new(server("rabbitmq-server"), epmd.clone()));
         let mut configuration = String::from("cluster_formation.peer_discovery_backend = classic_config\n");
-        for (number, home) in (1..).zip(&homes) {
-            configuration += &format!("cluster_formation.classic_config.nodes.{number} = {}\n", home.node_name());
+        for (number, setup) in (1..).zip(&setups) {
+            configuration += &format!("cluster_formation.classic_config.nodes.{number} = {}\n", setup.node_name());
         }
         let cookie: String = std::iter::repeat_with(fastrand::uppercase).take(32).collect();
-        let nodes = homes.map(|home| {
-            home.configure(&configuration);
-            scratch::write(home.folder.path(), ".erlang.cookie", &cookie);
-            let file = home.folder.path().join(".erlang.cookie");
+        let nodes = setups.map(|setup| {
+            setup.configure(&configuration);
+            scratch::write(setup.folder.path(), ".erlang.cookie", &cookie);
+            let file = setup.folder.path().join(".erlang.cookie");
             fs::set_permissions(file, fs::Permissions::from_mode(0o400)).expect("protect the cookie");
-            Self { process: home.launch(), home, http: runtime::http() }
+            Self { process: setup.launch(), setup, http: runtime::http() }
         });
         Self::all_ready(&nodes).await;
         nodes
@@ -30,7 +30,7 @@ impl RabbitMq {
     /// Starts the nodes that have ended, all at once, since a node waits for a majority of its cluster.
     pub async fn revive(nodes: &mut [Self]) {
         for node in nodes.iter_mut().filter(|node| node.process.exit_status().is_some()) {
-            node.process = node.home.launch();
+            node.process = node.setup.launch();
         }
         Self::all_ready(nodes).await;
     }
@@ -52,7 +52,7 @@ impl RabbitMq {
 
     /// The node's name in its cluster.
     pub fn name(&self) -> String {
-        self.home.node_name()
+        self.setup.node_name()
     }
 
     /// A vhost that exists, as reached through this node.
@@ -62,7 +62,7 @@ impl RabbitMq {
 
     /// Sets the share of memory above which the node raises its alarm. At 0 the whole cluster blocks publishers.
     pub async fn set_memory_watermark(&self, share: f64) {
-        let mut command = self.home.command("rabbitmqctl");
+        let mut command = self.setup.command("rabbitmqctl");
         command.args(["set_vm_memory_high_watermark", &share.to_string()]);
         let control = crate::Process::spawn("rabbitmqctl", &mut command);
         let status = tokio::time::timeout(crate::PATIENCE, control.exited()).await;

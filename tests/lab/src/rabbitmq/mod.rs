@@ -28,13 +28,13 @@ const PLUGINS: &str = "[rabbitmq_management,rabbitmq_federation,rabbitmq_auth_me
 #[derive(Debug)]
 pub struct RabbitMq {
     process: Process,
-    home: Home,
+    setup: NodeSetup,
     http: reqwest::Client,
 }
 
 /// What lasts across a restart.
 #[derive(Debug)]
-struct Home {
+struct NodeSetup {
     amqp: Port,
     management: Port,
     distribution: Port,
@@ -78,9 +78,9 @@ impl RabbitMq {
     }
 
     async fn start_program(program: PathBuf, configuration: &str) -> Self {
-        let home = Home::new(program, Epmd::start().await);
-        home.configure(configuration);
-        let node = Self { process: home.launch(), home, http: runtime::http() };
+        let setup = NodeSetup::new(program, Epmd::start().await);
+        setup.configure(configuration);
+        let node = Self { process: setup.launch(), setup, http: runtime::http() };
         node.ready().await;
         node
     }
@@ -101,17 +101,17 @@ impl RabbitMq {
 
     /// Where it listens for AMQP.
     pub fn amqp_address(&self) -> SocketAddr {
-        self.home.amqp.address()
+        self.setup.amqp.address()
     }
 
     /// Where the management API listens.
     pub fn management_address(&self) -> SocketAddr {
-        self.home.management.address()
+        self.setup.management.address()
     }
 
     /// Its TLS listeners.
     pub fn tls(&self) -> &RabbitMqTls {
-        &self.home.tls
+        &self.setup.tls
     }
 
     /// The administrator's URL for the vhost `/`.
@@ -142,7 +142,7 @@ impl RabbitMq {
         vhost
     }
 
-    /// Creates or changes a user. `tags` is such as `"management"`, or empty. See [`Vhost::permit`] for rights.
+    /// Creates or changes a user. `tags` is such as `"management"`, or empty. See [`Vhost::permit`] for permissions.
     pub async fn add_user(&self, name: &str, password: &str, tags: &str) {
         self.api(Method::PUT, &["users", name], json!({"password": password, "tags": tags})).await;
     }
@@ -175,7 +175,7 @@ impl RabbitMq {
     /// Stops the node if it runs, and starts it on the same ports with the same data.
     pub async fn restart(&mut self) {
         self.stop().await;
-        self.process = self.home.launch();
+        self.process = self.setup.launch();
         self.ready().await;
     }
 
@@ -185,7 +185,7 @@ impl RabbitMq {
     }
 }
 
-impl Home {
+impl NodeSetup {
     fn new(program: PathBuf, epmd: Arc<Epmd>) -> Self {
         let [amqp, management, distribution] = std::array::from_fn(|_| Port::reserve());
         Self { amqp, management, distribution, epmd, tls: RabbitMqTls::new(), folder: scratch("rabbitmq"), program }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::{Authority, Port, scratch};
 
-/// A node's `amqps` and `https` listeners. Both take a client with no certificate, and refuse one with a stranger's.
+/// A node's `amqps` and `https` listeners. Both take a client with no certificate, and refuse one of another CA.
 #[derive(Debug)]
 pub struct RabbitMqTls {
     /// Signs the node's certificate, and those of the clients that it trusts.

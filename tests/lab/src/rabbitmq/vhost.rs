@@ -47,8 +47,8 @@ impl<'a> Vhost<'a> {
 
     /// Lets a user in, to configure, write and read what matches `pattern`. The empty pattern matches nothing.
     pub async fn permit(&self, user: &str, pattern: &str) {
-        let rights = json!({"configure": pattern, "write": pattern, "read": pattern});
-        self.node.api(Method::PUT, &["permissions", &self.name, user], rights).await;
+        let permissions = json!({"configure": pattern, "write": pattern, "read": pattern});
+        self.node.api(Method::PUT, &["permissions", &self.name, user], permissions).await;
     }
 
     /// Declares a durable queue.

@@ -11,9 +11,9 @@ async fn apply_names_an_unknown_field() {
 }
 
 #[tokio::test]
-async fn a_new_service_account_is_known_and_has_no_rights() {
+async fn a_new_service_account_is_known_and_has_no_permissions() {
     let cluster = Cluster::shared().await;
-    let namespace = cluster.namespace("rights").await;
+    let namespace = cluster.namespace("permissions").await;
     let client = cluster.client_for(&namespace.token("nobody").await).await;
     let refusal = Api::<Pod>::all(client).list(&Default::default()).await.unwrap_err().to_string();
     assert!(refusal.contains(&format!("system:serviceaccount:{}:nobody", namespace.name())), "{refusal}");

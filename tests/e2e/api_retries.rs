@@ -3,7 +3,10 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use queuewake_lab::{Adapter, ApiProxy, Cluster, Fault, Pki, Seen, Worker, ensure, eventually, eventually_eq};
+use queuewake_lab::{
+    Adapter, ApiProxy, Cluster, Fault, Namespace, Pki, ProxiedRequest, Subtests, Worker, ensure, eventually,
+    eventually_eq, with_long_timeout,
+};
 use serde_json::json;
 
 use crate::apiserver::AS_MASTER;
@@ -18,7 +21,7 @@ const SECRET: &str = "GET /secrets/broker-";
 const DEADLINE: Duration = Duration::from_secs(10);
 const ROUTINE_SLOTS: usize = 24;
 
-struct Scene<'a> {
+struct Fixture<'a> {
     stage: Stage<'a>,
     adapter: &'a Adapter,
     proxy: &'a ApiProxy,
@@ -36,26 +39,39 @@ async fn an_overloaded_or_absent_api_server_is_spared_and_no_work_is_lost() {
     adapter.terminate().await;
     proxy.rule(|_, earlier| (earlier == 0).then_some(Fault::Throttle(Some(1))));
     adapter.restart().await;
-    let scene = Scene { stage: Stage::on(&cluster, "polite").await, adapter: &adapter, proxy: &proxy, queue: &queue };
-    scene.it_works_though_every_call_is_throttled_at_first().await;
-    scene.a_wake_is_written_once_whatever_the_answer().await;
-    scene.a_throttled_status_is_requeued_and_shows_in_the_metrics().await;
-    scene.routine_calls_are_capped_and_hold_up_nothing_urgent().await;
-    scene.a_secret_out_of_reach_stops_no_read().await;
-    let namespace = scene.stage.into_namespace();
+    let stage = Stage::on(&cluster, "retries").await;
+    let fixture = Fixture { stage, adapter: &adapter, proxy: &proxy, queue: &queue };
+    fixture.it_works_though_every_call_is_throttled_at_first().await;
+
+    let subtests = Subtests::default();
+    subtests.run("wake", fixture.a_wake_is_written_once_whatever_the_answer()).await;
+    fixture.reset().await;
+    subtests.run("status", fixture.a_throttled_status_is_requeued_and_shows_in_the_metrics()).await;
+    fixture.reset().await;
+    subtests.run("routine calls", fixture.routine_calls_are_capped_and_hold_up_nothing_urgent()).await;
+    fixture.reset().await;
+    subtests.run("Secret", fixture.a_secret_out_of_reach_stops_no_read()).await;
+    fixture.reset().await;
+    let namespace = fixture.stage.into_namespace();
 
     std::fs::write(adapter.kubeconfig(), direct).unwrap();
     adapter.terminate().await;
     adapter.restart().await;
+    // Watches and writes back off for up to 30 s while the server is down.
+    let outage = an_outage_loses_no_work(&mut cluster, &adapter, &queue, namespace);
+    subtests.run("outage", with_long_timeout(outage)).await;
+}
+
+async fn an_outage_loses_no_work(cluster: &mut Cluster, adapter: &Adapter, queue: &Queue, namespace: Namespace) {
     cluster.stop_api_server().await;
-    collection_goes_on(&cluster, &adapter, &queue, namespace.name()).await;
+    collection_goes_on(cluster, adapter, queue, namespace.name()).await;
     cluster.restart_api_server().await;
 
     // Only a direct wake can raise this workload, and only a resumed watch can bring the new signal.
-    let stage = Stage::within(&cluster, namespace);
+    let stage = Stage::within(cluster, namespace);
     stage.await_replicas("orders", 1).await;
     stage.await_status("orders", "the status has caught up", |status| status["depth"] == 7).await;
-    stage.signal("later", &queue, json!({})).await;
+    stage.signal("later", queue, json!({})).await;
     stage.await_depth("later", 7).await;
     assert_eq!(adapter.process().exit_status(), None);
     for false_alarm in ["may not read Secret", "may not read /scale", "may not write the scale"] {
@@ -63,7 +79,7 @@ async fn an_overloaded_or_absent_api_server_is_spared_and_no_work_is_lost() {
     }
 }
 
-impl Scene<'_> {
+impl Fixture<'_> {
     async fn it_works_though_every_call_is_throttled_at_first(&self) {
         self.stage.signal("orders", self.queue, json!({})).await;
         self.broker_from_secret("orders", "orders").await;
@@ -99,7 +115,7 @@ impl Scene<'_> {
         let gauge = async |name| self.adapter.metric(name, &[("queue", "signal_status")]).await.unwrap();
         self.proxy.rule(|seen, _| seen.is(STATUS).then_some(Fault::Throttle(None)));
         self.wake().await;
-        eventually("the write waits for another turn, past its deadline", async || {
+        eventually("the write waits for another attempt, past its deadline", async || {
             ensure!(gauge("queuewake_workqueue_oldest_age_seconds").await > DEADLINE.as_secs_f64());
             ensure!(gauge("queuewake_workqueue_retrying").await == 1.0);
             Ok(())
@@ -110,11 +126,12 @@ impl Scene<'_> {
         assert!(tries.len() <= 10 + 2 * seconds, "{} tries in {seconds} s", tries.len());
 
         self.proxy.rule(|_, _| None);
-        self.stage.await_status("orders", "the status has caught up", |status| status["depth"] == 1).await;
+        with_long_timeout(self.stage.await_status("orders", "the status has caught up", |status| status["depth"] == 1))
+            .await;
         for name in ["queuewake_workqueue_oldest_age_seconds", "queuewake_workqueue_depth"] {
-            eventually_eq("no work waits", 0.0, async || gauge(name).await).await;
+            with_long_timeout(eventually_eq("no work waits", 0.0, async || gauge(name).await)).await;
         }
-        let is_throttled = |seen: &&Seen| matches!(seen.fault, Some(Fault::Throttle(_)));
+        let is_throttled = |seen: &&ProxiedRequest| matches!(seen.fault, Some(Fault::Throttle(_)));
         let injected = self.proxy.ever_seen("/").iter().filter(is_throttled).count();
         assert!(throttled().await >= Some(injected as f64), "{:?} of {injected}", throttled().await);
         for (name, labels) in [
@@ -163,7 +180,10 @@ impl Scene<'_> {
     async fn a_secret_out_of_reach_stops_no_read(&self) {
         // A wait this long ends the fetch at once, with an error.
         self.proxy.rule(|seen, _| seen.is("GET /secrets/orders").then_some(Fault::Throttle(Some(20))));
-        eventually_eq("the Secret is due again", false, async || self.proxy.seen("/secrets/orders").is_empty()).await;
+        with_long_timeout(eventually_eq("the Secret is due again", false, async || {
+            self.proxy.seen("/secrets/orders").is_empty()
+        }))
+        .await;
         self.wake().await;
         self.sleep().await;
         assert_eq!(self.stage.status("orders").await["state"], "Fresh");
@@ -175,6 +195,12 @@ impl Scene<'_> {
             .apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": secret}, "stringData": data}))
             .await;
         self.stage.broker(name, from_secret(secret)).await;
+    }
+
+    /// Undoes what a failed subtest may have left behind.
+    async fn reset(&self) {
+        self.proxy.rule(|_, _| None);
+        self.sleep().await;
     }
 
     async fn wake(&self) {
@@ -224,6 +250,6 @@ fn from_secret(secret: &str) -> serde_json::Value {
     json!({"pollInterval": "500ms", "redis": {"urlFrom": {"secretKeyRef": {"name": secret, "key": "url"}}}})
 }
 
-fn gaps(seen: &[Seen]) -> Vec<Duration> {
+fn gaps(seen: &[ProxiedRequest]) -> Vec<Duration> {
     seen.windows(2).map(|pair| pair[1].at - pair[0].at).collect()
 }

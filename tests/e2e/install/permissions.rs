@@ -1,16 +1,16 @@
-//! Compares what the chart grants with what queuewake did. If each right is used and no request is refused, then
+//! Compares what the chart grants with what queuewake did. If each permission is used and no request is refused, then
 //! there is none too many, and the test fails without any one of them.
 
 use serde_json::Value;
 
-use super::site::Site;
+use super::fixture::Fixture;
 
 /// Each verb on a resource that is bound to queuewake's account, and that it has not used.
-pub async fn unused(site: &Site) -> Vec<String> {
-    let requests = site.cluster.audited_requests("");
-    let all = site.kubectl(&["get", "clusterroles,roles,clusterrolebindings,rolebindings", "-A", "-o=json"]).await;
+pub async fn unused(fixture: &Fixture) -> Vec<String> {
+    let requests = fixture.cluster.audited_requests("");
+    let all = fixture.kubectl(&["get", "clusterroles,roles,clusterrolebindings,rolebindings", "-A", "-o=json"]).await;
     let all: Value = serde_json::from_str(&all).unwrap();
-    let is_ours = |subject: &Value| subject["name"] == "queuewake" && subject["namespace"] == site.namespace;
+    let is_ours = |subject: &Value| subject["name"] == "queuewake" && subject["namespace"] == fixture.namespace;
     let bindings = Vec::from_iter(list(&all["items"]).filter(|item| list(&item["subjects"]).any(is_ours)));
     assert!(!bindings.is_empty());
 

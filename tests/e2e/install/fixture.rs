@@ -7,7 +7,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use kube::{Api, ResourceExt};
-use queuewake_lab::{Cluster, ClusterOptions, Kubectl, ensure, eventually};
+use queuewake_lab::{Cluster, ClusterOptions, Kubectl, ensure, eventually, with_long_timeout};
 use serde_json::{Value, json};
 
 use crate::stage::{BINARY, condition};
@@ -16,12 +16,12 @@ pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/helm/queuew
 pub const EXTERNAL: &str = "v1beta1.external.metrics.k8s.io";
 pub const CUSTOM: [&str; 2] = ["v1beta1.custom.metrics.k8s.io", "v1beta2.custom.metrics.k8s.io"];
 
-pub struct Site {
+pub struct Fixture {
     pub cluster: Cluster,
     pub namespace: &'static str,
 }
 
-impl Site {
+impl Fixture {
     pub async fn start(namespace: &'static str) -> Self {
         let audited_user = Some(format!("system:serviceaccount:{namespace}:queuewake"));
         // As on OpenShift.
@@ -52,7 +52,7 @@ impl Site {
     }
 
     async fn await_pods(&self, count: usize) {
-        eventually("queuewake has rolled out", async || {
+        with_long_timeout(eventually("queuewake has rolled out", async || {
             let path = format!("/apis/apps/v1/namespaces/{}/deployments/queuewake", self.namespace);
             let (deployment, pods) = (self.cluster.get(&path).await?, self.pods().await);
             let status = &deployment["status"];
@@ -61,13 +61,13 @@ impl Site {
             let ready = status["updatedReplicas"] == count && status["readyReplicas"] == count && pods.len() == count;
             ensure!(current && ready, "{status} {states}");
             Ok(())
-        })
+        }))
         .await;
     }
 
     /// Fails as soon as queuewake is refused a request.
-    pub async fn with_enough_rights<T>(&self, meanwhile: impl Future<Output = T>) -> T {
-        queuewake_lab::steady("no right is missing", Box::pin(meanwhile), async || {
+    pub async fn with_no_request_forbidden<T>(&self, meanwhile: impl Future<Output = T>) -> T {
+        queuewake_lab::steady("no permission is missing", Box::pin(meanwhile), async || {
             self.assert_nothing_forbidden();
             Ok(())
         })
@@ -94,10 +94,10 @@ impl Site {
     /// Waits until a pod that exists holds the Lease.
     pub async fn leader(&self) -> Pod {
         let leases = Api::<Lease>::namespaced(self.cluster.client(), self.namespace);
-        eventually("a pod leads", async || {
+        with_long_timeout(eventually("a pod leads", async || {
             let holder = leases.get("queuewake").await?.spec.and_then(|spec| spec.holder_identity).unwrap_or_default();
             self.pods().await.into_iter().find(|pod| holder.starts_with(&pod.name_any())).context(holder)
-        })
+        }))
         .await
     }
 
@@ -117,21 +117,21 @@ impl Site {
 
     /// Waits until the API is ours, with a checked certificate, and the API server reaches it.
     pub async fn await_serving(&self, name: &str) {
-        eventually(&format!("{name} is available"), async || {
+        with_long_timeout(eventually(&format!("{name} is available"), async || {
             let api = json!(self.api_service(name).await);
             ensure!(condition(&api["status"], "Available")["status"] == "True", "{}", api["status"]);
             assert_eq!(api["spec"]["service"]["namespace"], self.namespace);
             assert_ne!(api["spec"]["insecureSkipTLSVerify"], true);
             let (version, group) = name.split_once('.').unwrap();
             Ok(self.cluster.get(&format!("/apis/{group}/{version}")).await?)
-        })
+        }))
         .await;
     }
 
     pub async fn await_unregistered(&self, name: &str) {
-        queuewake_lab::eventually_eq(&format!("{name} is gone"), false, async || {
+        with_long_timeout(queuewake_lab::eventually_eq(&format!("{name} is gone"), false, async || {
             self.api_service(name).await.is_some()
-        })
+        }))
         .await;
     }
 
