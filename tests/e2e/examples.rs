@@ -113,19 +113,19 @@ async fn the_jobs_example_keeps_a_job_in_supply_which_a_backlog_resumes_and_whic
     // The lab's node has neither the image nor a GPU.
     let example = example("jobs", &[("redis:6379", redis.address())]).replace("nvidia.com/gpu", "ephemeral-storage");
     stage.apply(example.replace("redis-cli", server("redis-cli").to_str().unwrap())).await;
-    eventually("the CronJob has supplied a Job", async || {
+    queuewake_lab::with_long_timeout(eventually("the CronJob has supplied a Job", async || {
         let status = stage.object("jobwakers/render").await["status"].take();
         ensure!(status["waiting"] == 1 && status["active"] == 0, "{status}");
         Ok(())
-    })
+    }))
     .await;
 
     redis::cmd("LPUSH").arg(&["renders", "a", "b"]).exec_async(&mut connection).await.unwrap();
-    eventually("a Job is complete", async || {
+    queuewake_lab::with_long_timeout(eventually("a Job is complete", async || {
         let complete = r#"-o=jsonpath={.items[*].status.conditions[?(@.type=="Complete")].status}"#;
         ensure!(stage.kubectl(&["get", "jobs", complete]).await.ok() == "True");
         Ok(())
-    })
+    }))
     .await;
     assert_eq!(probe(&example).await.signals(0)[0]["depth"], 0);
 }

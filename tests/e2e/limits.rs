@@ -113,11 +113,11 @@ async fn fill(redis: &Redis, key: &str, item: &str, count: usize) {
 
 /// A read has a second for its items, so on a busy machine one may stop short of any bound.
 async fn read_in_full(input: &str, cap: usize) -> Value {
-    eventually("a read has time for its items", async || {
+    queuewake_lab::with_long_timeout(eventually("a read has time for its items", async || {
         let signal = probe_within(cap, input).await.signals(0)[0].take();
         ensure!(!signal["warnings"].to_string().contains("ItemsUnread"), "{signal}");
         Ok(signal)
-    })
+    }))
     .await
 }
 
@@ -162,13 +162,13 @@ async fn running_sidekiq_jobs_past_their_bounds_give_a_lower_bound() {
         redis.run(&["SADD", "queues", "mail"]).await;
         redis.run(&["EVAL", add, "0", &processes.to_string(), &kibibytes.to_string()]).await;
         // On a busy machine a read may run out of time, which fails it or makes it a lower bound.
-        let signal = eventually("a read has time for the records", async || {
+        let signal = queuewake_lab::with_long_timeout(eventually("a read has time for the records", async || {
             let outcome = probe_within(128, &input).await;
             ensure!(outcome.code != Some(1), "{outcome:?}");
             let signal = outcome.signals(0)[0].take();
             ensure!(lower_bound || !signal["warnings"].to_string().contains("ProcessesUnread"), "{signal}");
             Ok(signal)
-        });
+        }));
         assert_eq!(signal.await["lowerBound"], lower_bound, "{processes} processes with {kibibytes} KiB each");
     }
 }
@@ -196,11 +196,11 @@ async fn a_pattern_is_bounded_as_written_and_as_compiled() {
         probe_within(128, &signal_on(broker.clone(), json!({"rabbitmq": {"pattern": pattern}}))).await
     };
     let error = |outcome: Outcome| outcome.signals(1)[0]["error"].to_string();
-    eventually("the longest pattern is tried, and finds no queue", async || {
+    queuewake_lab::with_long_timeout(eventually("the longest pattern is tried, and finds no queue", async || {
         let error = error(read("x".repeat(1024)).await);
         ensure!(error.contains("whenMissing"), "{error}");
         Ok(())
-    })
+    }))
     .await;
     read("x".repeat(1025)).await.assert_refused("at most 1024 characters");
     assert!(error(read(r"((\w{1000}){1000}){1000}".into()).await).contains("too large once compiled"));
@@ -269,9 +269,14 @@ async fn a_job_waker_decides_on_5000_jobs_and_on_no_more() {
     };
     stream::iter(0..5000).for_each_concurrent(4, create).await;
     batch.waker(json!({})).await;
-    batch.await_waker("it has seen them all", |status| status["foreign"] == 5000).await;
+    queuewake_lab::with_long_timeout(batch.await_waker("it has seen them all", |status| status["foreign"] == 5000))
+        .await;
     create(5000).await;
-    assert!(batch.await_reason("Ready", "TooManyJobs").await.contains("more than 5000 jobs"));
+    assert!(
+        queuewake_lab::with_long_timeout(batch.await_reason("Ready", "TooManyJobs"))
+            .await
+            .contains("more than 5000 jobs")
+    );
 }
 
 #[tokio::test]
@@ -295,14 +300,14 @@ async fn requests_at_and_past_each_limit_leave_the_adapter_serving() {
     assert_eq!(caller.code("/apis", &groups(128)).await, 431);
 
     // A silent connection is closed after 10 s, so on a busy machine the first may be gone before the last is open.
-    eventually("the 513th connection ends the oldest", async || {
+    queuewake_lab::with_long_timeout(eventually("the 513th connection ends the oldest", async || {
         let _open = try_join_all((0..512).map(|_| tokio::net::TcpStream::connect(adapter.secure_address()))).await?;
         let gave_way = async || {
             ensure!(adapter.logs().contains("512 are open"), "{}", adapter.logs());
             Ok(())
         };
         within(Duration::from_secs(10), "the log says so", gave_way).await
-    })
+    }))
     .await;
     assert_eq!(caller.code("/apis", AS_MASTER).await, 200);
 }

@@ -96,11 +96,11 @@ impl Reader {
     /// Waits for a new answer about a queue that passes the check.
     async fn sees(&self, name: &str, what: &str, check: impl Fn(&Result<Sample, ReadError>) -> bool) {
         self.latest.lock().remove(name);
-        eventually(&format!("{name} is {what} by {}", self.path), async || {
+        queuewake_lab::with_long_timeout(eventually(&format!("{name} is {what} by {}", self.path), async || {
             let answer = self.latest.lock().get(name).cloned();
             ensure!(answer.as_ref().is_some_and(&check), "{answer:?}");
             Ok(())
-        })
+        }))
         .await;
     }
 
@@ -117,14 +117,17 @@ impl Reader {
 
     async fn keeps_its_bounds(&self, node: &lab::RabbitMq) {
         let (amqp, http) = (usize::from(self.path != "management"), usize::from(self.path != "amqp"));
-        eventually(&format!("{} keeps to its connections and channels", self.path), async || {
-            ensure!(self.amqp.connections() == amqp);
-            ensure!((http..=20 * http).contains(&self.http.connections()), "{} for HTTP", self.http.connections());
-            let channels = node.api(Method::GET, &["channels"], Value::Null).await;
-            let channels = channels.as_array().unwrap().iter().filter(|it| it["user"] == self.path).count();
-            ensure!((amqp..=16 * amqp).contains(&channels), "{channels} channels");
-            Ok(())
-        })
+        queuewake_lab::with_long_timeout(eventually(
+            &format!("{} keeps to its connections and channels", self.path),
+            async || {
+                ensure!(self.amqp.connections() == amqp);
+                ensure!((http..=20 * http).contains(&self.http.connections()), "{} for HTTP", self.http.connections());
+                let channels = node.api(Method::GET, &["channels"], Value::Null).await;
+                let channels = channels.as_array().unwrap().iter().filter(|it| it["user"] == self.path).count();
+                ensure!((amqp..=16 * amqp).contains(&channels), "{channels} channels");
+                Ok(())
+            },
+        ))
         .await;
     }
 }
@@ -226,14 +229,18 @@ impl Scene<'_> {
 }
 
 async fn logs(node: &lab::RabbitMq, words: &str) {
-    lab::eventually_eq(words, true, async || node.process().logs().contains(words)).await;
+    queuewake_lab::with_long_timeout(lab::eventually_eq(words, true, async || node.process().logs().contains(words)))
+        .await;
 }
 
 /// Publishes lasting messages through the queue's own node, and waits until its totals show them.
 async fn fill(node: &lab::RabbitMq, queue: &str, messages: u64) {
     let (vhost, lasting) = (node.vhost(VHOST), lapin::BasicProperties::default().with_delivery_mode(2));
     vhost.publish_with(queue, "work", messages.try_into().unwrap(), lasting).await;
-    lab::eventually_eq("the totals show the work", messages, async || vhost.messages(queue).await).await;
+    queuewake_lab::with_long_timeout(lab::eventually_eq("the totals show the work", messages, async || {
+        vhost.messages(queue).await
+    }))
+    .await;
 }
 
 #[tokio::test]

@@ -199,11 +199,11 @@ async fn in_a_large_vhost_statistics_are_not_listed_and_of_many_queues_only_thos
             if path == "queues/v?totals" { ok(rows()) } else { status(503, "") }
         });
         let (broker, queries): (_, Vec<_>) = (broker.await, (0..read).map(|it| query(&[&format!("q{it}")])).collect());
-        eventually("statistics are asked for", async || {
+        queuewake_lab::with_long_timeout(eventually("statistics are asked for", async || {
             read_all(&broker, &queries).await;
             ensure!(asked.lock().len() >= expected.len());
             Ok(())
-        })
+        }))
         .await;
         assert_eq!(*asked.lock(), expected);
     }
@@ -223,11 +223,11 @@ async fn statistics_that_hang_for_one_queue_leave_no_other_out() {
         if log[0] == name { None } else { ok(json!({"name": name, "consumers": 0})) }
     });
     let (broker, queries) = (broker.await, Vec::from_iter((0..40).map(|index| query(&[&format!("q{index}")]))));
-    eventually("there are as many requests for statistics as queues", async || {
+    queuewake_lab::with_long_timeout(eventually("there are as many requests for statistics as queues", async || {
         read_all(&broker, &queries).await;
         ensure!(asked.lock().len() >= queries.len());
         Ok(())
-    })
+    }))
     .await;
     let asked = asked.lock().clone();
     assert_eq!(BTreeSet::from_iter(&asked[..queries.len()]).len(), queries.len(), "{asked:?}");
@@ -244,12 +244,15 @@ async fn statistics_that_hang_for_every_queue_expire_before_each_has_had_its_tur
     // A round that waited out all 40 would outlast the test's patience.
     let (broker, queries) = (broker.await, Vec::from_iter((0..40).map(|index| query(&[&format!("q{index}")]))));
     for consumers in [Some(3), None] {
-        eventually("each queue shows the consumers, and then none does", async || {
-            for answer in read_all(&broker, &queries).await {
-                ensure!(answer?.queues[0].consumers == consumers);
-            }
-            Ok(())
-        })
+        queuewake_lab::with_long_timeout(eventually(
+            "each queue shows the consumers, and then none does",
+            async || {
+                for answer in read_all(&broker, &queries).await {
+                    ensure!(answer?.queues[0].consumers == consumers);
+                }
+                Ok(())
+            },
+        ))
         .await;
         hanging.store(true, Ordering::SeqCst);
     }

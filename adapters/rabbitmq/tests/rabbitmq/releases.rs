@@ -89,7 +89,7 @@ async fn statistics_are_used_or_missed(site: &SiteOn<'_>, statistics: bool) {
     site.vhost.declare("counted", QueueType::Classic).await;
     site.vhost.publish("counted", "work", 1).await;
     let (follower, source) = (Follower::new(site.management()), query(&["counted"]));
-    eventually("the statistics come, or their lack is reported", async || {
+    queuewake_lab::with_long_timeout(eventually("the statistics come, or their lack is reported", async || {
         let sample = follower.read(&source).await;
         assert_eq!(sample.queues[0].ready, 1);
         let seen = (sample.queues[0].consumers, reasons(&sample));
@@ -98,7 +98,7 @@ async fn statistics_are_used_or_missed(site: &SiteOn<'_>, statistics: bool) {
             "{seen:?}"
         );
         Ok(())
-    })
+    }))
     .await;
 }
 

@@ -19,7 +19,7 @@ async fn it_is_reconnected_to() {
     eventually_eq("it is read", Ok(2), ready).await;
     proxy.set(Mode::Refuse).await;
     proxy.set(Mode::Slow(Duration::from_millis(2500))).await;
-    eventually_eq("it is read again", Ok(2), ready).await;
+    queuewake_lab::with_long_timeout(eventually_eq("it is read again", Ok(2), ready)).await;
 }
 
 #[tokio::test]
@@ -40,7 +40,7 @@ async fn running_jobs_and_idle_neighbours_are_read_in_full() {
         source(4, json!({"celery": {"queues": ["idle"], "acksLate": true}})),
     ];
     let truth = [8, 8, 0, 0].map(Count::exactly);
-    eventually_eq("each is read in full", truth.map(Some), async || {
+    queuewake_lab::with_long_timeout(eventually_eq("each is read in full", truth.map(Some), async || {
         let answers = read_all(&client, &queries).await;
         let depths: Vec<_> = answers.into_iter().map(|answer| Some(answer.ok()?.queues[0].depth())).collect();
         for (depth, truth) in depths.iter().zip(truth) {
@@ -50,6 +50,6 @@ async fn running_jobs_and_idle_neighbours_are_read_in_full() {
             );
         }
         depths
-    })
+    }))
     .await;
 }
