@@ -18,11 +18,11 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, signal: both}
             exp_annotations:
               summary: "shop/both is held: its workers cannot scale down, and may not wake."
-              runbook: docs/alerts.md#queuewakesignalheld
+              runbook: docs/guides/alerts.md#queuewakesignalheld
           - exp_labels: {severity: warning, namespace: shop, signal: one}
             exp_annotations:
               summary: "shop/one is held: its workers cannot scale down, and may not wake."
-              runbook: docs/alerts.md#queuewakesignalheld
+              runbook: docs/guides/alerts.md#queuewakesignalheld
 
   - name: a queue that one replica has seen exists
     interval: 1m
@@ -39,7 +39,7 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, signal: typo}
             exp_annotations:
               summary: "The queue of shop/typo has never been seen: its name may be wrong."
-              runbook: docs/alerts.md#queuewakequeueneverseen
+              runbook: docs/guides/alerts.md#queuewakequeueneverseen
 
   - name: a pin lasts across a change of pods
     interval: 1m
@@ -56,7 +56,7 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, signal: orders, pin: Awake}
             exp_annotations:
               summary: shop/orders has been pinned Awake for hours.
-              runbook: docs/alerts.md#queuewakelastingpin
+              runbook: docs/guides/alerts.md#queuewakelastingpin
 
   - name: work at zero fires whether or not queuewake calls it stranded
     interval: 1m
@@ -79,7 +79,7 @@ tests:
             exp_labels: {severity: critical, namespace: shop, signal: orders}
             exp_annotations:
               summary: Work waits in shop/orders while its workers are at zero.
-              runbook: docs/alerts.md#queuewakeworkwaitingatzero
+              runbook: docs/guides/alerts.md#queuewakeworkwaitingatzero
       - alertname: QueuewakeWorkWaitingAtZero
         eval_time: 8m
         exp_alerts:
@@ -87,7 +87,7 @@ tests:
           - exp_labels: {severity: critical, namespace: shop, signal: refunds}
             exp_annotations:
               summary: Work waits in shop/refunds while its workers are at zero.
-              runbook: docs/alerts.md#queuewakeworkwaitingatzero
+              runbook: docs/guides/alerts.md#queuewakeworkwaitingatzero
 
   - name: an empty queue, a second workload that is up, and a pin are no work at zero
     interval: 1m
@@ -124,7 +124,7 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, signal: orders}
             exp_annotations:
               summary: The backlog of shop/orders grows faster than its workers clear it.
-              runbook: docs/alerts.md#queuewakebackloggrowing
+              runbook: docs/guides/alerts.md#queuewakebackloggrowing
 
   - name: crashes fire once they last
     interval: 1m
@@ -140,7 +140,7 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, signal: orders}
             exp_annotations:
               summary: The workers of shop/orders crash while there is work.
-              runbook: docs/alerts.md#queuewakepodscrashing
+              runbook: docs/guides/alerts.md#queuewakepodscrashing
 
   - name: a stuck wake fires although its reason changes
     interval: 1m
@@ -156,7 +156,7 @@ tests:
           - exp_labels: {severity: critical, namespace: shop, hpa: orders}
             exp_annotations:
               summary: The wake of shop/orders is stuck.
-              runbook: docs/alerts.md#queuewakewakestuck
+              runbook: docs/guides/alerts.md#queuewakewakestuck
       - {alertname: QueuewakeWakeStuck, eval_time: 9m}
 
   - name: age is held against the strictest SLO, and is not added up over replicas
@@ -178,7 +178,7 @@ tests:
           - exp_labels: {severity: critical, namespace: shop, hpa: orders}
             exp_annotations:
               summary: Work for shop/orders has waited 3m 0s, which is over its SLO.
-              runbook: docs/alerts.md#queuewakeageoverslo
+              runbook: docs/guides/alerts.md#queuewakeageoverslo
 
   - name: only the phase Failed fires
     interval: 1m
@@ -194,7 +194,7 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, hpa: orders, policy: trial}
             exp_annotations:
               summary: The canary shop/trial has failed.
-              runbook: docs/alerts.md#queuewakecanaryfailed
+              runbook: docs/guides/alerts.md#queuewakecanaryfailed
 
   - name: the leader goes, the other takes over, loses the Lease, and goes too
     interval: 1m
@@ -210,7 +210,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: No replica of queuewake leads, so status, Events and verdicts are not written.
-              runbook: docs/alerts.md#queuewakeleaderless
+              runbook: docs/guides/alerts.md#queuewakeleaderless
       - {alertname: QueuewakeDown, eval_time: 13m}
       - {alertname: QueuewakeDown, eval_time: 16m}
       - alertname: QueuewakeDown
@@ -219,7 +219,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: No replica of queuewake can be scraped. If none runs, sleeping workloads do not wake.
-              runbook: docs/alerts.md#queuewakedown
+              runbook: docs/guides/alerts.md#queuewakedown
       - {alertname: QueuewakeLeaderless, eval_time: 18m}
 
   - name: 429s alone, then with a backlog, then the backlog alone
@@ -239,7 +239,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: The API server answers queuewake with 429, and its work is backing up.
-              runbook: docs/alerts.md#queuewakethrottled
+              runbook: docs/guides/alerts.md#queuewakethrottled
       - {alertname: QueuewakeThrottled, eval_time: 45m}
 
   - name: a JobWaker that stays starved or blocked fires once, though the reason changes
@@ -259,11 +259,11 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, waker: blocked}
             exp_annotations:
               summary: The JobWaker shop/blocked is blocked, or has a backlog and no Job left to resume.
-              runbook: docs/alerts.md#queuewakejobsnotresumed
+              runbook: docs/guides/alerts.md#queuewakejobsnotresumed
           - exp_labels: {severity: warning, namespace: shop, waker: starved}
             exp_annotations:
               summary: The JobWaker shop/starved is blocked, or has a backlog and no Job left to resume.
-              runbook: docs/alerts.md#queuewakejobsnotresumed
+              runbook: docs/guides/alerts.md#queuewakejobsnotresumed
 
   - name: an API that another adapter owns is not also a failure to register
     interval: 1m
@@ -284,14 +284,14 @@ tests:
           - exp_labels: {severity: warning, api_service: taken, owner: keda/metrics}
             exp_annotations:
               summary: taken belongs to keda/metrics, so HPAs cannot reach queuewake through it.
-              runbook: docs/alerts.md#queuewakeapiownedelsewhere
+              runbook: docs/guides/alerts.md#queuewakeapiownedelsewhere
       - alertname: QueuewakeAPINotRegistered
         eval_time: 11m
         exp_alerts:
           - exp_labels: {severity: critical, api_service: refused}
             exp_annotations:
               summary: queuewake cannot register refused.
-              runbook: docs/alerts.md#queuewakeapinotregistered
+              runbook: docs/guides/alerts.md#queuewakeapinotregistered
 
   # The clock starts at 0, so 259500 is three days and five minutes away.
   - name: one replica that does not renew its certificate is enough
@@ -308,4 +308,4 @@ tests:
           - exp_labels: {severity: critical, certificate: serving}
             exp_annotations:
               summary: queuewake's serving certificate has less than three days left.
-              runbook: docs/alerts.md#queuewakecertificateexpiring
+              runbook: docs/guides/alerts.md#queuewakecertificateexpiring

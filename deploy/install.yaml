@@ -1,5 +1,5 @@
 # Generated from deploy/helm/queuewake by `make generate`. Do not edit.
-# No image is published: replace localhost/queuewake with your own. See docs/install.md.
+# No image is published: replace localhost/queuewake with your own. See docs/guides/install.md.
 ---
 apiVersion: v1
 kind: Namespace

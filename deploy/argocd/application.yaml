@@ -1,7 +1,7 @@
 # The chart, from your own copy of this repository. Fill in the three values in capitals.
 #
 # There is no resources finalizer, so deleting this Application leaves queuewake running. Removing it would strand
-# every workload that sleeps: see docs/runbooks.md.
+# every workload that sleeps: see docs/guides/runbooks.md.
 apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata:

@@ -1,5 +1,5 @@
 # Celery on a classic RabbitMQ queue. Producers run: app.send_task("job", [5])
-# Before you use quorum queues with delayed tasks, read docs/frameworks/celery.md.
+# Before you use quorum queues with delayed tasks, read docs/reference/frameworks/celery.md.
 apiVersion: v1
 kind: Secret
 metadata:

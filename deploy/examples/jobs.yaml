@@ -1,5 +1,5 @@
 # GPU renders, done by a Job that stays suspended until there are some. Producers run: LPUSH renders SCENE
-# It needs the chart's rbac.jobs=true. See docs/jobs.md.
+# It needs the chart's rbac.jobs=true. See docs/guides/jobs.md.
 apiVersion: v1
 kind: Secret
 metadata:

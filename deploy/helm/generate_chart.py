@@ -13,7 +13,7 @@ CHART = ROOT / "deploy/helm/queuewake"
 
 HEAD = """\
 # Generated from deploy/helm/queuewake by `make generate`. Do not edit.
-# No image is published: replace localhost/queuewake with your own. See docs/install.md.
+# No image is published: replace localhost/queuewake with your own. See docs/guides/install.md.
 ---
 apiVersion: v1
 kind: Namespace

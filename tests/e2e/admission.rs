@@ -279,7 +279,7 @@ async fn an_exception_expires_for_an_hpa_made_under_it_and_the_manual_finds_it()
     let edit = async || patch(&stage, "v2", "a", json!({"spec": {"maxReplicas": 9}})).await;
     assert_eq!(edit().await, Answer::default());
 
-    let manual = read("../../docs/admission.md");
+    let manual = read("../../docs/guides/admission.md");
     let list_expired = manual.split("```").find(|block| block.contains("awk")).unwrap().trim_start_matches("sh\n");
     let listed = format!("expired=$({list_expired})\ngrep -q \"^$NAMESPACE \" <<<\"$expired\"");
     stage.shell(&format!("{listed} && exit 1 || true")).await;

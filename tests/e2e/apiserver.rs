@@ -50,7 +50,7 @@ impl Shop {
 
     /// Gives a user the Role that the manual shows.
     async fn grant(&self, user: &str) {
-        let manual = include_str!("../../docs/metrics-api.md");
+        let manual = include_str!("../../docs/reference/metrics-api.md");
         self.namespace.apply(manual.split_once("```yaml").unwrap().1.split_once("```").unwrap().0).await;
         let binding = json!({
             "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "metadata": {"name": "reader"},

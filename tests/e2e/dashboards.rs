@@ -322,8 +322,11 @@ fn every_alert_has_a_runbook_and_cases_in_which_it_fires_and_does_not() {
     let tests = yaml("alerts.test.yaml");
     for alert in alerts() {
         let name = alert["alert"].as_str().unwrap();
-        assert!(include_str!("../../docs/alerts.md").contains(&format!("\n## {name}\n")), "{name} has no runbook");
-        assert_eq!(alert["annotations"]["runbook"], format!("docs/alerts.md#{}", name.to_lowercase()));
+        assert!(
+            include_str!("../../docs/guides/alerts.md").contains(&format!("\n## {name}\n")),
+            "{name} has no runbook"
+        );
+        assert_eq!(alert["annotations"]["runbook"], format!("docs/guides/alerts.md#{}", name.to_lowercase()));
         let cases = items(&tests["tests"]).flat_map(|test| items(&test["alert_rule_test"]));
         let fires: Vec<_> =
             cases.filter(|case| case["alertname"] == name).map(|case| items(&case["exp_alerts"]).count() > 0).collect();

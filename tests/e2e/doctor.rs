@@ -11,7 +11,7 @@ use crate::probe::run;
 use crate::stage::{BINARY, Kind, Queue, Stage, resource};
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/examples");
-const MANUAL: &str = include_str!("../../docs/troubleshooting.md");
+const MANUAL: &str = include_str!("../../docs/guides/troubleshooting.md");
 
 async fn doctor(arguments: &[&str], input: &str) -> Value {
     let outcome = run(&[&["doctor", "-o", "json"], arguments].concat(), input).await;

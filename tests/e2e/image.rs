@@ -42,7 +42,7 @@ async fn the_binary_serves_from_an_otherwise_empty_root_and_writes_nothing() {
     let folder = scratch("image");
     let root = folder.path().join("root");
     output(Command::new("sh").arg(format!("{DEPLOY}/rootfs.sh")).arg(BINARY).arg(&root), "make the file system");
-    let crds = output(entrypoint(&root).arg("crds"), "run it in a user namespace (see docs/image.md)");
+    let crds = output(entrypoint(&root).arg("crds"), "run it in a user namespace (see docs/guides/image.md)");
 
     let cluster = Cluster::start().await;
     cluster.apply(crds).await;

@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::stage::{Kind, Queue, Stage};
 
 fn commands(heading: &str) -> &'static str {
-    let (_, section) = include_str!("../../docs/runbooks.md").split_once(&format!("## {heading}")).unwrap();
+    let (_, section) = include_str!("../../docs/guides/runbooks.md").split_once(&format!("## {heading}")).unwrap();
     section.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0
 }
 

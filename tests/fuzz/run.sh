@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs each test named fuzz_* under libFuzzer. `make fuzz` calls it, and docs/testing.md has the variables.
+# Runs each test named fuzz_* under libFuzzer. `make fuzz` calls it, and docs/development/testing.md has the variables.
 set -eu
 cd "$(dirname "$0")/../.."
 : "${CARGO:=cargo}" "${FUZZ:=}" "${FUZZ_SECONDS:=120}" "${FUZZ_PACKAGES:=queuewake-rabbitmq queuewake-redis queuewake}"

@@ -190,7 +190,7 @@ fn the_json_has_the_documented_fields() {
             _ => Vec::new(),
         }
     }
-    let manual = include_str!("../../../docs/cli.md").split_once("## `queuewake canary report`").unwrap().1;
+    let manual = include_str!("../../../docs/reference/cli.md").split_once("## `queuewake canary report`").unwrap().1;
     let example = manual.split_once("```json").unwrap().1.split_once("```").unwrap().0;
     let (example, document) = (serde_json::from_str(example).unwrap(), json::document(&[passed_but(&[])]));
     let [mut documented, mut printed] = [&example, &document].map(keys);

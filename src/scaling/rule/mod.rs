@@ -1,4 +1,5 @@
-//! The serving rule: what an HPA gets for a signal, and when it gets nothing. `docs/serving.md` has it as tables.
+//! The serving rule: what an HPA gets for a signal, and when it gets nothing.
+//! `docs/reference/serving.md` has it as tables.
 //!
 //! ```text
 //! Rule (what one signal remembers) ──▶ Offer (what it would serve alone) ──▶ answer (what one request gets)

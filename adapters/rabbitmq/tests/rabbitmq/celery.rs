@@ -1,4 +1,4 @@
-//! Real Celery, as `docs/frameworks/celery.md` describes it.
+//! Real Celery, as `docs/reference/frameworks/celery.md` describes it.
 
 use queuewake_core::Presence;
 use queuewake_lab::{Library, Process, QueueType, ensure, eventually_eq, scratch};

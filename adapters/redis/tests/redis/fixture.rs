@@ -23,7 +23,7 @@ impl Fixture {
         Self::on(RedisRelease::Current, ANY_SOURCE, arguments).await
     }
 
-    /// With the rights that `docs/redis.md` gives one source, such as `redisList`, or [`ANY_SOURCE`].
+    /// With the rights that `docs/reference/redis.md` gives one source, such as `redisList`, or [`ANY_SOURCE`].
     pub async fn on(release: RedisRelease, source: &str, arguments: &[&str]) -> Self {
         Self::launch(Server::start_release(release, arguments).await, &rights_of(source)).await
     }
@@ -32,7 +32,7 @@ impl Fixture {
         Self::on(RedisRelease::Current, source, &[]).await
     }
 
-    /// With the rights that a page under `docs/` gives, such as `frameworks/rq.md`.
+    /// With the rights that a page under `docs/reference/` gives, such as `frameworks/rq.md`.
     pub async fn documented_in(page: &str) -> Self {
         Self::launch(Server::start().await, &first_acl(&manual(page))).await
     }
@@ -83,7 +83,7 @@ impl Fixture {
 }
 
 fn manual(page: &str) -> String {
-    std::fs::read_to_string(format!("{}/../../docs/{page}", env!("CARGO_MANIFEST_DIR"))).expect(page)
+    std::fs::read_to_string(format!("{}/../../docs/reference/{page}", env!("CARGO_MANIFEST_DIR"))).expect(page)
 }
 
 fn first_acl(text: &str) -> String {

@@ -1,4 +1,4 @@
-# Prometheus rules for queuewake. docs/alerts.md has a runbook for each.
+# Prometheus rules for queuewake. docs/guides/alerts.md has a runbook for each.
 # Every replica exports the same gauges, so each rule first folds them into one series.
 groups:
   - name: queuewake.workloads
@@ -9,7 +9,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.signal }} is held: its workers cannot scale down, and may not wake."
-          runbook: docs/alerts.md#queuewakesignalheld
+          runbook: docs/guides/alerts.md#queuewakesignalheld
 
       - alert: QueuewakeQueueNeverSeen
         expr: min by (namespace, signal) (queuewake_signal_never_seen) == 1
@@ -17,7 +17,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The queue of {{ $labels.namespace }}/{{ $labels.signal }} has never been seen: its name may be wrong."
-          runbook: docs/alerts.md#queuewakequeueneverseen
+          runbook: docs/guides/alerts.md#queuewakequeueneverseen
 
       - alert: QueuewakeLastingPin
         expr: max by (namespace, signal, pin) (queuewake_signal_pinned) == 1
@@ -25,7 +25,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.signal }} has been pinned {{ $labels.pin }} for hours."
-          runbook: docs/alerts.md#queuewakelastingpin
+          runbook: docs/guides/alerts.md#queuewakelastingpin
 
       - alert: QueuewakeWorkWaitingAtZero
         expr: |
@@ -43,7 +43,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Work waits in {{ $labels.namespace }}/{{ $labels.signal }} while its workers are at zero."
-          runbook: docs/alerts.md#queuewakeworkwaitingatzero
+          runbook: docs/guides/alerts.md#queuewakeworkwaitingatzero
 
       # The reason is left out: it can change during one wake, which would restart the wait.
       - alert: QueuewakeWakeStuck
@@ -52,7 +52,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The wake of {{ $labels.namespace }}/{{ $labels.hpa }} is stuck."
-          runbook: docs/alerts.md#queuewakewakestuck
+          runbook: docs/guides/alerts.md#queuewakewakestuck
 
       - alert: QueuewakeAgeOverSLO
         expr: |
@@ -65,7 +65,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Work for {{ $labels.namespace }}/{{ $labels.hpa }} has waited {{ $value | humanizeDuration }}, which is over its SLO."
-          runbook: docs/alerts.md#queuewakeageoverslo
+          runbook: docs/guides/alerts.md#queuewakeageoverslo
 
       # One burst that is being worked off is deeper than before for only five minutes.
       - alert: QueuewakeBacklogGrowing
@@ -78,7 +78,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The backlog of {{ $labels.namespace }}/{{ $labels.signal }} grows faster than its workers clear it."
-          runbook: docs/alerts.md#queuewakebackloggrowing
+          runbook: docs/guides/alerts.md#queuewakebackloggrowing
 
       - alert: QueuewakePodsCrashing
         expr: max by (namespace, signal) (queuewake_pods_crashing) == 1
@@ -86,14 +86,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The workers of {{ $labels.namespace }}/{{ $labels.signal }} crash while there is work."
-          runbook: docs/alerts.md#queuewakepodscrashing
+          runbook: docs/guides/alerts.md#queuewakepodscrashing
 
       - alert: QueuewakeCanaryFailed
         expr: max by (namespace, hpa, policy) (queuewake_canary_phase{phase="Failed"}) == 1
         labels: {severity: warning}
         annotations:
           summary: "The canary {{ $labels.namespace }}/{{ $labels.policy }} has failed."
-          runbook: docs/alerts.md#queuewakecanaryfailed
+          runbook: docs/guides/alerts.md#queuewakecanaryfailed
 
       # Longer than a CronJob usually takes to supply the next Job.
       - alert: QueuewakeJobsNotResumed
@@ -105,7 +105,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The JobWaker {{ $labels.namespace }}/{{ $labels.waker }} is blocked, or has a backlog and no Job left to resume."
-          runbook: docs/alerts.md#queuewakejobsnotresumed
+          runbook: docs/guides/alerts.md#queuewakejobsnotresumed
 
   # These go by queuewake's own series, so the name of the scrape job does not matter.
   - name: queuewake.adapter
@@ -116,7 +116,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No replica of queuewake can be scraped. If none runs, sleeping workloads do not wake.
-          runbook: docs/alerts.md#queuewakedown
+          runbook: docs/guides/alerts.md#queuewakedown
 
       - alert: QueuewakeLeaderless
         expr: max(queuewake_leader) == 0
@@ -124,7 +124,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No replica of queuewake leads, so status, Events and verdicts are not written.
-          runbook: docs/alerts.md#queuewakeleaderless
+          runbook: docs/guides/alerts.md#queuewakeleaderless
 
       - alert: QueuewakeThrottled
         expr: |
@@ -135,7 +135,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The API server answers queuewake with 429, and its work is backing up.
-          runbook: docs/alerts.md#queuewakethrottled
+          runbook: docs/guides/alerts.md#queuewakethrottled
 
       - alert: QueuewakeAPIOwnedElsewhere
         expr: max by (api_service, owner) (queuewake_api_owned_elsewhere) == 1
@@ -143,7 +143,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.api_service }} belongs to {{ $labels.owner }}, so HPAs cannot reach queuewake through it."
-          runbook: docs/alerts.md#queuewakeapiownedelsewhere
+          runbook: docs/guides/alerts.md#queuewakeapiownedelsewhere
 
       - alert: QueuewakeAPINotRegistered
         expr: |
@@ -153,7 +153,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "queuewake cannot register {{ $labels.api_service }}."
-          runbook: docs/alerts.md#queuewakeapinotregistered
+          runbook: docs/guides/alerts.md#queuewakeapinotregistered
 
       - alert: QueuewakeCertificateExpiring
         expr: min by (certificate) (queuewake_certificate_expiry_timestamp_seconds) - time() < 3 * 24 * 3600
@@ -161,4 +161,4 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "queuewake's {{ $labels.certificate }} certificate has less than three days left."
-          runbook: docs/alerts.md#queuewakecertificateexpiring
+          runbook: docs/guides/alerts.md#queuewakecertificateexpiring

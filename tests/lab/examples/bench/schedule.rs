@@ -1,4 +1,4 @@
-//! What a Sidekiq schedule of a million jobs costs Redis and queuewake. `docs/performance.md` has the method.
+//! What a Sidekiq schedule of a million jobs costs Redis and queuewake. `docs/reference/performance.md` has the method.
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};

@@ -76,9 +76,9 @@ impl Signal<'_> {
     }
 }
 
-/// The words of the first ACL line of a page under `docs/` that holds `mark`.
+/// The words of the first ACL line of a page under `docs/reference/` that holds `mark`.
 fn documented(page: &str, mark: &str) -> Vec<String> {
-    let text = std::fs::read_to_string(format!("{}/../../docs/{page}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let text = std::fs::read_to_string(format!("{}/../../docs/reference/{page}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let line = text.lines().find(|line| line.starts_with("ACL SETUSER") && line.contains(mark)).expect(mark);
     line.split(' ').map(str::to_owned).collect()
 }

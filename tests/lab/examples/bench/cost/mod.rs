@@ -1,4 +1,5 @@
-//! What an autoscaler costs, and how fast it is, while its workloads sleep. `docs/performance.md` has the method.
+//! What an autoscaler costs, and how fast it is, while its workloads sleep.
+//! `docs/reference/performance.md` has the method.
 
 mod case;
 mod contender;

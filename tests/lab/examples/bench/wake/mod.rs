@@ -1,4 +1,4 @@
-//! The time from a message to `spec.replicas` above 0. `docs/performance.md` has the method.
+//! The time from a message to `spec.replicas` above 0. `docs/reference/performance.md` has the method.
 
 mod report;
 mod schedule;

@@ -98,7 +98,7 @@ fn times_with(history: &History, queue: Queue, such: impl Fn(u32) -> bool) -> Sp
     counts.iter().zip(ends).filter(|(count, _)| such(count.replicas)).map(|(count, end)| count.by..end).collect()
 }
 
-/// How late the broker itself may report work in flight: docs/rabbitmq.md.
+/// How late the broker itself may report work in flight: docs/reference/rabbitmq.md.
 fn broker_lag(queue: Queue) -> Time {
     if queue == Queue::Quorum { 5.0 } else { 0.0 }
 }

@@ -6,7 +6,7 @@ use crate::history::{Count, History, Message, Outage, Time};
 use crate::plan::{Action, Fault, Target};
 use crate::queues::{MESSAGES_PER_WORKER, POLL_SECONDS, Queue, RECOVERY_SECONDS};
 
-/// A poll, a read's deadline and its retry: docs/serving.md.
+/// A poll, a read's deadline and its retry: docs/reference/serving.md.
 const BLIND: Time = POLL_SECONDS as Time + 7.0;
 
 /// Two reads of five late answers each.
@@ -59,7 +59,7 @@ pub fn check(history: &History, verdict: &mut Verdict) {
     }
 }
 
-/// How old the reading behind an answer may be. A slow broker's reads take longer: docs/serving.md.
+/// How old the reading behind an answer may be. A slow broker's reads take longer: docs/reference/serving.md.
 fn reading_age(history: &History, queue: Queue, decided: &Span) -> Time {
     let slow = Fault { target: Target::Broker(queue.broker()), action: Action::Slow };
     let mut outages = history.outages.iter().filter(|outage| outage.fault == slow);
