@@ -15,7 +15,7 @@ pub struct Bounded<T> {
 /// A number of items.
 pub type Count = Bounded<u64>;
 
-/// Why a value has no upper bound. Where both apply, it is the later one.
+/// Why a value has no upper bound. Where both apply, `Unread` wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unknown {
     /// The broker does not show it, however often it is read.
@@ -93,7 +93,7 @@ impl Count {
 
     /// The number to report. `None` where a 0 would only mean that nothing is known.
     pub fn reported(self) -> Option<u64> {
-        (self.least > 0 || self.most.is_ok()).then_some(self.least)
+        if self.least > 0 || self.most.is_ok() { Some(self.least) } else { None }
     }
 }
 

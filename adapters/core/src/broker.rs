@@ -64,7 +64,7 @@ impl<S> Clone for Query<S> {
 /// The outcome of one [`Query`]: all of its queues, or an error. Never a part of them.
 pub type Answer = (SourceId, Result<Sample, ReadError>);
 
-/// The broker's word that a source has changed. It is a reason to read, never a count.
+/// A notification that a source has changed. It is a reason to read, never a count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hint {
     /// The source that changed.

@@ -2,7 +2,6 @@
 
 /// The kind of a failed read. Its name is the `reason` of a condition and a label of a metric.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum ErrorKind {
     /// The host name does not resolve.
     Dns,
@@ -14,7 +13,7 @@ pub enum ErrorKind {
     Tls,
     /// The broker refused the user or the password.
     Login,
-    /// The user lacks a right that the read needs.
+    /// The user lacks a permission that the read needs.
     Permission,
     /// A queue does not exist.
     MissingQueue,

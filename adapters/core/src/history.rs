@@ -1,47 +1,32 @@
 //! Compares each sample with the ones before, to work out ages and rates and to notice traffic.
 
 mod changes;
+mod counter_tracker;
 mod curve;
 mod queue;
 mod rates;
-mod tally;
 
 use std::collections::HashMap;
 use std::time::Instant;
 
 use self::changes::{counters_moved, departed, item_left};
-use self::queue::QueueHistory;
-use self::rates::{Movement, Window};
+pub use self::queue::StoredAge;
+use self::queue::{QueueHistory, ReadSpan};
+use self::rates::{Movement, RateWindow};
 use crate::{Count, QueueReading, QueueSample, Reading, Sample};
 
 /// What the earlier samples of one source showed. Its size is bounded.
 #[derive(Clone, Debug, Default)]
 pub struct History {
     queues: Vec<QueueHistory>,
-    last: Option<Totals>,
-    rates: Window,
+    last: Option<SourceTotals>,
+    rates: RateWindow,
     stored: Option<StoredAge>,
-}
-
-/// The age that an earlier process worked out.
-#[derive(Clone, Copy, Debug)]
-pub struct StoredAge {
-    /// When the oldest item of that time began to wait.
-    pub since: Instant,
-    /// It was an [`UpperBound`](crate::AgeKind::UpperBound).
-    pub is_upper_bound: bool,
-}
-
-/// When a read began and ended.
-#[derive(Clone, Copy, Debug)]
-struct Read {
-    asked: Instant,
-    answered: Instant,
 }
 
 /// A whole source at one sample.
 #[derive(Clone, Copy, Debug)]
-struct Totals {
+struct SourceTotals {
     at: Instant,
     /// Items that wait or are in flight. `None` if a part was not read.
     unfinished: Option<i128>,
@@ -49,7 +34,7 @@ struct Totals {
 }
 
 impl History {
-    /// Dates the backlog that the first sample will find.
+    /// Gives the backlog that the first sample will find the age that an earlier process stored.
     pub fn resume(&mut self, stored: StoredAge) {
         self.stored = Some(stored);
     }
@@ -64,9 +49,11 @@ impl History {
             warnings: sample.warnings,
             ..Reading::default()
         };
-        let (read, stored) = (Read { asked, answered }, self.stored.take());
+        let read = ReadSpan { asked, answered };
+        let stored = self.stored.take();
         let sees_every_arrival = sample.queues.iter().any(|queue| !queue.flow.misses_arrivals);
-        let (mut arrived, mut unfinished) = (sees_every_arrival.then_some(0), 0);
+        let mut arrived = if sees_every_arrival { Some(0) } else { None };
+        let mut unfinished = 0;
         let mut known: HashMap<_, _> = self.queues.drain(..).map(|queue| (queue.sample.name.clone(), queue)).collect();
         for queue in sample.queues {
             unfinished += i128::from(queue.ready) + i128::from(queue.overdue) + i128::from(queue.in_flight.least());
@@ -81,12 +68,12 @@ impl History {
                     QueueHistory::first(queue, read, stored)
                 }
             };
-            add(&mut reading, &history);
+            add_queue(&mut reading, &history);
             self.queues.push(history);
         }
 
-        let unfinished = (!reading.depth().is_unread()).then_some(unfinished);
-        let totals = Totals { at: answered, unfinished, started: sample.started };
+        let unfinished = if reading.depth().is_unread() { None } else { Some(unfinished) };
+        let totals = SourceTotals { at: answered, unfinished, started: sample.started };
         if let Some(before) = self.last.replace(totals) {
             let movement = movement(before, totals, arrived);
             reading.finished = movement.map(|movement| u64::try_from(movement.finished).unwrap_or(0));
@@ -103,8 +90,8 @@ impl History {
     }
 }
 
-/// Either end of the flow gives the other, by the change in what is unfinished.
-fn movement(before: Totals, now: Totals, arrived: Option<i128>) -> Option<Movement> {
+/// Arrivals minus finished items is the growth of the backlog, so a count of either gives the other.
+fn movement(before: SourceTotals, now: SourceTotals, arrived: Option<i128>) -> Option<Movement> {
     let growth = now.unfinished? - before.unfinished?;
     let started = now.started.zip(before.started).and_then(|(now, before)| now.checked_sub(before));
     match (started, arrived) {
@@ -119,7 +106,7 @@ fn note_changes(reading: &mut Reading, before: &QueueSample, now: &QueueSample) 
     reading.departed = reading.departed.saturating_add(departed(before, now));
 }
 
-fn add(reading: &mut Reading, history: &QueueHistory) {
+fn add_queue(reading: &mut Reading, history: &QueueHistory) {
     let queue = &history.sample;
     if !queue.paused {
         reading.ready = reading.ready + Count::read(queue.ready, !queue.lower_bound);

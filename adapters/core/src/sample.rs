@@ -12,8 +12,8 @@ pub struct Sample {
     pub queues: Vec<QueueSample>,
     /// What the user should know about these counts.
     pub warnings: Vec<Warning>,
-    /// Its own counts and counters show what passes through, so a push that they do not bear out was about another
-    /// database.
+    /// The counts and counters show every item that passes through. So a push that they do not confirm can be ignored:
+    /// it was about a key of the same name in another database.
     pub shows_traffic: bool,
     /// Pushes may have been lost since the sample before.
     pub missed_pushes: bool,
@@ -28,7 +28,7 @@ pub struct Sample {
 pub struct Heartbeats {
     /// Each worker that has been heard lately.
     pub workers: Arc<[Heartbeat]>,
-    /// The queues' own counts have the running jobs already.
+    /// The queues' in-flight counts include the running jobs already.
     pub jobs_are_counted: bool,
 }
 
@@ -64,7 +64,7 @@ pub struct QueueSample {
     pub next_due_in: Option<Duration>,
     /// Workers may take nothing from it.
     pub paused: bool,
-    /// A scan is not whole, so more may be ready or due than was counted.
+    /// A scan is incomplete, so more may be ready or due than was counted.
     pub lower_bound: bool,
     /// How much older than the read the count of waiting items may be.
     pub count_lag: Duration,

@@ -4,6 +4,20 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::{ErrorKind, ReadError};
 
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// Trims the line breaks and the byte order mark that `echo` and editors add. Spaces stay: a password may have them.
+pub fn trim_line_breaks(value: &str) -> &str {
+    value.trim_matches(['\r', '\n', BYTE_ORDER_MARK])
+}
+
+/// For a URL or a name: trims spaces too, and the pair of quotes that `kubectl create secret --from-env-file` keeps.
+pub fn trim_and_unquote(value: &str) -> &str {
+    let value = value.trim_matches(|c: char| c.is_whitespace() || c == BYTE_ORDER_MARK);
+    let unquoted = ['"', '\''].iter().find_map(|&quote| value.strip_prefix(quote)?.strip_suffix(quote));
+    unquoted.map_or(value, str::trim)
+}
+
 /// A user and password given beside a URL. Each one wins over the URL's own.
 #[derive(Clone, Debug, Default)]
 pub struct Login {

@@ -5,7 +5,6 @@ use std::sync::{Arc, LazyLock};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::{
     AlertDescription as Alert, CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
@@ -66,31 +65,27 @@ impl Eq for Tls {}
 impl Tls {
     /// Checks the settings. The result verifies `server_name`, if there is one, whatever host it is used for.
     pub fn client_config(&self) -> Result<ClientConfig, SettingsError> {
-        let unusable = |error: rustls::Error| SettingsError::new("tls", format!("cannot be used: {error}"));
-        let verifier = WebPkiServerVerifier::builder_with_provider(self.roots()?, PROVIDER.clone()).build();
-        let no_roots = |_| SettingsError::new("tls.caFrom", "the system has no root certificates: give a CA");
-        let pinned = self.ca.as_ref().map(|ca| certificates("tls.caFrom", ca)).transpose()?.unwrap_or_default();
-        let verifier = NamedVerifier { inner: verifier.map_err(no_roots)?, name: self.server_name()?, pinned };
-        let builder = ClientConfig::builder_with_provider(PROVIDER.clone()).with_safe_default_protocol_versions();
-        let builder = builder.map_err(unusable)?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
-        match (&self.certificate, &self.key) {
-            (None, None) => Ok(builder.with_no_client_auth()),
-            (Some(chain), Some(key)) => {
-                let no_key = "holds no PEM private key: store one without a passphrase, as PKCS #8, PKCS #1 or SEC1";
-                let key = PrivateKeyDer::from_pem_slice(relined(key).expose_secret().as_bytes());
-                let key = key.map_err(|_| SettingsError::new("tls.keyFrom", no_key))?;
-                let mismatch =
-                    "is not the RSA, ECDSA or Ed25519 key of the first certificate in certFrom: store a pair";
-                let config = builder.with_client_auth_cert(certificates("tls.certFrom", chain)?, key);
-                config.map_err(|error| match error {
-                    rustls::Error::InvalidCertificate(_) => {
-                        SettingsError::new("tls.certFrom", "holds no valid X.509 v3 certificate: issue one with an extension, such as extendedKeyUsage=clientAuth")
-                    }
-                    _ => SettingsError::new("tls.keyFrom", mismatch),
-                })
-            }
-            _ => Err(SettingsError::new("tls", "give both certFrom and keyFrom, or neither")),
-        }
+        let verifier = Arc::new(self.verifier()?);
+        let builder = ClientConfig::builder_with_provider(tls_provider())
+            .with_safe_default_protocol_versions()
+            .map_err(|error| SettingsError::new("tls", format!("cannot be used: {error}")))?
+            .dangerous()
+            .with_custom_certificate_verifier(verifier);
+        let (chain, key) = match (&self.certificate, &self.key) {
+            (None, None) => return Ok(builder.with_no_client_auth()),
+            (Some(chain), Some(key)) => (chain, private_key(key)?),
+            _ => return Err(SettingsError::new("tls", "give both certFrom and keyFrom, or neither")),
+        };
+        builder.with_client_auth_cert(certificates("tls.certFrom", chain)?, key).map_err(|error| match error {
+            rustls::Error::InvalidCertificate(_) => SettingsError::new(
+                "tls.certFrom",
+                "holds no valid X.509 v3 certificate: issue one with an extension, such as extendedKeyUsage=clientAuth",
+            ),
+            _ => SettingsError::new(
+                "tls.keyFrom",
+                "is not the RSA, ECDSA or Ed25519 key of the first certificate in certFrom: store a pair",
+            ),
+        })
     }
 
     /// The name to verify and to send in the handshake, if it is not the host's.
@@ -99,30 +94,45 @@ impl Tls {
         name.map_err(|_| SettingsError::new("tls.serverName", "write a host name or an IP address, with no port"))
     }
 
-    fn roots(&self) -> Result<Arc<RootCertStore>, SettingsError> {
-        let Some(ca) = &self.ca else { return Ok(SYSTEM_ROOTS.clone()) };
+    fn verifier(&self) -> Result<NamedVerifier, SettingsError> {
+        let mut pinned = Vec::new();
         let mut roots = RootCertStore::empty();
-        match roots.add_parsable_certificates(certificates("tls.caFrom", ca)?) {
-            (0, _) => Err(SettingsError::new("tls.caFrom", "holds no valid X.509 certificate: store the CA again")),
-            _ => Ok(Arc::new(roots)),
+        if let Some(ca) = &self.ca {
+            pinned = certificates("tls.caFrom", ca)?;
+            roots.add_parsable_certificates(pinned.clone());
+            if roots.is_empty() {
+                return Err(SettingsError::new("tls.caFrom", "holds no valid X.509 certificate: store the CA again"));
+            }
         }
+        let roots = if self.ca.is_some() { Arc::new(roots) } else { system_roots() };
+        let inner = WebPkiServerVerifier::builder_with_provider(roots, tls_provider())
+            .build()
+            .map_err(|_| SettingsError::new("tls.caFrom", "the system has no root certificates: give a CA"))?;
+        Ok(NamedVerifier { inner, name: self.server_name()?, pinned })
     }
 }
 
-fn certificates(field: &'static str, pem: &SecretString) -> Result<Vec<CertificateDer<'static>>, SettingsError> {
-    let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(relined(pem).expose_secret().as_bytes()).collect();
-    let fix = "holds no PEM certificate: store the text from -----BEGIN CERTIFICATE----- on, not encoded again";
-    all.ok().filter(|all| !all.is_empty()).ok_or_else(|| SettingsError::new(field, fix))
+fn certificates(field: &'static str, text: &SecretString) -> Result<Vec<CertificateDer<'static>>, SettingsError> {
+    let all: Vec<_> = pem_sections(text, &["CERTIFICATE"]).map(CertificateDer::from).collect();
+    if all.is_empty() {
+        let problem = "holds no PEM certificate: store the text from -----BEGIN CERTIFICATE----- on, not encoded again";
+        return Err(SettingsError::new(field, problem));
+    }
+    Ok(all)
 }
 
-/// PEM with each marker on a line of its own again, after YAML, JSON or a shell has indented, escaped or joined its lines.
-fn relined(pem: &SecretString) -> SecretString {
-    let text = pem.expose_secret().replace("\\r", "").replace("\\n", "\n");
-    let pieces = text.split("-----").map(|piece| {
-        let is_marker = piece.starts_with("BEGIN ") || piece.starts_with("END ");
-        if is_marker { format!("\n-----{piece}-----\n") } else { piece.split_whitespace().collect() }
-    });
-    pieces.collect::<String>().into()
+fn private_key(text: &SecretString) -> Result<PrivateKeyDer<'static>, SettingsError> {
+    let first = pem_sections(text, &["PRIVATE KEY", "RSA PRIVATE KEY", "EC PRIVATE KEY"]).next();
+    let problem = "holds no PEM private key: store one without a passphrase, as PKCS #8, PKCS #1 or SEC1";
+    first.and_then(|der| der.try_into().ok()).ok_or_else(|| SettingsError::new("tls.keyFrom", problem))
+}
+
+/// The contents of the sections with these labels. The parser's error is dropped, since it can quote a key.
+fn pem_sections(text: &SecretString, labels: &[&str]) -> impl Iterator<Item = Vec<u8>> {
+    // A value copied out of JSON has its line breaks escaped.
+    let text = text.expose_secret().replace("\\r", "").replace("\\n", "\n");
+    let sections = pem::parse_many(text).unwrap_or_default();
+    sections.into_iter().filter(|section| labels.contains(&section.tag())).map(pem::Pem::into_contents)
 }
 
 /// The read error for a TLS failure anywhere among the causes of `error`, in words that stay the same.

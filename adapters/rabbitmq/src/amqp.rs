@@ -1,6 +1,6 @@
 //! Passive declares over one AMQP connection, which is made on first use and again after it breaks.
 
-mod refusal;
+mod lapin_errors;
 mod session;
 
 use std::sync::Arc;
@@ -11,93 +11,94 @@ use parking_lot::Mutex;
 use queuewake_core::ReadError;
 use tokio::time::{Instant, timeout_at};
 
-use self::session::{Lane, Session};
-use crate::errors::{self, Peer};
-use crate::gate::Gate;
-use crate::queue::Live;
-use crate::registry::Queue;
+use self::session::{ChannelGroup, Session};
+use crate::circuit_breaker::CircuitBreaker;
+use crate::errors::{self, Endpoint};
+use crate::queue::{DeclareCounts, TrackedQueue};
 use crate::settings::AmqpSettings;
 
 type Connecting<'a> = Shared<BoxFuture<'a, Result<Arc<Session>, ReadError>>>;
 
 pub(crate) struct Amqp {
     settings: AmqpSettings,
-    peer: Peer,
-    state: Arc<Mutex<State>>,
+    endpoint: Endpoint,
+    state: Arc<Mutex<ConnectionState>>,
 }
 
-struct State {
-    gate: Gate,
-    link: Link,
+struct ConnectionState {
+    breaker: CircuitBreaker,
+    status: ConnectionStatus,
 }
 
-enum Link {
+enum ConnectionStatus {
     Down,
     Connecting(Connecting<'static>),
     Up(Arc<Session>),
 }
 
-/// The declares of one read. They make one attempt to connect between them, and none if none is needed.
+/// The passive declares of one read. They share one attempt to connect, made when the first needs it.
 pub(crate) struct Declares<'a> {
-    peer: &'a Peer,
+    endpoint: &'a Endpoint,
     session: Connecting<'a>,
 }
 
 impl Amqp {
     pub fn new(settings: AmqpSettings) -> Self {
-        let state = Arc::new(Mutex::new(State { gate: Gate::new(), link: Link::Down }));
-        Self { peer: Peer::amqp(&settings.address), settings, state }
+        let state =
+            Arc::new(Mutex::new(ConnectionState { breaker: CircuitBreaker::new(), status: ConnectionStatus::Down }));
+        Self { endpoint: Endpoint::amqp(&settings.address), settings, state }
     }
 
     pub fn begin(&self) -> Declares<'_> {
-        Declares { peer: &self.peer, session: self.session().boxed().shared() }
+        Declares { endpoint: &self.endpoint, session: self.session().boxed().shared() }
     }
 
-    /// A passive declare that waits for no read. `None` is a queue that does not exist.
-    pub async fn glance(&self, queue: &Queue, deadline: Instant) -> Result<Option<Live>, ReadError> {
-        let declare = async { self.session().await?.declare(queue, Lane::Glance).await };
-        timeout_at(deadline, declare).await.map_err(|_| self.peer.silent())?
+    /// A passive declare on the fast poll's own channels. `None` is a queue that does not exist.
+    pub async fn fast_poll(&self, queue: &TrackedQueue, deadline: Instant) -> Result<Option<DeclareCounts>, ReadError> {
+        let declare = async { self.session().await?.declare(queue, ChannelGroup::FastPoll).await };
+        timeout_at(deadline, declare).await.map_err(|_| self.endpoint.timed_out())?
     }
 
     async fn session(&self) -> Result<Arc<Session>, ReadError> {
         let connecting = {
             let mut state = self.state.lock();
-            match &state.link {
-                Link::Up(session) if session.is_open() => return Ok(Arc::clone(session)),
-                Link::Connecting(connecting) => connecting.clone(),
-                Link::Up(_) | Link::Down => self.connect(&mut state)?,
+            match &state.status {
+                ConnectionStatus::Up(session) if session.is_open() => return Ok(Arc::clone(session)),
+                ConnectionStatus::Connecting(connecting) => connecting.clone(),
+                ConnectionStatus::Up(_) | ConnectionStatus::Down => self.connect(&mut state)?,
             }
         };
         connecting.await
     }
 
     /// Connects in a task of its own, so that a read that cannot wait still leaves a connection for the next.
-    fn connect(&self, state: &mut State) -> Result<Connecting<'static>, ReadError> {
-        let attempt = state.gate.enter(Instant::now().into_std())?;
-        let (settings, owner) = (self.settings.clone(), Arc::downgrade(&self.state));
+    fn connect(&self, state: &mut ConnectionState) -> Result<Connecting<'static>, ReadError> {
+        let attempt = state.breaker.enter(Instant::now().into_std())?;
+        let settings = self.settings.clone();
+        let owner = Arc::downgrade(&self.state);
         let task = tokio::spawn(async move {
             let session = Session::open(settings).await.map(Arc::new);
             if let Some(state) = owner.upgrade() {
                 let mut state = state.lock();
-                state.link = session.clone().map_or(Link::Down, Link::Up);
+                state.status = session.clone().map_or(ConnectionStatus::Down, ConnectionStatus::Up);
                 match &session {
-                    Ok(_) => state.gate.succeed(attempt),
-                    Err(error) => _ = state.gate.fail(attempt, error, Instant::now().into_std()),
+                    Ok(_) => state.breaker.succeed(attempt),
+                    Err(error) => _ = state.breaker.fail(attempt, error, Instant::now().into_std()),
                 }
             }
             session
         });
-        let lost = self.peer.connection();
+        let lost = self.endpoint.connection();
         let connecting = task.map(|joined| joined.unwrap_or(Err(lost))).boxed().shared();
-        state.link = Link::Connecting(connecting.clone());
+        state.status = ConnectionStatus::Connecting(connecting.clone());
         Ok(connecting)
     }
 }
 
-impl Drop for State {
+impl Drop for ConnectionState {
     fn drop(&mut self) {
         // With no runtime left, dropping the session cuts its socket.
-        if let (Link::Up(session), Ok(runtime)) = (&self.link, tokio::runtime::Handle::try_current()) {
+        if let (ConnectionStatus::Up(session), Ok(runtime)) = (&self.status, tokio::runtime::Handle::try_current()) {
             runtime.spawn(Arc::clone(session).close());
         }
     }
@@ -105,11 +106,15 @@ impl Drop for State {
 
 impl Declares<'_> {
     /// `None` is a queue that does not exist.
-    pub async fn passive(&self, queue: &Queue, deadline: Instant) -> Result<Option<Live>, ReadError> {
-        let session = timeout_at(deadline, self.session.clone()).await.map_err(|_| self.peer.silent())??;
+    pub async fn passive(&self, queue: &TrackedQueue, deadline: Instant) -> Result<Option<DeclareCounts>, ReadError> {
+        let session = timeout_at(deadline, self.session.clone()).await.map_err(|_| self.endpoint.timed_out())??;
         let asked = Instant::now();
-        timeout_at(deadline, session.declare(queue, Lane::Read)).await.unwrap_or_else(|_| {
-            Err(if session.answered_ping_since(asked) { errors::queue_hangs(&queue.name) } else { self.peer.silent() })
+        timeout_at(deadline, session.declare(queue, ChannelGroup::Read)).await.unwrap_or_else(|_| {
+            Err(if session.answered_ping_since(asked) {
+                errors::queue_hangs(&queue.name)
+            } else {
+                self.endpoint.timed_out()
+            })
         })
     }
 }

@@ -14,13 +14,13 @@ use tokio::task::unconstrained;
 use tokio::time::Instant as Deadline;
 
 use crate::amqp::Amqp;
-use crate::batch::{Batch, unless_zero_is_in_doubt};
-use crate::frameworks::{doubt_in_flight, with_delay_queues};
-use crate::glance::{Glancer, stretch_warning};
-use crate::management::{Frameworks, Management};
+use crate::batch::{Batch, reject_unconfirmed_zero};
+use crate::fast_poll::{FastPoller, stretch_warning};
+use crate::frameworks::{mark_in_flight_unseen, with_delay_queues};
+use crate::management::{DetectedFrameworks, Management};
 use crate::pattern::{self, Pattern};
 use crate::queue::Observation;
-use crate::registry::{Queues, Registry, Selection};
+use crate::registry::{Registry, Selection, TrackedQueues};
 use crate::{Settings, Source, WakePoll};
 
 /// A read-only client for one vhost of one RabbitMQ broker. Reads need a Tokio runtime.
@@ -30,7 +30,7 @@ pub struct RabbitMq {
     wake_poll: WakePoll,
     registry: Mutex<Registry>,
     /// As of the latest read.
-    frameworks: Mutex<Arc<Frameworks>>,
+    frameworks: Mutex<Arc<DetectedFrameworks>>,
 }
 
 impl RabbitMq {
@@ -59,30 +59,43 @@ impl RabbitMq {
 
     fn read_sources(&self, queries: Vec<Query<Source>>) -> BoxStream<'_, Answer> {
         let frameworks = self.frameworks.lock().clone();
-        let (mut known, mut named, mut patterns) = (Vec::new(), Vec::new(), Vec::new());
+        let mut answered = Vec::new();
+        let mut named = Vec::new();
+        let mut patterns = Vec::new();
         for query in queries {
             let selection = self.registry.lock().select(&query);
             match selection {
                 Ok(Selection::Named(queues)) => {
                     let queues = self.registry.lock().add_delay_queues(query.id, queues, &frameworks);
-                    let glanced =
-                        self.registry.lock().sight(query.id, &queues).and_then(|it| it.first_work(Instant::now()));
-                    match glanced {
-                        Some(sample) => known.push(self.answer(&query, &queues, Ok(sample))),
+                    match self.sample_from_fast_poll(query.id, &queues) {
+                        Some(sample) => answered.push(self.answer(&query, &queues, Ok(sample))),
                         None => named.push((query, queues)),
                     }
                 }
-                // A glance cannot stand in for this read, since it knows of no new queue.
+                // The fast poll cannot replace this read, since it does not see new queues.
                 Ok(Selection::Matching(pattern)) => patterns.push((query, pattern)),
-                Err(error) => known.push((query.id, Err(error))),
+                Err(error) => answered.push((query.id, Err(error))),
             }
         }
-        let matched = stream::iter((!patterns.is_empty()).then(|| self.read_patterns(patterns).flatten_stream()));
-        stream::iter(known).chain(stream::select(self.read_queues(named, None), matched.flatten())).boxed()
+        let matched = if patterns.is_empty() {
+            stream::empty().boxed()
+        } else {
+            self.read_patterns(patterns).flatten_stream().boxed()
+        };
+        stream::iter(answered).chain(stream::select(self.read_queues(named, None), matched)).boxed()
+    }
+
+    /// Spares a wake the read, if the fast poll has just found the first work of an idle source.
+    fn sample_from_fast_poll(&self, id: SourceId, queues: &TrackedQueues) -> Option<Sample> {
+        self.registry.lock().last_counts(id, queues)?.take_first_work(Instant::now())
     }
 
     /// Reads each distinct queue once. `deadline` is that of a read that has already begun.
-    fn read_queues(&self, sources: Vec<(Query<Source>, Queues)>, deadline: Option<Deadline>) -> BoxStream<'_, Answer> {
+    fn read_queues(
+        &self,
+        sources: Vec<(Query<Source>, TrackedQueues)>,
+        deadline: Option<Deadline>,
+    ) -> BoxStream<'_, Answer> {
         let named = sources.iter().flat_map(|(_, queues)| queues.iter());
         let distinct: HashMap<_, _> = named.map(|queue| (queue.name.as_str(), queue)).collect();
         let mut batch = Batch::begin(self.management.as_ref(), self.amqp.as_ref(), distinct.values().copied());
@@ -96,14 +109,15 @@ impl RabbitMq {
                 let start = || Arc::clone(&batch).read(Arc::clone(queue)).boxed().shared();
                 reads.entry(queue.name.as_str()).or_insert_with(start).clone()
             }));
-            let (query, queues) = (query.clone(), Arc::clone(queues));
-            // Out of budget, tokio would have thousands of ready reads polled in vain for each few that it lets finish.
+            let query = query.clone();
+            let queues = Arc::clone(queues);
+            // Under tokio's cooperative budget, thousands of ready reads would be polled again for every few that finish.
             answers.push(unconstrained(parts).map(move |parts| match &query.source.pattern {
                 None => self.answer(&query, &queues, combine(parts)),
                 Some(text) => {
-                    let (parts, stream) = pattern::set_streams_aside(&queues, parts);
+                    let (parts, stream) = pattern::ignore_streams(&queues, parts);
                     let (id, outcome) = self.answer(&query, &queues, combine(parts));
-                    (id, outcome.and_then(|sample| pattern::conclude(text, sample, stream)))
+                    (id, outcome.and_then(|sample| pattern::finish_sample(text, sample, stream)))
                 }
             }));
         }
@@ -115,12 +129,14 @@ impl RabbitMq {
         let listing = Batch::begin(self.management.as_ref(), None, std::iter::empty());
         let declared = listing.declared().await.map(|names| self.registry.lock().note_declared(names));
         let matches = patterns.iter().map(|(_, pattern)| {
-            let (pattern, declared) = (Arc::clone(pattern), declared.clone());
+            let pattern = Arc::clone(pattern);
+            let declared = declared.clone();
             async move { pattern.matches(declared?).await }
         });
         let matches = join_all(matches.collect::<Vec<_>>()).await;
         let dramatiq = &self.frameworks.lock().clone().dramatiq_queues;
-        let (mut failed, mut sources) = (Vec::new(), Vec::new());
+        let mut failed = Vec::new();
+        let mut sources = Vec::new();
         for ((query, _), names) in patterns.into_iter().zip(matches) {
             let names = names.map(|names| with_delay_queues(names.to_vec(), |name| dramatiq.contains(name)));
             match names.map(|names| self.registry.lock().note_matches(query.id, &names)) {
@@ -134,18 +150,20 @@ impl RabbitMq {
         stream::iter(failed).chain(self.read_queues(sources, Some(listing.deadline))).boxed()
     }
 
-    /// Keeps the outcome of a read for later glances to be compared with.
-    fn answer(&self, query: &Query<Source>, queues: &Queues, mut outcome: Result<Sample, ReadError>) -> Answer {
+    /// Keeps the outcome of a read for the fast poll to compare with, and adds what depends on the source.
+    fn answer(&self, query: &Query<Source>, queues: &TrackedQueues, mut outcome: Result<Sample, ReadError>) -> Answer {
         let mut registry = self.registry.lock();
-        if let Some(sight) = registry.sight(query.id, queues) {
-            sight.read(outcome.as_ref().ok(), Instant::now());
+        if let Some(last_counts) = registry.last_counts(query.id, queues) {
+            last_counts.note_read(outcome.as_ref().ok(), Instant::now());
         }
         if let Ok(sample) = &mut outcome {
-            sample.warnings.extend((registry.stretched && query.urgency.is_on()).then(stretch_warning));
+            if registry.stretched && query.urgency.is_on() {
+                sample.warnings.push(stretch_warning());
+            }
             // A delay queue or a match may have gone since it was listed.
             sample.queues.retain(|it| it.presence != Presence::Missing || query.source.queues.contains(&it.name));
             if self.frameworks.lock().has_celery && !query.source.acks_late {
-                doubt_in_flight(sample);
+                mark_in_flight_unseen(sample);
             }
         }
         (query.id, outcome)
@@ -173,7 +191,7 @@ impl Broker for RabbitMq {
     }
 
     fn hints(&self) -> BoxStream<'_, Hint> {
-        Glancer::hints(self.wake_poll, self.management.as_ref(), self.amqp.as_ref(), &self.registry)
+        FastPoller::hints(self.wake_poll, self.management.as_ref(), self.amqp.as_ref(), &self.registry)
     }
 
     fn reads_in_bulk(&self) -> bool {
@@ -197,5 +215,5 @@ fn combine(parts: Vec<Result<Observation, ReadError>>) -> Result<Sample, ReadErr
             }
         }
     }
-    unless_zero_is_in_doubt(sample)
+    reject_unconfirmed_zero(sample)
 }

@@ -2,25 +2,23 @@
 
 use std::fmt;
 
-use queuewake_core::{ErrorKind, READ_DEADLINE, ReadError, tls_failure};
+use queuewake_core::{Address, ErrorKind, READ_DEADLINE, ReadError, tls_failure};
 
-use crate::settings::{Address, Credentials};
-
-/// One of the two ways to a broker, as a message names it.
+/// The AMQP port or the management API, as a message names it.
 #[derive(Clone, Debug)]
-pub(crate) struct Peer {
+pub(crate) struct Endpoint {
     name: &'static str,
     pub field: &'static str,
     address: Address,
 }
 
-impl fmt::Display for Peer {
+impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} at {}", self.name, self.address)
     }
 }
 
-impl Peer {
+impl Endpoint {
     pub fn amqp(address: &Address) -> Self {
         Self { name: "RabbitMQ", field: "url", address: address.clone() }
     }
@@ -34,7 +32,7 @@ impl Peer {
         ReadError::new(ErrorKind::Dns, message)
     }
 
-    /// A broker that stops first breaks its connections and then refuses new ones. That is one cause.
+    /// A broker that stops first breaks its connections and then refuses new ones. Both get the same message.
     pub fn connection(&self) -> ReadError {
         let fix = format!("check that the broker runs, and the scheme, host and port in {}", self.field);
         ReadError::new(ErrorKind::Connection, format!("the connection to {self} was refused or broke; {fix}"))
@@ -45,15 +43,14 @@ impl Peer {
         tls_failure(error, self).unwrap_or_else(|| self.connection())
     }
 
-    pub fn silent(&self) -> ReadError {
+    pub fn timed_out(&self) -> ReadError {
         // An HTTP server meets AMQP's greeting with silence, so a wrong port looks the same.
         let fix = format!("check the network, any NetworkPolicy, the broker's load and the port in {}", self.field);
         ReadError::new(ErrorKind::Timeout, format!("{self} did not answer within {READ_DEADLINE:?}; {fix}"))
     }
 
-    pub fn login(&self, credentials: &Credentials) -> ReadError {
-        let cause =
-            if credentials.implied { "the default user guest, as no login is set" } else { "the user or password" };
+    pub fn login(&self, is_default_user: bool) -> ReadError {
+        let cause = if is_default_user { "the default user guest, as no login is set" } else { "the user or password" };
         let fix = format!("check usernameFrom and passwordFrom, or the login in {}", self.field);
         ReadError::new(ErrorKind::Login, format!("{self} refused {cause}; {fix}"))
     }

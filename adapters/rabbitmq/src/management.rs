@@ -1,11 +1,10 @@
-//! The management API: `totals` reads counts, and `statistics` and `survey` fetch the extras in the background.
+//! The management API: `totals` reads counts, and `statistics` and `detector` fetch the extras in the background.
 
 mod client;
-mod glance;
+mod detector;
 mod pool;
 mod rows;
 mod statistics;
-mod survey;
 mod totals;
 
 use std::sync::Arc;
@@ -13,47 +12,47 @@ use std::time::Duration;
 
 use queuewake_core::ReadError;
 
-use self::client::Client;
-use self::statistics::Refresher;
-pub(crate) use self::survey::Frameworks;
-use self::survey::Surveyor;
-use self::totals::ClusterSize;
-pub(crate) use self::totals::Totals;
-use crate::registry::Queue;
+use self::client::{Client, Reply, RequestKind, has_own_url};
+pub(crate) use self::detector::DetectedFrameworks;
+use self::detector::FrameworkDetector;
+use self::rows::{TOTALS_QUERY, TotalsRow};
+use self::statistics::StatisticsRefresher;
+use self::totals::OnlyNodeCache;
+pub(crate) use self::totals::TotalsReader;
+use crate::queue::{QueueTotals, TrackedQueue};
 use crate::settings::ManagementSettings;
-
-/// Beyond this many queues one list is cheaper for the broker than a request for each: it takes 2 ms a request, and
-/// 80 ms to list a thousand.
-const MOST_SINGLE_READS: usize = 40;
 
 pub(crate) struct Management {
     client: Arc<Client>,
-    cluster_size: ClusterSize,
-    refresher: Refresher,
-    surveyor: Surveyor,
+    only_node_cache: OnlyNodeCache,
+    refresher: StatisticsRefresher,
+    detector: FrameworkDetector,
 }
 
 impl Management {
     pub fn new(settings: ManagementSettings) -> Self {
         Self {
             client: Arc::new(Client::new(settings)),
-            cluster_size: ClusterSize::default(),
-            refresher: Refresher::default(),
-            surveyor: Surveyor::default(),
+            only_node_cache: OnlyNodeCache::default(),
+            refresher: StatisticsRefresher::default(),
+            detector: FrameworkDetector::default(),
         }
     }
 
     /// Starts a read of distinct queues, unless the last one failed too recently.
-    pub fn begin<'q>(&self, queues: impl ExactSizeIterator<Item = &'q Arc<Queue>>) -> Result<Totals<'_>, ReadError> {
-        let visit = self.client.visit()?;
+    pub fn begin<'q>(
+        &self,
+        queues: impl ExactSizeIterator<Item = &'q Arc<TrackedQueue>>,
+    ) -> Result<TotalsReader<'_>, ReadError> {
+        let requester = self.client.requester()?;
         let count = queues.len();
-        self.refresher.refresh(&visit, queues);
-        Ok(Totals::new(visit, &self.cluster_size, count))
+        self.refresher.refresh(&requester, queues);
+        Ok(TotalsReader::new(requester, &self.only_node_cache, count))
     }
 
-    /// The frameworks whose marks the vhost bears.
-    pub async fn frameworks(&self) -> Arc<Frameworks> {
-        self.surveyor.frameworks(self.client.visit().ok()).await
+    /// The job frameworks that use the vhost.
+    pub async fn frameworks(&self) -> Arc<DetectedFrameworks> {
+        self.detector.frameworks(self.client.requester().ok()).await
     }
 
     /// How long the broker took over its latest small answer.
@@ -65,9 +64,28 @@ impl Management {
     pub fn listed_within(&self, time: Duration) -> bool {
         self.client.last_list().is_some_and(|list| list.at.elapsed() < time)
     }
-}
 
-/// A URL takes `.` and `..` for steps in its path, however they are escaped. Such queues are read from the list.
-fn has_own_url(name: &str) -> bool {
-    !matches!(name, "." | "..")
+    /// One queue's totals for the fast poll: one request, and `None` for any failure.
+    pub async fn fast_poll(&self, name: &str) -> Option<QueueTotals> {
+        let requester = self.client.requester().ok()?;
+        if !has_own_url(name) {
+            return None;
+        }
+        match requester
+            .get::<TotalsRow>(RequestKind::FastPoll, &["queues", requester.vhost(), name], TOTALS_QUERY)
+            .await
+        {
+            Ok(Reply::Found { body, .. }) if body.name == name => body.counts().ok(),
+            _ => None,
+        }
+    }
+
+    /// The same for every queue of the vhost, by name.
+    pub async fn fast_poll_all(&self) -> Option<Vec<(String, Option<QueueTotals>)>> {
+        let requester = self.client.requester().ok()?;
+        let reply =
+            requester.get::<Vec<TotalsRow>>(RequestKind::FastPoll, &["queues", requester.vhost()], TOTALS_QUERY).await;
+        let Ok(Reply::Found { body, .. }) = reply else { return None };
+        Some(body.into_iter().map(|row| (row.name.clone(), row.counts().ok())).collect())
+    }
 }

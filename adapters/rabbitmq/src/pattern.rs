@@ -11,8 +11,7 @@ use queuewake_core::{Count, ErrorKind, Presence, QueueSample, ReadError, Sample,
 use regex::{Regex, RegexBuilder};
 
 use crate::errors;
-use crate::queue::Observation;
-use crate::registry::Queue;
+use crate::queue::{Observation, TrackedQueue};
 
 pub(crate) const MAX_PATTERN_CHARS: usize = 1024;
 
@@ -22,7 +21,7 @@ const MAX_COMPILED_BYTES: usize = 1 << 20;
 /// An ordinary pattern gets through ten thousand names in a few milliseconds.
 const MATCHING_LIMIT: Duration = Duration::from_secs(1);
 
-type Part = Result<Observation, ReadError>;
+type QueueResult = Result<Observation, ReadError>;
 
 /// The names that were searched, and the matches among them.
 type Search = (Weak<HashSet<String>>, Arc<[String]>);
@@ -70,7 +69,9 @@ impl Pattern {
                 let message = format!("pattern: matching the vhost's queues took over {MATCHING_LIMIT:?}; {fix}");
                 return Err(ReadError::new(ErrorKind::Timeout, message));
             }
-            matches.extend(self.regex.is_match(name).then(|| name.clone()));
+            if self.regex.is_match(name) {
+                matches.push(name.clone());
+            }
         }
         matches.sort_unstable();
         let matches = Arc::from(matches);
@@ -95,9 +96,12 @@ fn absent(name: String) -> QueueSample {
     QueueSample { name, presence: Presence::Missing, in_flight: Count::ZERO, ..QueueSample::default() }
 }
 
-/// Reads each stream as a queue that is not there, and names the first. Otherwise a stream that anyone declares would
-/// keep the work in all the other queues from waking its workers.
-pub(crate) fn set_streams_aside(queues: &[Arc<Queue>], mut parts: Vec<Part>) -> (Vec<Part>, Option<String>) {
+/// Treats each stream as a missing queue, and returns the first one's name. Otherwise a stream that happens to match
+/// would fail the read, and the work in the other queues would wake nobody.
+pub(crate) fn ignore_streams(
+    queues: &[Arc<TrackedQueue>],
+    mut parts: Vec<QueueResult>,
+) -> (Vec<QueueResult>, Option<String>) {
     let mut first = None;
     for (queue, part) in queues.iter().zip(&mut parts) {
         if part.as_ref().is_err_and(|error| *error == errors::stream(&queue.name)) {
@@ -108,8 +112,8 @@ pub(crate) fn set_streams_aside(queues: &[Arc<Queue>], mut parts: Vec<Part>) -> 
     (parts, first)
 }
 
-/// If no queue is left of the matches, the pattern itself is the missing queue.
-pub(crate) fn conclude(pattern: &str, mut sample: Sample, stream: Option<String>) -> Result<Sample, ReadError> {
+/// Warns of ignored streams. If no queue matched, the sample gets one missing queue named after the pattern.
+pub(crate) fn finish_sample(pattern: &str, mut sample: Sample, stream: Option<String>) -> Result<Sample, ReadError> {
     match (stream, sample.queues.is_empty()) {
         (Some(stream), true) => return Err(errors::stream(&stream)),
         (Some(stream), false) => {

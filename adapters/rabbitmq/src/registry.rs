@@ -3,58 +3,41 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use queuewake_core::{Query, ReadError, SourceId, Urgency};
 
 use crate::Source;
 use crate::frameworks::with_delay_queues;
-use crate::glance::Sight;
-use crate::management::Frameworks;
+use crate::last_counts::LastCounts;
+use crate::management::DetectedFrameworks;
 use crate::pattern::Pattern;
-use crate::queue::Memory;
+use crate::queue::TrackedQueue;
 
-pub(crate) struct Queue {
-    pub name: String,
-    pub memory: Mutex<Memory>,
-    /// Held during a request for this queue alone, so that one that hangs ties up one connection at most.
-    pub http_turn: tokio::sync::Mutex<()>,
-    /// The same for channels: one turn for reads and one for glances.
-    pub amqp_turns: [Arc<tokio::sync::Mutex<()>>; 2],
-}
-
-impl Queue {
-    pub fn new(name: &str) -> Arc<Self> {
-        let (memory, http_turn, amqp_turns) = Default::default();
-        Arc::new(Self { name: name.to_owned(), memory, http_turn, amqp_turns })
-    }
-}
-
-pub(crate) type Queues = Arc<[Arc<Queue>]>;
+pub(crate) type TrackedQueues = Arc<[Arc<TrackedQueue>]>;
 
 /// What a source asks for.
 pub(crate) enum Selection {
-    Named(Queues),
+    Named(TrackedQueues),
     Matching(Arc<Pattern>),
 }
 
-struct Entry {
+struct SourceEntry {
     /// For a pattern, those that it matched last.
-    queues: Queues,
+    queues: TrackedQueues,
     /// How many of them the source names. Dramatiq's delay queues come after those.
     named: usize,
     pattern: Option<Arc<Pattern>>,
     urgency: Urgency,
-    sight: Sight,
+    last_counts: LastCounts,
 }
 
 #[derive(Default)]
 pub(crate) struct Registry {
-    sources: HashMap<SourceId, Entry>,
+    sources: HashMap<SourceId, SourceEntry>,
     /// Each with the number of sources that name it.
-    queues: HashMap<String, (Arc<Queue>, usize)>,
+    queues: HashMap<String, (Arc<TrackedQueue>, usize)>,
     /// The names in the vhost, when a pattern last needed them.
     declared: Arc<HashSet<String>>,
-    /// Glances come far less often than the settings ask.
+    /// The fast poll runs far less often than the settings ask.
     pub stretched: bool,
 }
 
@@ -70,18 +53,29 @@ impl Registry {
         Ok(selection)
     }
 
-    fn new_entry(&mut self, source: &Source) -> Result<Entry, ReadError> {
+    fn new_entry(&mut self, source: &Source) -> Result<SourceEntry, ReadError> {
         let pattern = source.pattern()?.map(Arc::new);
         let names = if pattern.is_some() { Vec::new() } else { source.names()? };
-        let queues: Queues = names.into_iter().map(|name| self.share(name)).collect();
-        Ok(Entry { sight: Sight::new(queues.len()), named: queues.len(), queues, pattern, urgency: Urgency::default() })
+        let queues: TrackedQueues = names.into_iter().map(|name| self.acquire(name)).collect();
+        Ok(SourceEntry {
+            last_counts: LastCounts::new(queues.len()),
+            named: queues.len(),
+            queues,
+            pattern,
+            urgency: Urgency::default(),
+        })
     }
 
     /// The queues of a source that names them, with the delay queues that they have now.
-    pub fn add_delay_queues(&mut self, id: SourceId, queues: Queues, frameworks: &Frameworks) -> Queues {
+    pub fn add_delay_queues(
+        &mut self,
+        id: SourceId,
+        queues: TrackedQueues,
+        frameworks: &DetectedFrameworks,
+    ) -> TrackedQueues {
         let named = &queues[..self.sources.get(&id).map_or(queues.len(), |entry| entry.named)];
-        let is_dramatiq = |queue: &&Arc<Queue>| {
-            frameworks.dramatiq_queues.contains(&queue.name) || queue.memory.lock().is_dramatiq == Some(true)
+        let is_dramatiq = |queue: &&Arc<TrackedQueue>| {
+            frameworks.dramatiq_queues.contains(&queue.name) || queue.state.lock().is_dramatiq == Some(true)
         };
         let dramatiq: Vec<_> = named.iter().filter(is_dramatiq).map(|queue| queue.name.as_str()).collect();
         if dramatiq.is_empty() && named.len() == queues.len() {
@@ -91,7 +85,7 @@ impl Registry {
         self.note_matches(id, &with_delay_queues(names, |name| dramatiq.contains(&name)))
     }
 
-    /// Gives the very same set for as long as the names stay the same, which spares the patterns their matching.
+    /// Returns the same `Arc` while the names are unchanged, so that patterns can reuse their last matches.
     pub fn note_declared(&mut self, names: Arc<HashSet<String>>) -> Arc<HashSet<String>> {
         if names != self.declared {
             self.declared = names;
@@ -100,15 +94,16 @@ impl Registry {
     }
 
     /// Makes these the queues of a source. What is known of those that stay is kept.
-    pub fn note_matches(&mut self, id: SourceId, names: &[String]) -> Queues {
+    pub fn note_matches(&mut self, id: SourceId, names: &[String]) -> TrackedQueues {
         let Some(mut entry) = self.sources.remove(&id) else {
             // It was forgotten during its read.
-            return names.iter().map(|name| Queue::new(name)).collect();
+            return names.iter().map(|name| TrackedQueue::new(name)).collect();
         };
         if !entry.queues.iter().map(|queue| &queue.name).eq(names) {
-            let before = std::mem::replace(&mut entry.queues, names.iter().map(|name| self.share(name)).collect());
-            self.release(&before);
-            entry.sight = Sight::new(names.len());
+            let queues = names.iter().map(|name| self.acquire(name)).collect();
+            self.release(&entry.queues);
+            entry.queues = queues;
+            entry.last_counts = LastCounts::new(names.len());
         }
         let queues = Arc::clone(&entry.queues);
         self.sources.insert(id, entry);
@@ -118,31 +113,31 @@ impl Registry {
     /// The read of a source failed before it came to its queues.
     pub fn interrupt(&self, id: SourceId) {
         for queue in self.sources.get(&id).iter().flat_map(|entry| entry.queues.iter()) {
-            queue.memory.lock().interrupt();
+            queue.state.lock().interrupt();
         }
     }
 
     /// `None` once the source is forgotten, or has other queues than these.
-    pub fn sight(&mut self, id: SourceId, queues: &Queues) -> Option<&mut Sight> {
-        self.sources.get_mut(&id).filter(|entry| Arc::ptr_eq(&entry.queues, queues)).map(|entry| &mut entry.sight)
+    pub fn last_counts(&mut self, id: SourceId, queues: &TrackedQueues) -> Option<&mut LastCounts> {
+        self.sources.get_mut(&id).filter(|entry| Arc::ptr_eq(&entry.queues, queues)).map(|entry| &mut entry.last_counts)
     }
 
     /// `None` once the source is forgotten, or has another queue in this place.
-    pub fn sight_at(&mut self, id: SourceId, place: usize, name: &str) -> Option<&mut Sight> {
+    pub fn last_counts_at(&mut self, id: SourceId, index: usize, name: &str) -> Option<&mut LastCounts> {
         let entry = self.sources.get_mut(&id)?;
-        (entry.queues.get(place)?.name == name).then_some(&mut entry.sight)
+        if entry.queues.get(index)?.name == name { Some(&mut entry.last_counts) } else { None }
     }
 
-    /// The queues to glance at, each with its source and its place among that source's queues.
-    pub fn urgent(&self) -> impl Iterator<Item = (SourceId, usize, &Arc<Queue>)> {
+    /// The queues for the fast poll, each with its source and its place among that source's queues.
+    pub fn urgent(&self) -> impl Iterator<Item = (SourceId, usize, &Arc<TrackedQueue>)> {
         self.sources.iter().filter(|(_, entry)| entry.urgency.is_on()).flat_map(|(&id, entry)| {
-            let found = entry.queues.iter().enumerate().filter(|&(place, _)| entry.sight.has_found(place));
-            found.map(move |(place, queue)| (id, place, queue))
+            let found = entry.queues.iter().enumerate().filter(|&(index, _)| entry.last_counts.has_found(index));
+            found.map(move |(index, queue)| (id, index, queue))
         })
     }
 
-    fn share(&mut self, name: &str) -> Arc<Queue> {
-        let (queue, users) = self.queues.entry(name.to_owned()).or_insert_with(|| (Queue::new(name), 0));
+    fn acquire(&mut self, name: &str) -> Arc<TrackedQueue> {
+        let (queue, users) = self.queues.entry(name.to_owned()).or_insert_with(|| (TrackedQueue::new(name), 0));
         *users += 1;
         Arc::clone(queue)
     }
@@ -153,7 +148,7 @@ impl Registry {
         }
     }
 
-    fn release(&mut self, queues: &[Arc<Queue>]) {
+    fn release(&mut self, queues: &[Arc<TrackedQueue>]) {
         for queue in queues {
             let Some((_, users)) = self.queues.get_mut(&queue.name) else { continue };
             *users -= 1;
@@ -193,8 +188,8 @@ mod tests {
         let before = registry.note_matches(id, &["a", "b"].map(String::from));
         let after = registry.note_matches(id, &["b", "c"].map(String::from));
         assert!(Arc::ptr_eq(&before[1], &after[0]) && !registry.queues.contains_key("a"));
-        assert!(registry.sight(id, &before).is_none() && registry.sight(id, &after).is_some());
-        assert!(registry.sight_at(id, 1, "b").is_none() && registry.sight_at(id, 0, "b").is_some());
+        assert!(registry.last_counts(id, &before).is_none() && registry.last_counts(id, &after).is_some());
+        assert!(registry.last_counts_at(id, 1, "b").is_none() && registry.last_counts_at(id, 0, "b").is_some());
 
         registry.forget(id);
         assert_eq!(registry.note_matches(id, &["d".into()]).len(), 1);

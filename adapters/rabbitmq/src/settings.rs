@@ -1,21 +1,17 @@
 //! Where a broker is and how to log in to it.
 
 mod options;
-mod parts;
+mod urls;
 
-use std::fmt;
 use std::time::Duration;
 
-use queuewake_core::{Login, SettingsError, Tls};
+use queuewake_core::{Address, Login, SettingsError, Tls, UrlParts, trim_line_breaks};
 use secrecy::{ExposeSecret, SecretString};
 use url::{Host, Url};
 
 use self::options::TlsOptions;
-use self::parts::{Parts, decode};
+use self::urls::{MANAGEMENT_URL, URL, decode, parse_address};
 use crate::source::MAX_NAME_BYTES;
-
-const URL: &str = "url";
-const MANAGEMENT_URL: &str = "managementUrl";
 
 /// The checked settings of one broker. Two that are equal may share connections.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,7 +50,7 @@ impl AmqpSettings {
     /// Whether to use SASL `EXTERNAL`, with which the client certificate names the user.
     pub fn logs_in_by_certificate(&self) -> bool {
         let has_certificate = self.tls.as_ref().is_some_and(|tls| tls.certificate.is_some());
-        has_certificate && (self.credentials.implied || self.options.external)
+        has_certificate && (self.credentials.is_default || self.options.external)
     }
 }
 
@@ -74,23 +70,10 @@ impl ManagementSettings {
     pub fn base(&self) -> String {
         let Address { host, port } = &self.address;
         let name = self.tls.as_ref().and_then(|tls| tls.server_name.as_deref()).map(str::trim);
-        // An address in a URL would be connected to. The verifier checks it all the same.
+        // reqwest would connect to an IP address in the URL, so only a name goes there. The verifier checks either.
         let name = name.filter(|name| matches!(Host::parse(name), Ok(Host::Domain(_))));
-        let name = name.unwrap_or(host);
+        let name = name.map_or_else(|| host.to_string(), str::to_owned);
         format!("{}://{name}:{port}{}", if self.tls.is_some() { "https" } else { "http" }, self.prefix)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Address {
-    /// As a URL spells it: an IPv6 address is in brackets.
-    pub host: String,
-    pub port: u16,
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.host, self.port)
     }
 }
 
@@ -99,14 +82,14 @@ pub(crate) struct Credentials {
     pub username: SecretString,
     pub password: SecretString,
     /// No login was given anywhere, so this is RabbitMQ's default one.
-    pub implied: bool,
+    pub is_default: bool,
 }
 
 impl PartialEq for Credentials {
     fn eq(&self, other: &Self) -> bool {
         self.username.expose_secret() == other.username.expose_secret()
             && self.password.expose_secret() == other.password.expose_secret()
-            && self.implied == other.implied
+            && self.is_default == other.is_default
     }
 }
 
@@ -116,7 +99,7 @@ impl Settings {
     /// The hosts that it connects to, as a URL spells them.
     pub fn hosts(&self) -> Vec<String> {
         let amqp = self.amqp.iter().map(|amqp| &amqp.address);
-        amqp.chain(self.management.iter().map(|api| &api.address)).map(|address| address.host.clone()).collect()
+        amqp.chain(self.management.iter().map(|api| &api.address)).map(|address| address.host.to_string()).collect()
     }
 
     /// Whether both lead to the same vhost in the same ways, whatever their logins and TLS.
@@ -138,8 +121,9 @@ impl Settings {
         let amqp = self.amqp.as_mut().map(|amqp| (&mut amqp.address, &mut amqp.tls));
         let management = self.management.as_mut().map(|api| (&mut api.address, &mut api.tls));
         for (address, tls) in amqp.into_iter().chain(management) {
-            let Some(new) = rename(&address.host) else { continue };
-            let typed = std::mem::replace(&mut address.host, new);
+            let typed = address.host.to_string();
+            let Some(new) = rename(&typed) else { continue };
+            address.host = Host::Domain(new);
             if let Some(tls) = tls {
                 tls.server_name.get_or_insert(typed);
             }
@@ -158,33 +142,25 @@ impl Settings {
         if url.is_none() && management_url.is_none() {
             return Err(SettingsError::new(URL, "give url (amqp://…), managementUrl (http://…) or both"));
         }
-        let amqp = url.map(|url| Parts::split(URL, url.expose_secret())).transpose()?;
-        let http = management_url.map(|url| Parts::split(MANAGEMENT_URL, url.expose_secret())).transpose()?;
-        amqp.as_ref().map(check_amqp).transpose()?;
-        http.as_ref().map(check_http).transpose()?;
-        if vhost.is_none() && amqp.is_none() && http.as_ref().is_some_and(shows_another_vhost) {
+        let amqp = url.map(|url| urls::split_amqp(url.expose_secret())).transpose()?;
+        let http = management_url.map(|url| urls::split_http(url.expose_secret())).transpose()?;
+        if vhost.is_none() && amqp.is_none() && http.as_ref().is_some_and(urls::shows_another_vhost) {
             let problem = "is the address of a page of a vhost other than \"/\"; name the vhost to read in vhost";
             return Err(SettingsError::new(MANAGEMENT_URL, problem));
         }
         let vhost = choose_vhost(vhost, amqp.as_ref())?;
 
-        let amqp_settings = |own: &Parts| {
-            let amqps = own.scheme == "amqps";
-            let options = TlsOptions::parse(own.query, amqps)?;
-            Ok(AmqpSettings {
-                credentials: credentials(&login, own, http.as_ref())?,
-                address: own.address(if amqps { 5671 } else { 5672 })?,
-                vhost: vhost.clone(),
-                tls: amqps.then(|| Tls { server_name: options.server_name.clone(), ..Tls::default() }),
-                options,
-            })
-        };
-        let management_settings = |own: &Parts| management(own, &vhost, credentials(&login, own, amqp.as_ref())?);
-        Ok(Self {
-            amqp: amqp.as_ref().map(amqp_settings).transpose()?,
-            management: http.as_ref().map(management_settings).transpose()?,
-            wake_poll: WakePoll::default(),
-        })
+        let mut settings = Self { amqp: None, management: None, wake_poll: WakePoll::default() };
+        let amqp_login = amqp.as_ref().and_then(|url| UrlLogin::of(URL, url));
+        let http_login = http.as_ref().and_then(|url| UrlLogin::of(MANAGEMENT_URL, url));
+        if let Some(url) = &amqp {
+            settings.amqp = Some(amqp_settings(url, &vhost, credentials(&login, amqp_login.or(http_login))?)?);
+        }
+        if let Some(url) = &http {
+            settings.management =
+                Some(management_settings(url, &vhost, credentials(&login, http_login.or(amqp_login))?)?);
+        }
+        Ok(settings)
     }
 
     /// Checks `tls`, and uses it for each URL that is `amqps://` or `https://`. With `None` they trust the system's roots.
@@ -223,45 +199,10 @@ impl Settings {
     }
 }
 
-fn check_amqp(url: &Parts) -> Result<(), SettingsError> {
-    let problem = match url.scheme.as_str() {
-        "http" | "https" => "this is an HTTP URL; put it in managementUrl, or start it with amqp:// or amqps://",
-        // The last two are how Celery names its AMQP clients.
-        scheme if !["amqp", "amqps", "pyamqp", "librabbitmq"].contains(&scheme) => {
-            "must start with amqp:// or amqps://, with nothing before it and not encoded again"
-        }
-        _ if url.fragment.is_some() => "holds a raw '#'; write it as %23, or use passwordFrom or vhost",
-        _ => return Ok(()),
-    };
-    Err(SettingsError::new(URL, problem))
-}
-
-fn check_http(url: &Parts) -> Result<(), SettingsError> {
-    let problem = match url.scheme.as_str() {
-        "amqp" | "amqps" => "this is an AMQP URL; put it in url, or start it with http:// or https://",
-        scheme if !["http", "https"].contains(&scheme) => {
-            "must start with http:// or https://, with nothing before it and not encoded again"
-        }
-        // A browser's address bar adds "#/queues".
-        _ if url.fragment.is_some_and(|page| !page.is_empty() && !page.starts_with('/')) => {
-            "holds a raw '#'; write it as %23, or use passwordFrom"
-        }
-        _ if !url.query.is_empty() => "takes no options; remove the '?' and what follows it",
-        _ => return Ok(()),
-    };
-    Err(SettingsError::new(MANAGEMENT_URL, problem))
-}
-
-/// The address of a queue's page is `#/queues/VHOST/QUEUE`. The default vhost could hold an empty queue of that name.
-fn shows_another_vhost(url: &Parts) -> bool {
-    let page = url.fragment.and_then(|page| page.strip_prefix("/queues/")?.split_once('/'));
-    page.is_some_and(|(vhost, _)| !vhost.is_empty() && !vhost.eq_ignore_ascii_case("%2F"))
-}
-
-fn choose_vhost(given: Option<&str>, url: Option<&Parts>) -> Result<String, SettingsError> {
+fn choose_vhost(given: Option<&str>, url: Option<&UrlParts>) -> Result<String, SettingsError> {
     let in_url = url.and_then(|url| url.path.strip_prefix('/')).unwrap_or_default();
     let (field, vhost) = match given {
-        Some(vhost) => ("vhost", without_line_breaks(vhost).to_owned()),
+        Some(vhost) => ("vhost", trim_line_breaks(vhost).to_owned()),
         None if in_url.is_empty() || in_url == "/" => (URL, "/".to_owned()),
         None if in_url.ends_with('/') => {
             let problem = "the final '/' may or may not be part of the vhost; remove it, or write it as %2F";
@@ -276,12 +217,26 @@ fn choose_vhost(given: Option<&str>, url: Option<&Parts>) -> Result<String, Sett
     Ok(vhost)
 }
 
-fn credentials(login: &Login, own: &Parts, other: Option<&Parts>) -> Result<Credentials, SettingsError> {
-    let url = other.filter(|_| own.username.is_none()).unwrap_or(own);
-    let choose = |given: &Option<SecretString>, field, in_url: Option<&str>, what| {
-        let (field, value) = match (given, in_url) {
-            (Some(value), _) => (field, without_line_breaks(value.expose_secret()).to_owned()),
-            (None, Some(value)) => (url.field, decode(url.field, value)?),
+/// The login in a URL, still percent-encoded.
+#[derive(Clone, Copy)]
+struct UrlLogin<'a> {
+    field: &'static str,
+    username: &'a str,
+    password: Option<&'a str>,
+}
+
+impl<'a> UrlLogin<'a> {
+    fn of(field: &'static str, url: &UrlParts<'a>) -> Option<Self> {
+        Some(Self { field, username: url.username?, password: url.password })
+    }
+}
+
+fn credentials(login: &Login, in_url: Option<UrlLogin>) -> Result<Credentials, SettingsError> {
+    let url_field = in_url.map_or(URL, |url| url.field);
+    let choose = |given: &Option<SecretString>, field, encoded: Option<&str>, what| {
+        let (field, value) = match (given, encoded) {
+            (Some(value), _) => (field, trim_line_breaks(value.expose_secret()).to_owned()),
+            (None, Some(value)) => (url_field, decode(url_field, value)?),
             (None, None) => return Ok(None),
         };
         if value.is_empty() || value.contains('\0') {
@@ -289,11 +244,11 @@ fn credentials(login: &Login, own: &Parts, other: Option<&Parts>) -> Result<Cred
         }
         Ok(Some(SecretString::from(value)))
     };
-    let username = choose(&login.username, "usernameFrom", url.username, "user")?;
-    let password = choose(&login.password, "passwordFrom", url.password, "password")?;
+    let username = choose(&login.username, "usernameFrom", in_url.map(|url| url.username), "user")?;
+    let password = choose(&login.password, "passwordFrom", in_url.and_then(|url| url.password), "password")?;
     match (username, password) {
-        (Some(username), Some(password)) => Ok(Credentials { username, password, implied: false }),
-        (None, None) => Ok(Credentials { username: "guest".into(), password: "guest".into(), implied: true }),
+        (Some(username), Some(password)) => Ok(Credentials { username, password, is_default: false }),
+        (None, None) => Ok(Credentials { username: "guest".into(), password: "guest".into(), is_default: true }),
         (None, Some(_)) => {
             Err(SettingsError::new("usernameFrom", "there is a password but no user; give one here or in the URL"))
         }
@@ -303,7 +258,21 @@ fn credentials(login: &Login, own: &Parts, other: Option<&Parts>) -> Result<Cred
     }
 }
 
-fn management(url: &Parts, vhost: &str, credentials: Credentials) -> Result<ManagementSettings, SettingsError> {
+fn amqp_settings(url: &UrlParts, vhost: &str, credentials: Credentials) -> Result<AmqpSettings, SettingsError> {
+    let options = TlsOptions::parse(url)?;
+    let (tls, default_port) = match url.scheme.as_str() {
+        "amqps" => (Some(Tls { server_name: options.server_name.clone(), ..Tls::default() }), 5671),
+        _ => (None, 5672),
+    };
+    let address = parse_address(URL, url, default_port)?;
+    Ok(AmqpSettings { address, vhost: vhost.to_owned(), credentials, tls, options })
+}
+
+fn management_settings(
+    url: &UrlParts,
+    vhost: &str,
+    credentials: Credentials,
+) -> Result<ManagementSettings, SettingsError> {
     let refuse = |problem| SettingsError::new(MANAGEMENT_URL, problem);
     if credentials.username.expose_secret().contains(':') {
         return Err(refuse("HTTP cannot log in a user whose name holds ':'; use another user"));
@@ -311,18 +280,13 @@ fn management(url: &Parts, vhost: &str, credentials: Credentials) -> Result<Mana
     if matches!(vhost, "." | "..") {
         return Err(refuse("HTTP cannot address a vhost named \".\" or \"..\"; use url alone"));
     }
-    let tls = (url.scheme == "https").then(Tls::default);
-    let address = url.address(if tls.is_some() { 443 } else { 80 })?;
+    let tls = if url.scheme == "https" { Some(Tls::default()) } else { None };
+    let address = parse_address(MANAGEMENT_URL, url, if tls.is_some() { 443 } else { 80 })?;
     let path = url.path.trim_end_matches('/');
     let prefix = ["/api", "/api/index.html", "/index.html"].iter().find_map(|page| path.strip_suffix(page));
     let base = Url::parse(&format!("http://{address}{}", prefix.unwrap_or(path)));
     let prefix = base.map_err(|_| refuse("its path is not valid"))?.path().trim_end_matches('/').to_owned();
     Ok(ManagementSettings { address, prefix, vhost: vhost.to_owned(), credentials, tls })
-}
-
-/// `echo` and editors end a Secret's value with a line break. Spaces may be meant, so they stay.
-fn without_line_breaks(value: &str) -> &str {
-    value.trim_matches(['\r', '\n', '\u{feff}'])
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep_until};
 
 use crate::errors;
-use crate::payloads::Spent;
+use crate::payloads::BytesFetched;
 use crate::routing::{Replies, Routing};
 use crate::scan::Scans;
 use crate::topology::{Node, Servers};
@@ -32,9 +32,9 @@ const TIMEOUT: Duration = LONGEST_READ.saturating_sub(Duration::from_millis(150)
 const PIPELINE_COMMANDS: usize = 2048;
 
 /// An answer that several sources need.
-pub type Shared = Arc<OnceCell<Arc<dyn Any + Send + Sync>>>;
+pub type SharedAnswer = Arc<OnceCell<Arc<dyn Any + Send + Sync>>>;
 
-struct Ask {
+struct PendingRequest {
     node: Arc<Node>,
     commands: Vec<Cmd>,
     replies: oneshot::Sender<Replies>,
@@ -43,32 +43,41 @@ struct Ask {
 /// What the sources of one read share.
 pub struct Batch {
     pub routing: Routing,
-    pub spent: Arc<Spent>,
+    pub bytes_fetched: Arc<BytesFetched>,
     pub scans: Arc<Scans>,
     pub watches: Arc<Watches>,
-    /// By its name, and whether it is for a second look.
-    pub shared: Mutex<HashMap<(String, bool), Shared>>,
+    /// Keyed by the answer's name, and by whether it belongs to the second read.
+    pub shared: Mutex<HashMap<(String, bool), SharedAnswer>>,
     pub lists_examined: AtomicUsize,
     pub began: Instant,
     pub deadline: Instant,
-    asks: Mutex<Vec<Ask>>,
+    requests: Mutex<Vec<PendingRequest>>,
 }
 
 impl Batch {
     pub fn new(servers: Arc<Servers>, scans: Arc<Scans>, watches: Arc<Watches>) -> Self {
-        let (began, (spent, shared, lists_examined, asks)) = (Instant::now(), Default::default());
-        let routing = Routing::new(servers);
-        Self { routing, scans, watches, spent, shared, lists_examined, began, deadline: began + TIMEOUT, asks }
+        let began = Instant::now();
+        Self {
+            routing: Routing::new(servers),
+            bytes_fetched: Arc::default(),
+            scans,
+            watches,
+            shared: Mutex::default(),
+            lists_examined: AtomicUsize::new(0),
+            began,
+            deadline: began + TIMEOUT,
+            requests: Mutex::default(),
+        }
     }
 
     /// Adds commands to the next pipeline of their keys' server, in order and side by side.
-    pub async fn ask(&self, commands: Vec<Cmd>) -> Replies {
-        self.routing.ask(commands, |node, commands| self.ask_node(node, commands)).await
+    pub async fn request(&self, commands: Vec<Cmd>) -> Replies {
+        self.routing.request(commands, |node, commands| self.request_from(node, commands)).await
     }
 
-    async fn ask_node(&self, node: Arc<Node>, commands: Vec<Cmd>) -> Replies {
+    async fn request_from(&self, node: Arc<Node>, commands: Vec<Cmd>) -> Replies {
         let (replies, replied) = oneshot::channel();
-        self.asks.lock().push(Ask { node: node.clone(), commands, replies });
+        self.requests.lock().push(PendingRequest { node: node.clone(), commands, replies });
         let replies = replied.await.unwrap_or_else(|_| Err(errors::connection(node.counts.address())))?;
         self.routing.servers.read_clock(&node);
         Ok(replies)
@@ -86,7 +95,7 @@ impl Batch {
             running.push(read.map(move |result| (index, (id, result))));
         }
         let deadline = self.deadline;
-        let mut late = async move { sleep_until(deadline).await }.boxed().fuse();
+        let mut timer = async move { sleep_until(deadline).await }.boxed().fuse();
         Box::pin(stream::poll_fn(move |cx| {
             match running.poll_next_unpin(cx) {
                 Poll::Ready(Some((index, answer))) => {
@@ -94,7 +103,7 @@ impl Batch {
                     return Poll::Ready(Some(answer));
                 }
                 Poll::Ready(None) => {}
-                Poll::Pending if pin!(&mut late).poll(cx).is_ready() => running.clear(),
+                Poll::Pending if pin!(&mut timer).poll(cx).is_ready() => running.clear(),
                 Poll::Pending => {
                     self.flush();
                     return Poll::Pending;
@@ -104,39 +113,43 @@ impl Batch {
         }))
     }
 
-    /// Sends from a task a node, which notices a silent connection even if the read is dropped, and delays no other.
+    /// Sends each node's commands from a task of its own, so that a slow node delays no other, and a silent connection
+    /// is noticed even if the read is dropped.
     fn flush(&self) {
-        let mut asks = std::mem::take(&mut *self.asks.lock());
-        while let Some(node) = asks.first().map(|ask| ask.node.clone()) {
-            let its_own = asks.extract_if(.., |ask| Arc::ptr_eq(&ask.node, &node)).collect();
-            tokio::spawn(send(node, its_own));
+        let mut requests = std::mem::take(&mut *self.requests.lock());
+        while let Some(node) = requests.first().map(|pending| pending.node.clone()) {
+            let for_node = requests.extract_if(.., |pending| Arc::ptr_eq(&pending.node, &node)).collect();
+            tokio::spawn(send(node, for_node));
         }
     }
 }
 
-async fn send(node: Arc<Node>, asks: Vec<Ask>) {
-    let mut asks = asks.into_iter().filter(|ask| !ask.replies.is_canceled());
+async fn send(node: Arc<Node>, requests: Vec<PendingRequest>) {
+    let mut requests = requests.into_iter().filter(|pending| !pending.replies.is_canceled());
     loop {
-        let (mut commands, mut askers) = (Vec::new(), Vec::new());
+        let mut commands = Vec::new();
+        let mut waiters = Vec::new();
         while commands.len() < PIPELINE_COMMANDS
-            && let Some(ask) = asks.next()
+            && let Some(pending) = requests.next()
         {
-            askers.push((ask.commands.len(), ask.replies));
-            commands.extend(ask.commands);
+            waiters.push((pending.commands.len(), pending.replies));
+            commands.extend(pending.commands);
         }
-        if askers.is_empty() {
+        if waiters.is_empty() {
             return;
         }
         match node.counts.exchange(commands).await {
             Ok((values, features)) => {
                 let mut values = values.into_iter();
-                for (count, asker) in askers {
-                    let _ = asker.send(Ok((values.by_ref().take(count).collect(), features)));
+                for (count, waiter) in waiters {
+                    let _ = waiter.send(Ok((values.by_ref().take(count).collect(), features)));
                 }
             }
             Err(error) => {
-                for asker in askers.into_iter().map(|(_, asker)| asker).chain(asks.map(|ask| ask.replies)) {
-                    let _ = asker.send(Err(error.clone()));
+                for waiter in
+                    waiters.into_iter().map(|(_, waiter)| waiter).chain(requests.map(|pending| pending.replies))
+                {
+                    let _ = waiter.send(Err(error.clone()));
                 }
                 return;
             }

@@ -11,7 +11,7 @@ use crate::reader::Reader;
 use crate::scan::Scans;
 use crate::topology::Servers;
 use crate::watches::Watches;
-use crate::{Settings, Source, layout};
+use crate::{Settings, Source};
 
 /// A read-only client for one Redis, with at most two connections to each server that holds data, and one to each
 /// Sentinel or cluster primary that is asked who those are. They close when it is dropped.
@@ -50,11 +50,11 @@ impl Broker for Redis {
     fn read(&self, queries: Vec<Query<Source>>) -> BoxStream<'_, Answer> {
         let batch = Arc::new(Batch::new(self.servers.clone(), self.scans.clone(), self.watches.clone()));
         batch.clone().run(queries.into_iter().map(|Query { id, source, look_ahead, .. }| {
-            let state = self.watches.watch(id, || layout::of(&source).keys());
+            let state = self.watches.watch(id, || source.layout().keys());
             let reader = Reader::new(batch.clone(), state, look_ahead);
             let read = async move {
                 reader.prepare().await?;
-                match layout::of(&source).read(&reader).await {
+                match source.layout().read(&reader).await {
                     Ok(queues) => Ok(reader.into_sample(queues)),
                     Err(error) => Err(reader.explain(error).await),
                 }

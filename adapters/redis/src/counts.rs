@@ -5,13 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use queuewake_core::{ErrorKind, READ_DEADLINE, ReadError, Warning};
+use queuewake_core::{Address, ErrorKind, READ_DEADLINE, ReadError, Warning};
 use redis::{Cmd, Pipeline, Value};
 use tokio::time::{Instant, timeout};
 
-use crate::connection::{Link, Listener, Options};
-use crate::settings::{Access, Address};
-use crate::standing::Standing;
+use crate::connection::{ConnectionOptions, Link, Listener};
+use crate::role::{RoleHistory, check_role};
+use crate::settings::Access;
 use crate::{errors, reply, time};
 
 /// Far more than any pipeline of counts needs.
@@ -19,14 +19,14 @@ const BYTE_LIMIT: usize = 16 << 20;
 
 /// Which optional commands the server answered.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Features {
+pub struct ServerFeatures {
     pub tracking: bool,
     role: bool,
     time: bool,
     replica: bool,
 }
 
-impl Features {
+impl ServerFeatures {
     /// What two nodes both offer.
     pub fn and(self, other: Self) -> Self {
         Self {
@@ -57,25 +57,25 @@ impl Features {
     }
 }
 
-pub struct Counts {
+pub struct CountConnection {
     link: Link,
     primary_only: bool,
-    standing: Arc<Standing>,
+    role_history: Arc<RoleHistory>,
     /// Seconds by which the server's clock is ahead of ours.
     clock_offset: Mutex<f64>,
     round_trip: Mutex<Duration>,
 }
 
-impl Counts {
+impl CountConnection {
     pub fn new(
         address: &Address,
         access: &Access,
         primary_only: bool,
-        standing: Arc<Standing>,
+        role_history: Arc<RoleHistory>,
         listener: Arc<dyn Listener>,
     ) -> Self {
-        let link = Link::new(address, access, Options { byte_limit: BYTE_LIMIT, listener: Some(listener) });
-        Self { link, primary_only, standing, clock_offset: Mutex::new(0.0), round_trip: Mutex::default() }
+        let link = Link::new(address, access, ConnectionOptions { byte_limit: BYTE_LIMIT, listener: Some(listener) });
+        Self { link, primary_only, role_history, clock_offset: Mutex::new(0.0), round_trip: Mutex::default() }
     }
 
     pub fn address(&self) -> &Address {
@@ -100,8 +100,8 @@ impl Counts {
         *self.round_trip.lock()
     }
 
-    /// One round trip, with one reply a command. An error reply is a value, and spoils no other.
-    pub async fn exchange(&self, commands: Vec<Cmd>) -> Result<(Vec<Value>, Features), ReadError> {
+    /// One round trip, with one reply for each command. An error reply is a value, and spoils no other.
+    pub async fn exchange(&self, commands: Vec<Cmd>) -> Result<(Vec<Value>, ServerFeatures), ReadError> {
         let asked = Instant::now();
         let connection = self.link.connection().await?;
 
@@ -111,7 +111,7 @@ impl Counts {
         if start_tracking {
             pipeline.cmd("CLIENT").arg("TRACKING").arg("ON");
         }
-        // First, or a replica could answer 0 and then finish its sync.
+        // ROLE goes first, or a replica could answer 0 and then finish its sync.
         pipeline.cmd("ROLE");
         for command in commands {
             pipeline.add_command(command);
@@ -140,9 +140,9 @@ impl Counts {
         {
             let error =
                 errors::unavailable("is a replica but is still named as the primary; wait for the failover to end");
-            return Err(self.link.failed(&connection, error, asked));
+            return Err(give_up(error));
         }
-        let replica = self.standing.is_replica(&role).map_err(give_up)?;
+        let replica = self.role_history.is_replica(&role).map_err(give_up)?;
         let role = match check_role(&role) {
             Err(error) if replica || error.kind == ErrorKind::Login => return Err(give_up(error)),
             role => role,
@@ -150,44 +150,17 @@ impl Counts {
         self.link.succeeded();
         let server_time = replies.next_back().as_ref().and_then(seconds);
         *self.clock_offset.lock() = server_time.map_or(0.0, |server_time| server_time - time::local());
-        let features =
-            Features { tracking: connection.tracking.load(Relaxed), role: role?, time: server_time.is_some(), replica };
+        let features = ServerFeatures {
+            tracking: connection.tracking.load(Relaxed),
+            role: role?,
+            time: server_time.is_some(),
+            replica,
+        };
         Ok((replies.collect(), features))
-    }
-}
-
-/// Whether the reply to ROLE vouches for the server's counts. An error if it speaks against them.
-pub fn check_role(role: &Value) -> Result<bool, ReadError> {
-    if let Value::ServerError(error) = role {
-        return errors::server_state(error.code(), error.details()).map_or(Ok(false), Err);
-    }
-    let word = |index| reply::text(reply::items(role)?.get(index)?);
-    match word(0) {
-        Some("master") => Ok(true),
-        // The second word is Dragonfly's.
-        Some("slave" | "replica") if matches!(word(3), Some("connected" | "online")) => Ok(true),
-        Some("slave" | "replica") => Err(errors::unsynced()),
-        Some("sentinel") => {
-            Err(ReadError::new(ErrorKind::Settings, "the URL names a Sentinel, which has no queues; name the primary"))
-        }
-        _ => Ok(false),
     }
 }
 
 fn seconds(time: &Value) -> Option<f64> {
     let [seconds, micros] = reply::items(time)? else { return None };
     Some(reply::float(seconds)? + reply::float(micros)? / 1e6).filter(|seconds| seconds.is_finite())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_replica_is_in_sync_in_redis_and_in_dragonflys_words() {
-        for (link, is_read) in [("connected", true), ("online", true), ("connect", false), ("sync", false)] {
-            let role = ["slave", "primary", "6379", link].map(|word| Value::BulkString(word.into()));
-            assert_eq!(check_role(&Value::Array(role.into())).is_ok(), is_read, "{link}");
-        }
-    }
 }

@@ -1,12 +1,10 @@
-//! The words for each failure. None quotes Redis, whose errors repeat a command's arguments, passwords included.
+//! The message for each failure. None quotes Redis, whose errors repeat a command's arguments, passwords included.
 
 use std::error::Error;
 use std::sync::Arc;
 
-use queuewake_core::{ErrorKind, ReadError, tls_failure};
+use queuewake_core::{Address, ErrorKind, ReadError, tls_failure};
 use redis::{RedisError, ServerError};
-
-use crate::settings::Address;
 
 pub fn dns(address: &Address) -> ReadError {
     let host = &address.host;
@@ -15,37 +13,28 @@ pub fn dns(address: &Address) -> ReadError {
 
 /// A server that stops first breaks connections and then refuses them. That is one cause, so it has one wording.
 pub fn connection(address: &Address) -> ReadError {
-    let message =
-        format!("Redis at {address} refused or closed the connection; check that it runs, and listens on this port");
+    let message = format!(
+        "Redis at {address} refused or closed the connection; check that it runs on this port, and whether the port needs TLS (rediss://)"
+    );
     ReadError::new(ErrorKind::Connection, message)
 }
 
 pub fn timeout(address: &Address) -> ReadError {
-    let message =
-        format!("Redis at {address} did not answer in time; check the network, its policies and the server's load");
+    let message = format!(
+        "Redis at {address} did not answer in time; check the network, its policies, the server's load, and whether the port uses TLS"
+    );
     ReadError::new(ErrorKind::Timeout, message)
 }
 
-/// In the words for a handshake that got a plain reply, since chance decides whether Redis sends one or waits.
-pub fn speaks_no_tls(address: &Address) -> ReadError {
-    let plain_reply = rustls::Error::InvalidMessage(rustls::InvalidMessage::InvalidContentType);
-    tls_failure(&plain_reply, address).unwrap_or_else(|| connection(address))
-}
-
-pub fn speaks_only_tls(address: &Address) -> ReadError {
-    ReadError::new(
-        ErrorKind::Tls,
-        format!("Redis at {address} takes only TLS on this port; write rediss://, or set tls"),
-    )
-}
-
 pub fn login() -> ReadError {
-    let message = "Redis wants a login and accepted none; check the user and password, and that the user is enabled";
+    let message = "Redis refused the login, or needs one; check the user and password, and that the user is enabled";
     ReadError::new(ErrorKind::Login, message)
 }
 
 pub fn bad_reply(command: &str) -> ReadError {
-    let message = format!("the reply to {command} could not be understood; check that the URL names a Redis server");
+    let message = format!(
+        "the reply to {command} could not be understood; check that the URL names a Redis server, and whether it needs TLS (rediss://)"
+    );
     ReadError::new(ErrorKind::BadReply, message)
 }
 

@@ -13,49 +13,49 @@ use serde::Deserialize;
 
 use crate::{json, reply};
 
-/// Beyond these a worker is not heard, which makes its work unknown.
-const MOST_WORKERS: usize = 10_000;
-const LONGEST_NAME: usize = 512;
+/// Beyond these limits a worker is ignored, which makes its work unknown.
+const MAX_WORKERS: usize = 10_000;
+const MAX_NAME: usize = 512;
 
 /// Celery's default `--heartbeat-interval`, and the longest that is believed, in seconds.
-const USUAL_INTERVAL: f64 = 2.0;
-const LONGEST_INTERVAL: f64 = 10.0;
+const DEFAULT_INTERVAL: f64 = 2.0;
+const MAX_INTERVAL: f64 = 10.0;
 
 /// By the worker's name.
-type Workers = BTreeMap<String, Heard>;
+type Workers = BTreeMap<String, LastHeartbeat>;
 
-struct Heard {
+struct LastHeartbeat {
     heartbeat: Heartbeat,
     at: Instant,
-    holds_for: Duration,
+    valid_for: Duration,
 }
 
-/// What has been heard on each channel.
+/// Each worker's latest heartbeat, by channel.
 #[derive(Default)]
-pub struct Channels(Mutex<HashMap<Vec<u8>, Workers>>);
+pub struct HeartbeatStore(Mutex<HashMap<Vec<u8>, Workers>>);
 
-impl Channels {
+impl HeartbeatStore {
     /// Takes in a published message: its channel and its payload.
-    pub fn hear(&self, message: &[Value]) {
+    pub fn receive(&self, message: &[Value]) {
         let [channel, payload] = message else { return };
         let (Some(channel), Some(event)) = (reply::bytes(channel), reply::bytes(payload).and_then(decode)) else {
             return;
         };
-        let mut channels = self.0.lock();
-        let workers = channels.entry(channel.to_vec()).or_default();
-        if workers.len() < MOST_WORKERS || workers.contains_key(&event.hostname) {
+        let mut store = self.0.lock();
+        let workers = store.entry(channel.to_vec()).or_default();
+        if workers.len() < MAX_WORKERS || workers.contains_key(&event.hostname) {
             let heartbeat = event.heartbeat(workers.get(&event.hostname));
-            let heard = Heard { heartbeat, at: Instant::now(), holds_for: event.lifetime() };
-            workers.insert(event.hostname, heard);
+            let last = LastHeartbeat { heartbeat, at: Instant::now(), valid_for: event.lifetime() };
+            workers.insert(event.hostname, last);
         }
     }
 
-    /// The workers that have been heard on a channel lately.
+    /// The workers with a recent heartbeat on a channel.
     pub fn workers(&self, channel: &str) -> Arc<[Heartbeat]> {
-        let mut channels = self.0.lock();
-        let Some(workers) = channels.get_mut(channel.as_bytes()) else { return Arc::default() };
-        workers.retain(|_, heard| heard.at.elapsed() < heard.holds_for);
-        workers.values().map(|heard| heard.heartbeat.clone()).collect()
+        let mut store = self.0.lock();
+        let Some(workers) = store.get_mut(channel.as_bytes()) else { return Arc::default() };
+        workers.retain(|_, last| last.at.elapsed() < last.valid_for);
+        workers.values().map(|last| last.heartbeat.clone()).collect()
     }
 }
 
@@ -69,10 +69,10 @@ struct Event {
 }
 
 impl Event {
-    fn heartbeat(&self, before: Option<&Heard>) -> Heartbeat {
+    fn heartbeat(&self, before: Option<&LastHeartbeat>) -> Heartbeat {
         let host = self.hostname.rsplit('@').next().unwrap_or_default();
         let finished = self.processed.saturating_sub(self.active);
-        let has_same_job = |Heard { heartbeat, .. }: &&Heard| {
+        let has_same_job = |LastHeartbeat { heartbeat, .. }: &&LastHeartbeat| {
             heartbeat.running > 0 && self.active > 0 && heartbeat.started.saturating_sub(heartbeat.running) == finished
         };
         let busy_for = before.filter(has_same_job).map(|before| before.heartbeat.busy_for + before.at.elapsed());
@@ -86,7 +86,7 @@ impl Event {
 
     /// Three intervals, so that one late heartbeat changes nothing.
     fn lifetime(&self) -> Duration {
-        Duration::from_secs_f64(3.0 * self.freq.unwrap_or(USUAL_INTERVAL).clamp(USUAL_INTERVAL, LONGEST_INTERVAL))
+        Duration::from_secs_f64(3.0 * self.freq.unwrap_or(DEFAULT_INTERVAL).clamp(DEFAULT_INTERVAL, MAX_INTERVAL))
     }
 }
 
@@ -96,7 +96,7 @@ fn decode(message: &[u8]) -> Option<Event> {
         body: String,
     }
     let body = BASE64_STANDARD.decode(json::object::<Envelope>(message)?.body).ok()?;
-    json::object::<Event>(&body).filter(|event| event.hostname.len() <= LONGEST_NAME)
+    json::object::<Event>(&body).filter(|event| event.hostname.len() <= MAX_NAME)
 }
 
 #[cfg(test)]
@@ -114,15 +114,15 @@ mod tests {
     #[test]
     fn fuzz_heartbeat() {
         INPUTS.check_text(|body| {
-            let channels = Channels::default();
+            let store = HeartbeatStore::default();
             let message = format!(r#"{{"body": "{}"}}"#, BASE64_STANDARD.encode(body));
-            channels.hear(&["channel", &message].map(|text| Value::BulkString(text.into())));
-            assert!(channels.workers("another").is_empty());
-            let workers = channels.workers("channel");
+            store.receive(&["channel", &message].map(|text| Value::BulkString(text.into())));
+            assert!(store.workers("another").is_empty());
+            let workers = store.workers("channel");
             let (Some(worker), Ok(tree)) = (workers.first(), serde_json::from_str::<serde_json::Value>(body)) else {
                 return false;
             };
-            // Only its own word makes a worker idle.
+            // Only its own heartbeat makes a worker idle.
             assert_eq!(tree["active"], worker.running);
             assert!(tree["hostname"].as_str().unwrap().ends_with(&worker.host) && !worker.host.contains('@'));
             true

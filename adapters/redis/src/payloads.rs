@@ -1,7 +1,7 @@
 //! The connection for replies that carry users' items, and so may be of any size.
 //!
 //! Redis cannot say how large a reply will be. So fetches go out in batches whose replies are cut off at a limit, and
-//! a fetch that proves too large is left alone for a while. The source that has fetched least of late goes first.
+//! a fetch that proves too large is left alone for a while. The source that has fetched the fewest bytes lately goes first.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,28 +12,28 @@ use futures::StreamExt;
 use futures::channel::oneshot;
 use futures::stream::FuturesOrdered;
 use parking_lot::Mutex;
-use queuewake_core::Warning;
+use queuewake_core::{Address, Warning};
 use redis::{Cmd, RedisResult, Value, cmd, pipe};
 use tokio::task::unconstrained;
 use tokio::time::{Instant, timeout_at};
 
-use crate::connection::{Connection, Link, Options, QUEUED_REQUESTS};
-use crate::counts::{Counts, check_role};
-use crate::settings::{Access, Address};
-use crate::standing::Standing;
+use crate::connection::{Connection, ConnectionOptions, Link, QUEUED_REQUESTS};
+use crate::counts::CountConnection;
+use crate::role::{RoleHistory, check_role};
+use crate::settings::Access;
 use crate::{errors, reply};
 
 /// How long a source waits for items, beyond what a slow server's round trips take, before it answers without them.
-pub const PATIENCE: Duration = Duration::from_secs(1);
+pub const FETCH_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// A larger reply is not asked for again until `REST` has passed.
+/// A larger reply is not asked for again until `TOO_LARGE_PAUSE` has passed.
 const REPLY_LIMIT: usize = 1 << 20;
-pub const REST: Duration = Duration::from_secs(30);
+pub const TOO_LARGE_PAUSE: Duration = Duration::from_secs(30);
 
 /// A batch is planned to bring half of this, and is cut off when it has brought it all.
 const BATCH_LIMIT: usize = 4 << 20;
 
-/// With its ROLE, a batch is queued whole, and so goes out in order.
+/// A batch and its ROLE fit in the connection's queue together, so they go out in order.
 const BATCH_COMMANDS: usize = QUEUED_REQUESTS - 1;
 
 /// What one read of all sources may fetch.
@@ -44,13 +44,13 @@ const UNKNOWN_SIZE: usize = BATCH_LIMIT / 2 / 8;
 
 /// Why a fetch brought nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Missed {
+pub enum FetchError {
     TooLarge,
     /// Time or bytes ran out, or the connection failed.
     Unavailable,
 }
 
-impl Missed {
+impl FetchError {
     /// `effect` says what the reading lacks for it.
     pub fn warning(self, key: &str, effect: &str) -> Warning {
         match self {
@@ -68,9 +68,9 @@ impl Missed {
 
 /// What a fetch that recurs with each poll brought the last time.
 #[derive(Default)]
-pub struct Cost(Mutex<Option<(usize, Instant)>>);
+pub struct ReplySize(Mutex<Option<(usize, Instant)>>);
 
-impl Cost {
+impl ReplySize {
     /// For a fetch that does not recur, whose reply should be of about this size.
     pub fn about(size: usize) -> Self {
         Self(Mutex::new(Some((size.min(REPLY_LIMIT), Instant::now()))))
@@ -84,30 +84,30 @@ impl Cost {
         self.0.lock().map_or(UNKNOWN_SIZE, |(size, _)| size)
     }
 
-    fn is_resting(&self) -> bool {
-        self.0.lock().is_some_and(|(size, at)| size > REPLY_LIMIT && at.elapsed() < REST)
+    fn is_paused(&self) -> bool {
+        self.0.lock().is_some_and(|(size, at)| size > REPLY_LIMIT && at.elapsed() < TOO_LARGE_PAUSE)
     }
 }
 
 /// Bytes that were fetched.
 #[derive(Default)]
-pub struct Spent(AtomicUsize);
+pub struct BytesFetched(AtomicUsize);
 
-impl Spent {
-    /// Forgets half, so that what a source fetched long ago does not count against it.
-    pub fn fade(&self) {
+impl BytesFetched {
+    /// Halves it, so that what a source fetched long ago does not count against it.
+    pub fn decay(&self) {
         self.0.store(self.0.load(Relaxed) / 2, Relaxed);
     }
 }
 
-/// Whom a fetch is charged to.
+/// The two byte counts that a fetch adds to: those of its read and of its source.
 #[derive(Clone)]
-pub struct Account {
-    pub read: Arc<Spent>,
-    pub source: Arc<Spent>,
+pub struct FetchAccount {
+    pub read: Arc<BytesFetched>,
+    pub source: Arc<BytesFetched>,
 }
 
-impl Account {
+impl FetchAccount {
     fn charge(&self, bytes: usize) {
         self.read.0.fetch_add(bytes, Relaxed);
         self.source.0.fetch_add(bytes, Relaxed);
@@ -118,15 +118,15 @@ struct Fetch {
     command: Cmd,
     /// `ASKING` must go straight before it.
     asking: bool,
-    cost: Arc<Cost>,
-    account: Account,
-    reply: oneshot::Sender<Result<Value, Missed>>,
+    reply_size: Arc<ReplySize>,
+    account: FetchAccount,
+    reply: oneshot::Sender<Result<Value, FetchError>>,
 }
 
 impl Fetch {
     /// The lowest goes first.
-    fn rank(&self) -> usize {
-        match self.cost.expected() {
+    fn priority(&self) -> usize {
+        match self.reply_size.expected() {
             0 => 0,
             expected => expected + self.account.source.0.load(Relaxed),
         }
@@ -134,36 +134,36 @@ impl Fetch {
 }
 
 #[derive(Default)]
-struct Waiting {
+struct FetchQueue {
     fetches: Vec<Fetch>,
     /// A task is working through them.
-    served: bool,
+    has_task: bool,
 }
 
-pub struct Payloads {
+pub struct PayloadConnection {
     link: Link,
-    standing: Arc<Standing>,
+    role_history: Arc<RoleHistory>,
     /// The serial of the latest connection for counts.
     counts_serial: AtomicU64,
     /// How long that connection's latest answer took.
     round_trip: Mutex<Duration>,
-    waiting: Mutex<Waiting>,
+    queue: Mutex<FetchQueue>,
 }
 
-impl Payloads {
-    pub fn new(address: &Address, access: &Access, standing: Arc<Standing>) -> Self {
-        let link = Link::new(address, access, Options { byte_limit: BATCH_LIMIT, listener: None });
+impl PayloadConnection {
+    pub fn new(address: &Address, access: &Access, role_history: Arc<RoleHistory>) -> Self {
+        let link = Link::new(address, access, ConnectionOptions { byte_limit: BATCH_LIMIT, listener: None });
         Self {
             link,
-            standing,
+            role_history,
             counts_serial: AtomicU64::new(0),
             round_trip: Mutex::default(),
-            waiting: Mutex::default(),
+            queue: Mutex::default(),
         }
     }
 
     /// Keeps later fetches off a connection that is older than this one for counts: the name may have moved since.
-    pub fn follow(&self, counts: &Counts) {
+    pub fn follow(&self, counts: &CountConnection) {
         self.counts_serial.fetch_max(counts.serial(), Relaxed);
         *self.round_trip.lock() = counts.round_trip();
     }
@@ -172,22 +172,23 @@ impl Payloads {
         self: &Arc<Self>,
         command: Cmd,
         asking: bool,
-        cost: Arc<Cost>,
-        account: Account,
+        reply_size: Arc<ReplySize>,
+        account: FetchAccount,
         deadline: Instant,
-    ) -> Result<Value, Missed> {
-        if cost.is_resting() {
-            return Err(Missed::TooLarge);
+    ) -> Result<Value, FetchError> {
+        if reply_size.is_paused() {
+            return Err(FetchError::TooLarge);
         }
         let (reply, replied) = oneshot::channel();
         {
-            let mut waiting = self.waiting.lock();
-            waiting.fetches.push(Fetch { command, asking, cost, account, reply });
-            if !std::mem::replace(&mut waiting.served, true) {
+            let mut queue = self.queue.lock();
+            queue.fetches.push(Fetch { command, asking, reply_size, account, reply });
+            if !queue.has_task {
+                queue.has_task = true;
                 tokio::spawn(self.clone().serve());
             }
         }
-        timeout_at(deadline, replied).await.ok().and_then(Result::ok).unwrap_or(Err(Missed::Unavailable))
+        timeout_at(deadline, replied).await.ok().and_then(Result::ok).unwrap_or(Err(FetchError::Unavailable))
     }
 
     async fn serve(self: Arc<Self>) {
@@ -206,36 +207,39 @@ impl Payloads {
     }
 
     fn next_batch(&self) -> Option<Vec<Fetch>> {
-        let Waiting { fetches, served } = &mut *self.waiting.lock();
+        let FetchQueue { fetches, has_task } = &mut *self.queue.lock();
         fetches.retain(|fetch| {
-            let affordable = fetch.account.read.0.load(Relaxed) < READ_LIMIT || fetch.cost.expected() == 0;
+            let affordable = fetch.account.read.0.load(Relaxed) < READ_LIMIT || fetch.reply_size.expected() == 0;
             affordable && !fetch.reply.is_canceled()
         });
-        fetches.sort_by_cached_key(Fetch::rank);
+        fetches.sort_by_cached_key(Fetch::priority);
         let mut planned = 0;
         let fitting = fetches.iter().take(BATCH_COMMANDS).take_while(|fetch| {
-            planned += fetch.cost.expected();
+            planned += fetch.reply_size.expected();
             planned <= BATCH_LIMIT / 2
         });
         let fitting = fitting.count().max(1);
-        *served = !fetches.is_empty();
-        served.then(|| fetches.drain(..fitting).collect())
+        if fetches.is_empty() {
+            *has_task = false;
+            return None;
+        }
+        Some(fetches.drain(..fitting).collect())
     }
 
     async fn send(&self, connection: &Connection, batch: Vec<Fetch>) {
         let asked = Instant::now();
-        let deadline = asked + PATIENCE + 2 * *self.round_trip.lock();
+        let deadline = asked + FETCH_TIMEOUT + 2 * *self.round_trip.lock();
         connection.meter.reset();
         // Behind a load balancer this may be another server than the one that gave the counts.
         let commands = batch.iter().map(|fetch| (fetch.command.clone(), fetch.asking));
         let commands = [(cmd("ROLE"), false)].into_iter().chain(commands);
         let mut replies: FuturesOrdered<_> =
-            commands.map(|(command, asking)| request(connection, command, asking)).collect();
-        // Unconstrained, since Tokio's turn-taking would shuffle the commands.
+            commands.map(|(command, asking)| send_one(connection, command, asking)).collect();
+        // Unconstrained, since Tokio's cooperative yielding would reorder the commands.
         let mut next = async || timeout_at(deadline, unconstrained(replies.next())).await.ok()??.ok();
 
         let give_up = || drop(self.link.failed(connection, errors::connection(self.link.address()), asked));
-        if next().await.is_none_or(|role| self.standing.is_replica(&role).is_err() || check_role(&role).is_err()) {
+        if next().await.is_none_or(|role| self.role_history.is_replica(&role).is_err() || check_role(&role).is_err()) {
             return give_up();
         }
         self.link.succeeded();
@@ -245,7 +249,7 @@ impl Payloads {
             if let Some(value) = next().await {
                 let size = reply::size(&value);
                 accounted += size;
-                fetch.cost.note(size);
+                fetch.reply_size.note(size);
                 fetch.account.charge(size);
                 let _ = fetch.reply.send(Ok(value));
                 continue;
@@ -253,26 +257,26 @@ impl Payloads {
             // Replies come in order, so the bytes that no finished reply explains are this one's.
             let partial = connection.meter.received().saturating_sub(accounted);
             fetch.account.charge(partial);
-            let cut_off = connection.meter.is_spent();
+            let cut_off = connection.meter.is_exhausted();
             if cut_off {
                 connection.close()
             } else {
                 give_up()
             }
-            let too_large = partial > if cut_off { REPLY_LIMIT } else { UNKNOWN_SIZE };
-            let mut waiting = self.waiting.lock();
-            if too_large {
-                fetch.cost.note(BATCH_LIMIT);
-                let _ = fetch.reply.send(Err(Missed::TooLarge));
+            let limit = if cut_off { REPLY_LIMIT } else { UNKNOWN_SIZE };
+            let mut queue = self.queue.lock();
+            if partial > limit {
+                fetch.reply_size.note(BATCH_LIMIT);
+                let _ = fetch.reply.send(Err(FetchError::TooLarge));
             } else if cut_off {
-                waiting.fetches.push(fetch);
+                queue.fetches.push(fetch);
             }
-            return waiting.fetches.extend(batch);
+            return queue.fetches.extend(batch);
         }
     }
 }
 
-async fn request(connection: &Connection, command: Cmd, asking: bool) -> RedisResult<Value> {
+async fn send_one(connection: &Connection, command: Cmd, asking: bool) -> RedisResult<Value> {
     let mut sender = connection.commands.clone();
     if !asking {
         return sender.send_packed_command(&command).await;

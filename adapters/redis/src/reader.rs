@@ -11,10 +11,10 @@ use redis::{Cmd, Value};
 use tokio::time::Instant;
 
 use crate::batch::Batch;
-use crate::layout::command;
-use crate::payloads::{Account, Cost, Missed, PATIENCE};
-use crate::scan::{Found, Need, Shape, Structure};
-use crate::topology::{Route, key_of};
+use crate::command::{command, key_of};
+use crate::payloads::{FETCH_TIMEOUT, FetchAccount, FetchError, ReplySize};
+use crate::scan::{KeyShape, ScanFormat, ScanRequest, ScanResult};
+use crate::topology::Route;
 use crate::watches::SourceState;
 use crate::{errors, reply, time};
 
@@ -29,7 +29,7 @@ const FETCH_ROUNDS: u32 = 6;
 
 /// Two reads with the same version had no write to the source's keys between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Version(u64);
+pub struct KeysVersion(u64);
 
 pub struct Reader {
     /// Delayed work counts as due when its time is nearer than this.
@@ -41,13 +41,13 @@ pub struct Reader {
     changes_at_start: u64,
     tracking: OnceLock<bool>,
     fetch_deadline: OnceLock<Instant>,
-    /// When a second look began.
-    again: OnceLock<Instant>,
+    /// When the second read began, which confirms a fall to zero.
+    second_read_began: OnceLock<Instant>,
     /// When the source was first found empty, while that is still to be confirmed.
     empty_since: OnceLock<Instant>,
     /// Keys that were refused for their type.
     mistyped: Mutex<Vec<String>>,
-    /// All but its queues.
+    /// The sample so far, without its queues.
     sample: Mutex<Sample>,
 }
 
@@ -56,7 +56,7 @@ impl Reader {
         let (hinted, changes_at_start) = {
             let mut state = state.lock();
             state.changed_at.get_or_insert(batch.began);
-            state.spent.fade();
+            state.bytes_fetched.decay();
             (std::mem::take(&mut state.hinted), state.changes)
         };
         Self {
@@ -67,7 +67,7 @@ impl Reader {
             changes_at_start,
             tracking: OnceLock::new(),
             fetch_deadline: OnceLock::new(),
-            again: OnceLock::new(),
+            second_read_began: OnceLock::new(),
             empty_since: OnceLock::new(),
             mistyped: Mutex::default(),
             sample: Mutex::default(),
@@ -79,11 +79,11 @@ impl Reader {
         self.batch.routing.prepare().await
     }
 
-    /// One round of commands whose replies are small. Reading a key here arms its push, so the first round must read
-    /// every watched key.
-    pub async fn ask(&self, commands: Vec<Cmd>) -> Result<Vec<Value>, ReadError> {
+    /// One round of commands whose replies are small. Redis pushes a change only for a key that was read since its last
+    /// push, so the first round must read every watched key.
+    pub async fn request(&self, commands: Vec<Cmd>) -> Result<Vec<Value>, ReadError> {
         let keys: Vec<_> = commands.iter().map(|command| key_of(command).to_vec()).collect();
-        let (replies, features) = self.batch.ask(commands).await?;
+        let (replies, features) = self.batch.request(commands).await?;
         if self.tracking.set(features.tracking).is_ok() {
             self.sample.lock().warnings.extend(features.warnings());
         }
@@ -102,7 +102,7 @@ impl Reader {
         }
         let key = self.mistyped.lock().iter().find(|key| errors::wrong_type(key, None) == error).cloned();
         let Some(key) = key else { return error };
-        match self.ask(vec![command(("TYPE", &key))]).await {
+        match self.request(vec![command(("TYPE", &key))]).await {
             Ok(replies) => errors::wrong_type(&key, replies.first().and_then(reply::text)),
             Err(error) => error,
         }
@@ -122,38 +122,41 @@ impl Reader {
         self.batch.routing.servers.database()
     }
 
-    /// The workers that have lately been heard on a channel, or `None` if the server refuses the subscription.
-    pub async fn listen(&self, channel: &str) -> Result<Option<Arc<[Heartbeat]>>, ReadError> {
+    /// The workers with a recent heartbeat on a channel, or `None` if the server refuses the subscription.
+    pub async fn heartbeats(&self, channel: &str) -> Result<Option<Arc<[Heartbeat]>>, ReadError> {
         // It is sent with each poll, so that a new connection or a new grant takes effect at once. A connection that
         // speaks RESP2 could run no other command after it.
         if !self.batch.routing.route(channel.as_bytes())?.node.counts.can_push().await? {
             return Ok(None);
         }
-        let replies = self.ask(vec![command(("SUBSCRIBE", channel))]).await?;
+        let replies = self.request(vec![command(("SUBSCRIBE", channel))]).await?;
         let is_subscribed = matches!(replies.first(), Some(Value::Push { .. }));
-        Ok(is_subscribed.then(|| self.batch.watches.heartbeats.workers(channel)))
+        Ok(if is_subscribed { Some(self.batch.watches.heartbeats.workers(channel)) } else { None })
     }
 
-    /// One command whose reply carries items. `slot` tells this fetch from the source's others, from poll to poll.
-    pub async fn fetch(&self, slot: usize, command: Cmd) -> Result<Value, Missed> {
-        let cost = self.state.lock().costs.entry(slot).or_default().clone();
-        self.fetch_at(cost, command).await
+    /// One command whose reply carries items. `slot` identifies this fetch among the source's others from poll to
+    /// poll, so that the size of its last reply is known.
+    pub async fn fetch(&self, slot: usize, command: Cmd) -> Result<Value, FetchError> {
+        let reply_size = self.state.lock().reply_sizes.entry(slot).or_default().clone();
+        self.fetch_at(reply_size, command).await
     }
 
     /// Like [`Self::fetch`], for a command that should find nothing. It goes first, whatever earlier ones brought.
-    pub async fn confirm_empty(&self, command: Cmd) -> Result<Value, Missed> {
-        self.fetch_at(Arc::new(Cost::about(0)), command).await
+    pub async fn confirm_empty(&self, command: Cmd) -> Result<Value, FetchError> {
+        self.fetch_at(Arc::new(ReplySize::about(0)), command).await
     }
 
-    async fn fetch_at(&self, cost: Arc<Cost>, command: Cmd) -> Result<Value, Missed> {
-        let account = Account { read: self.batch.spent.clone(), source: self.state.lock().spent.clone() };
+    async fn fetch_at(&self, reply_size: Arc<ReplySize>, command: Cmd) -> Result<Value, FetchError> {
+        let account =
+            FetchAccount { read: self.batch.bytes_fetched.clone(), source: self.state.lock().bytes_fetched.clone() };
         let send = |Route { node, asking }, command| {
-            let patience = PATIENCE + FETCH_ROUNDS * node.counts.round_trip();
+            let timeout = FETCH_TIMEOUT + FETCH_ROUNDS * node.counts.round_trip();
             let last_moment = self.batch.deadline - FETCH_MARGIN - 2 * node.counts.round_trip();
-            let deadline = *self.fetch_deadline.get_or_init(|| (Instant::now() + patience).min(last_moment));
-            let (cost, account) = (cost.clone(), account.clone());
+            let deadline = *self.fetch_deadline.get_or_init(|| (Instant::now() + timeout).min(last_moment));
+            let reply_size = reply_size.clone();
+            let account = account.clone();
             node.payloads.follow(&node.counts);
-            async move { node.payloads.fetch(command, asking, cost, account, deadline).await }
+            async move { node.payloads.fetch(command, asking, reply_size, account, deadline).await }
         };
         self.batch.routing.fetch(command, send).await
     }
@@ -163,7 +166,7 @@ impl Reader {
         self.batch.routing.servers.now()
     }
 
-    /// The result says whether a round has since shown that [`now`](Self::now) was wrong at this call.
+    /// Returns a check to run after a round: whether the reply to TIME showed [`now`](Self::now) to be wrong at this call.
     pub fn check_clock(&self) -> impl Fn() -> bool {
         let offset = || self.now() - time::local();
         let forecast = offset();
@@ -175,33 +178,33 @@ impl Reader {
         self.now() + self.look_ahead.as_secs_f64()
     }
 
-    /// Begins a second look, which shares no answer with the first. Says whether this read has the time for one.
-    pub fn look_again(&self) -> bool {
+    /// Begins a second read, which shares no answer with the first. Returns false if there is no time for one.
+    pub fn begin_second_read(&self) -> bool {
         let now = Instant::now();
         let has_time = now + 2 * (now - self.batch.began) < self.batch.deadline;
         if has_time {
-            self.again.get_or_init(|| now);
+            self.second_read_began.get_or_init(|| now);
         }
         has_time
     }
 
-    /// From here on, no scan counts that began before `since`, unless its key is unchanged.
+    /// From here on, a scan that began before `since` is not trusted, unless its key is unchanged.
     pub fn confirm_empty_since(&self, since: Instant) {
         self.empty_since.get_or_init(|| since);
     }
 
     /// Goes through a watched key, in which this read counted `length` entries.
-    pub async fn scan(&self, structure: &'static Structure, key: &str, length: u64) -> Result<Found, ReadError> {
-        let id = (structure.name, key.to_owned());
+    pub async fn scan(&self, format: &'static ScanFormat, key: &str, length: u64) -> Result<ScanResult, ReadError> {
+        let id = (format.name, key.to_owned());
         let (scan, changed_at) = {
             let mut state = self.state.lock();
             let scan = state.scans.entry(id).or_insert_with_key(|id| self.batch.scans.get(id)).clone();
-            (scan, state.changed_at.filter(|_| self.is_tracked()))
+            (scan, if self.is_tracked() { state.changed_at } else { None })
         };
         let server = || self.batch.routing.route(key.as_bytes()).map(|route| route.node.counts.serial());
-        let need = Need {
+        let request = ScanRequest {
             server: server()?,
-            look_began: self.again.get().copied().unwrap_or(self.batch.began),
+            fresh_after: self.second_read_began.get().copied().unwrap_or(self.batch.began),
             changed_at,
             read_began: self.batch.began,
             length,
@@ -209,18 +212,18 @@ impl Reader {
             horizon: self.horizon(),
         };
         // A cursor means nothing to another server.
-        let has_moved = || server().ok() != Some(need.server);
+        let has_moved = || server().ok() != Some(request.server);
         let fetch = |command, size| async move {
-            let page = self.fetch_at(Arc::new(Cost::about(size)), command).await;
-            if has_moved() { Err(Missed::Unavailable) } else { page }
+            let page = self.fetch_at(Arc::new(ReplySize::about(size)), command).await;
+            if has_moved() { Err(FetchError::Unavailable) } else { page }
         };
-        let mut found = scan.run(structure, key, need, fetch).await?;
+        let mut found = scan.run(format, key, request, fetch).await?;
         if has_moved() {
-            return Err(errors::unavailable("changed its server for a key during a scan; the next read starts anew"));
+            return Err(errors::unavailable("moved a key to another server during a scan; the next read starts again"));
         }
         // A first job that cannot be fetched must not wake every queue while it is not even due.
-        if structure.shape == Shape::Schedule && !found.is_complete && found.frontier.is_none() {
-            let replies = self.ask(vec![command(("ZCOUNT", key, "-inf", need.horizon))]).await?;
+        if format.shape == KeyShape::Schedule && !found.is_complete && found.frontier.is_none() {
+            let replies = self.request(vec![command(("ZCOUNT", key, "-inf", request.horizon))]).await?;
             found.is_complete = reply::decode(replies.first(), "ZCOUNT", key, reply::count)? == 0;
         }
         Ok(found)
@@ -232,7 +235,7 @@ impl Reader {
         name: String,
         find: impl Future<Output = T>,
     ) -> Option<Arc<T>> {
-        let cell = self.batch.shared.lock().entry((name, self.again.get().is_some())).or_default().clone();
+        let cell = self.batch.shared.lock().entry((name, self.second_read_began.get().is_some())).or_default().clone();
         cell.get_or_init(|| async { Arc::new(find.await) as _ }).await.clone().downcast().ok()
     }
 
@@ -242,18 +245,18 @@ impl Reader {
     }
 
     /// Known after the first round, if pushes work and none came during this read.
-    pub fn version(&self) -> Option<Version> {
+    pub fn version(&self) -> Option<KeysVersion> {
         let quiet = self.is_tracked() && self.state.lock().changes == self.changes_at_start;
-        quiet.then_some(Version(self.changes_at_start))
+        if quiet { Some(KeysVersion(self.changes_at_start)) } else { None }
     }
 
     /// What an earlier read of this source gave to [`Self::remember`].
-    pub fn recall<T: Clone + 'static>(&self) -> Option<T> {
-        self.state.lock().memory.get(&TypeId::of::<T>())?.downcast_ref().cloned()
+    pub fn load_state<T: Clone + 'static>(&self) -> Option<T> {
+        self.state.lock().saved.get(&TypeId::of::<T>())?.downcast_ref().cloned()
     }
 
-    pub fn remember<T: Send + 'static>(&self, memory: T) {
-        self.state.lock().memory.insert(TypeId::of::<T>(), Box::new(memory));
+    pub fn save_state<T: Send + 'static>(&self, saved: T) {
+        self.state.lock().saved.insert(TypeId::of::<T>(), Box::new(saved));
     }
 
     /// Only the first warning of each reason is kept, so that 256 keys do not make 256 of them.
@@ -265,7 +268,7 @@ impl Reader {
     }
 
     /// Sets what the sample says of the source as a whole.
-    pub fn describe(&self, change: impl FnOnce(&mut Sample)) {
+    pub fn update_sample(&self, change: impl FnOnce(&mut Sample)) {
         change(&mut self.sample.lock());
     }
 

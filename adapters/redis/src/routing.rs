@@ -9,22 +9,23 @@ use parking_lot::Mutex;
 use queuewake_core::ReadError;
 use redis::{Cmd, Value, cmd};
 
-use crate::counts::Features;
+use crate::command::key_of;
+use crate::counts::ServerFeatures;
 use crate::errors;
-use crate::payloads::Missed;
-use crate::topology::{MOST_REDIRECTS, Node, Redirect, Route, Servers, Surveyed, key_of, unsettled};
+use crate::payloads::FetchError;
+use crate::topology::{MAX_REDIRECTS, Node, Redirect, Route, Servers, ViewResult, unsettled};
 
-pub type Replies = Result<(Vec<Value>, Features), ReadError>;
+pub type Replies = Result<(Vec<Value>, ServerFeatures), ReadError>;
 
 pub struct Routing {
     pub servers: Arc<Servers>,
-    view: Shared<BoxFuture<'static, Surveyed>>,
+    view: Shared<BoxFuture<'static, ViewResult>>,
     /// Keys that this read found elsewhere than the view has them.
     redirected: Mutex<HashMap<Vec<u8>, Route>>,
 }
 
 /// The commands of one round that go to one node.
-struct Part {
+struct NodeCommands {
     node: Arc<Node>,
     /// Each one's place in the round, and whether `ASKING` goes before it.
     commands: Vec<(usize, bool)>,
@@ -35,7 +36,7 @@ impl Routing {
         Self { view: servers.view().shared(), servers, redirected: Mutex::default() }
     }
 
-    /// Comes before all else, so that no command waits here and is overtaken by a later one.
+    /// Waits for the topology. Call it before any command, so that none waits for it and is overtaken by a later one.
     pub async fn prepare(&self) -> Result<(), ReadError> {
         self.view.clone().await.map(drop)
     }
@@ -47,8 +48,8 @@ impl Routing {
         self.view.peek().ok_or_else(|| self.servers.timeout())?.as_ref().map_err(Clone::clone)?.owner(key)
     }
 
-    /// One reply a command. Commands for the same node keep their order.
-    pub async fn ask<F: Future<Output = Replies>>(
+    /// One reply for each command. Commands for the same node keep their order.
+    pub async fn request<F: Future<Output = Replies>>(
         &self,
         commands: Vec<Cmd>,
         send: impl Fn(Arc<Node>, Vec<Cmd>) -> F,
@@ -56,10 +57,11 @@ impl Routing {
         if !self.servers.is_cluster() {
             return send(self.route(&[])?.node, commands).await;
         }
-        let (mut values, mut features) = (vec![Value::Nil; commands.len()], None::<Features>);
-        let mut open: Vec<_> = (0..commands.len()).collect();
-        for _ in 0..=MOST_REDIRECTS {
-            let parts = self.split(&commands, std::mem::take(&mut open))?;
+        let mut values = vec![Value::Nil; commands.len()];
+        let mut features: Option<ServerFeatures> = None;
+        let mut unanswered: Vec<_> = (0..commands.len()).collect();
+        for _ in 0..=MAX_REDIRECTS {
+            let parts = self.split(&commands, std::mem::take(&mut unanswered))?;
             let sent = parts.iter().map(|part| {
                 let words = part.commands.iter().flat_map(|&(index, asking)| {
                     asking.then(|| cmd("ASKING")).into_iter().chain([commands[index].clone()])
@@ -77,32 +79,32 @@ impl Routing {
                     }
                     values[index] = next()?;
                     if self.follow(&values[index], &commands[index], &part.node)? {
-                        open.push(index);
+                        unanswered.push(index);
                     }
                 }
             }
-            if open.is_empty() {
+            if unanswered.is_empty() {
                 return Ok((values, features.unwrap_or_default()));
             }
-            open.sort_unstable();
+            unanswered.sort_unstable();
         }
         Err(unsettled())
     }
 
     /// A command whose reply carries items. A cluster that cannot answer is a miss.
-    pub async fn fetch<F: Future<Output = Result<Value, Missed>>>(
+    pub async fn fetch<F: Future<Output = Result<Value, FetchError>>>(
         &self,
         command: Cmd,
         send: impl Fn(Route, Cmd) -> F,
-    ) -> Result<Value, Missed> {
-        for _ in 0..=MOST_REDIRECTS {
-            let route = self.route(key_of(&command)).or(Err(Missed::Unavailable))?;
+    ) -> Result<Value, FetchError> {
+        for _ in 0..=MAX_REDIRECTS {
+            let route = self.route(key_of(&command)).or(Err(FetchError::Unavailable))?;
             let value = send(route.clone(), command.clone()).await?;
-            if !self.follow(&value, &command, &route.node).or(Err(Missed::Unavailable))? {
+            if !self.follow(&value, &command, &route.node).or(Err(FetchError::Unavailable))? {
                 return Ok(value);
             }
         }
-        Err(Missed::Unavailable)
+        Err(FetchError::Unavailable)
     }
 
     /// Whether the reply sent the command's key elsewhere. A server that is not set up as a cluster is never followed.
@@ -116,13 +118,13 @@ impl Routing {
         Ok(false)
     }
 
-    fn split(&self, commands: &[Cmd], open: Vec<usize>) -> Result<Vec<Part>, ReadError> {
-        let mut parts: Vec<Part> = Vec::new();
-        for index in open {
+    fn split(&self, commands: &[Cmd], unanswered: Vec<usize>) -> Result<Vec<NodeCommands>, ReadError> {
+        let mut parts: Vec<NodeCommands> = Vec::new();
+        for index in unanswered {
             let Route { node, asking } = self.route(key_of(&commands[index]))?;
             match parts.iter_mut().find(|part| Arc::ptr_eq(&part.node, &node)) {
                 Some(part) => part.commands.push((index, asking)),
-                None => parts.push(Part { node, commands: vec![(index, asking)] }),
+                None => parts.push(NodeCommands { node, commands: vec![(index, asking)] }),
             }
         }
         Ok(parts)

@@ -1,23 +1,18 @@
 //! Turns a URL and the fields beside it into servers, a login, a database and TLS, or says why it cannot.
 
+mod access;
 mod address;
 mod options;
-mod pasted;
+mod parse;
 
-use std::collections::BTreeMap;
-
-use queuewake_core::{Login, SettingsError, Tls};
+use queuewake_core::{Address, Login, Problem, SettingsError, Tls, trim_and_unquote, trim_line_breaks};
 use secrecy::{ExposeSecret, SecretString};
 use url::Host;
 
-pub(crate) use self::address::Address;
-use self::pasted::Pasted;
-
-const DEFAULT_PORT: u16 = 6379;
-const SENTINEL_PORT: u16 = 26379;
-
-/// The cause and the fix. Being static, it cannot quote a secret.
-type Problem = &'static str;
+pub(crate) use self::access::Access;
+use self::address::{DEFAULT_PORT, SENTINEL_PORT};
+use self::options::unanimous;
+use self::parse::ParsedUrl;
 
 /// A QueueBroker's `redis` as the user wrote it, with its Secrets read.
 #[derive(Clone, Debug, Default)]
@@ -65,16 +60,6 @@ pub(crate) enum Topology {
     Cluster(Vec<Address>),
 }
 
-/// All that a connection needs but the address.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Access {
-    pub login: Login,
-    pub database: u32,
-    pub tls: Option<Tls>,
-    /// For each renamed host, the name that the user wrote.
-    pub written_names: BTreeMap<String, String>,
-}
-
 impl Settings {
     /// The hosts that it connects to first, as a URL spells them.
     pub fn hosts(&self) -> Vec<String> {
@@ -116,32 +101,24 @@ impl Settings {
         }
     }
 
-    /// Reads `redis[s]://[[user]:password@]host[:port][/database]`. `login` and `database` win over the URL's own.
+    /// Checks a setup.
     ///
     /// # Errors
     ///
-    /// If the URL has no meaning, or more than one. The error quotes no part of it.
-    pub fn new(url: &SecretString, login: Login, database: Option<u32>) -> Result<Self, SettingsError> {
-        Self::from_setup(Setup { url: Some(url.clone()), login, database, ..Setup::default() })
-    }
-
-    /// Gives the setup its one meaning.
-    ///
-    /// # Errors
-    ///
-    /// If it has none, or more than one. The error quotes no part of it.
+    /// If it is not valid, or can be read in more than one way. The error quotes no part of it.
     pub fn from_setup(setup: Setup) -> Result<Self, SettingsError> {
-        let urls = setup.url.as_ref().map(|url| pasted::read(url.expose_secret())).transpose().map_err(in_url)?;
-        let urls = urls.unwrap_or_else(|| vec![Pasted::default()]);
-        let each = urls.iter().map(|url| url.access(tidy(&setup.login), setup.database, setup.tls.as_ref()));
+        let urls = setup.url.as_ref().map(|url| parse::urls(url.expose_secret())).transpose().map_err(in_url)?;
+        let urls = urls.unwrap_or_else(|| vec![ParsedUrl::default()]);
+        let each = urls.iter().map(|url| url.access(trimmed(&setup.login), setup.database, setup.tls.as_ref()));
         let differ = "lists URLs whose logins, databases or TLS differ; write the same in each";
-        let server = only(each.collect::<Result<_, _>>().map_err(in_url)?, differ).map_err(in_url)?.unwrap_or_default();
+        let server =
+            unanimous(each.collect::<Result<_, _>>().map_err(in_url)?, differ).map_err(in_url)?.unwrap_or_default();
         server.tls.as_ref().map(Tls::client_config).transpose()?;
 
         let topology = match (setup.sentinel, setup.cluster) {
             (Some(_), Some(_)) => return Err(SettingsError::new("sentinel", "is set beside cluster; remove one")),
-            (Some(sentinel), None) => watched(sentinel, &urls, &server)?,
-            (None, _) if urls.iter().any(Pasted::names_sentinels) => {
+            (Some(sentinel), None) => sentinel_topology(sentinel, &urls, &server)?,
+            (None, _) if urls.iter().any(ParsedUrl::names_sentinels) => {
                 return Err(in_url("names Sentinels; set sentinel.master and sentinel.addresses beside it"));
             }
             (None, Some(nodes)) => {
@@ -149,7 +126,7 @@ impl Settings {
                 Topology::Cluster(nodes.map_err(|problem| SettingsError::new("cluster.addresses", problem))?)
             }
             (None, None) if setup.url.is_none() => return Err(in_url("is missing; give a URL, sentinel or cluster")),
-            (None, None) => Topology::Single(single(&urls, &server).map_err(in_url)?),
+            (None, None) => Topology::Single(single_address(&urls, &server).map_err(in_url)?),
         };
         Ok(Self { topology, server })
     }
@@ -159,14 +136,14 @@ fn in_url(problem: Problem) -> SettingsError {
     SettingsError::new("url", problem)
 }
 
-fn single(urls: &[Pasted], server: &Access) -> Result<Address, Problem> {
+fn single_address(urls: &[ParsedUrl], server: &Access) -> Result<Address, Problem> {
     let addresses = urls.iter().flat_map(|url| url.addresses(url.default_port(server.tls.is_some())));
     let several = "names several hosts; give one host, or list them in sentinel.addresses or cluster.addresses";
-    only(addresses.collect(), several)?.ok_or(address::BAD_HOST)
+    unanimous(addresses.collect(), several)?.ok_or(address::BAD_HOST)
 }
 
-fn watched(sentinel: Sentinel, urls: &[Pasted], server: &Access) -> Result<Topology, SettingsError> {
-    let master = pasted::unwrapped(&sentinel.master);
+fn sentinel_topology(sentinel: Sentinel, urls: &[ParsedUrl], server: &Access) -> Result<Topology, SettingsError> {
+    let master = trim_and_unquote(&sentinel.master);
     if master.is_empty() || master.contains(|c: char| c.is_whitespace() || c.is_control()) {
         return Err(SettingsError::new("sentinel.master", "must be one word; copy the name from SENTINEL MASTERS"));
     }
@@ -184,21 +161,15 @@ fn watched(sentinel: Sentinel, urls: &[Pasted], server: &Access) -> Result<Topol
     }
     let addresses = address::list(&texts, SENTINEL_PORT, tls.is_some());
     let addresses = addresses.map_err(|problem| SettingsError::new("sentinel.addresses", problem))?;
-    let access = Access { login: tidy(&sentinel.login), tls, ..Access::default() };
+    let access = Access { login: trimmed(&sentinel.login), tls, ..Access::default() };
     Ok(Topology::Sentinel { master: master.to_owned(), addresses, access })
 }
 
-/// The value that all agree on, if there are any.
-fn only<T: PartialEq>(mut values: Vec<T>, disagreement: Problem) -> Result<Option<T>, Problem> {
-    values.dedup();
-    if values.len() > 1 { Err(disagreement) } else { Ok(values.pop()) }
-}
-
-/// Spaces may belong to a password. The line break or byte order mark that `echo` or an editor adds does not.
-fn tidy(login: &Login) -> Login {
+/// An empty user or password counts as none.
+fn trimmed(login: &Login) -> Login {
     let [username, password] = [&login.username, &login.password].map(|field| {
-        let text = field.as_ref()?.expose_secret().trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-        (!text.is_empty()).then(|| text.into())
+        let text = trim_line_breaks(field.as_ref()?.expose_secret());
+        if text.is_empty() { None } else { Some(text.into()) }
     });
     Login { username, password }
 }

@@ -20,7 +20,7 @@ pub fn between(earlier: f64, later: f64) -> Duration {
 /// How long ago `then` was. `None` if it is no time, or further ahead than clocks commonly differ.
 pub fn age(then: f64, now: f64) -> Option<Duration> {
     const SKEW: f64 = 5.0;
-    (PLAUSIBLE.start..now + SKEW).contains(&then).then(|| between(then, now))
+    if (PLAUSIBLE.start..now + SKEW).contains(&then) { Some(between(then, now)) } else { None }
 }
 
 /// The time at a JSON pointer: Unix time in s, ms, µs or ns, as a number or a string, or RFC 3339.

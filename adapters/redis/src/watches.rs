@@ -11,8 +11,8 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::connection::Listener;
-use crate::heartbeats::Channels;
-use crate::payloads::{Cost, Spent};
+use crate::heartbeats::HeartbeatStore;
+use crate::payloads::{BytesFetched, ReplySize};
 use crate::reply;
 use crate::scan::{Scan, ScanId};
 
@@ -40,45 +40,46 @@ pub struct SourceState {
     pub traffic_at: Option<Instant>,
     /// Pushes may have been lost, and no sample has said so yet.
     pub missed_pushes: bool,
-    /// What it has fetched of late.
-    pub spent: Arc<Spent>,
+    /// What it has fetched lately.
+    pub bytes_fetched: Arc<BytesFetched>,
     /// A hint went out and no read has begun since.
     pub hinted: bool,
-    /// Whatever the layout wants to recall, one value a type.
-    pub memory: BTreeMap<TypeId, Box<dyn Any + Send>>,
+    /// What the layout keeps between reads, one value for each type.
+    pub saved: BTreeMap<TypeId, Box<dyn Any + Send>>,
     /// By a number that the layout gives each of its fetches.
-    pub costs: BTreeMap<usize, Arc<Cost>>,
+    pub reply_sizes: BTreeMap<usize, Arc<ReplySize>>,
     /// Keeps alive the scans that the source has used.
     pub scans: HashMap<ScanId, Arc<Scan>>,
 }
 
 impl SourceState {
     fn change(&mut self) {
-        (self.changes, self.changed_at) = (self.changes + 1, Some(Instant::now()));
+        self.changes += 1;
+        self.changed_at = Some(Instant::now());
     }
 }
 
-struct Watch {
+struct WatchedSource {
     keys: Vec<WatchedKey>,
     state: Arc<Mutex<SourceState>>,
 }
 
 #[derive(Default)]
-struct Index {
-    sources: HashMap<SourceId, Watch>,
+struct WatchIndex {
+    sources: HashMap<SourceId, WatchedSource>,
     /// The sources of each key, and whether it is ready work to them.
     keys: HashMap<Arc<[u8]>, Vec<(SourceId, bool)>>,
     /// Hints not yet taken, at most one a source, with their `traffic`.
     pending: BTreeMap<SourceId, bool>,
-    /// Hints go round from here, so that a busy source starves no other.
+    /// Hints are taken round-robin from here, so that a busy source starves no other.
     last_hinted: Option<SourceId>,
 }
 
 #[derive(Default)]
 pub struct Watches {
-    index: Mutex<Index>,
-    news: Notify,
-    pub heartbeats: Channels,
+    index: Mutex<WatchIndex>,
+    has_hints: Notify,
+    pub heartbeats: HeartbeatStore,
 }
 
 impl Watches {
@@ -90,7 +91,7 @@ impl Watches {
             for key in &keys {
                 index.keys.entry(key.name.clone()).or_default().push((id, key.ready_work));
             }
-            Watch { keys, state: Arc::default() }
+            WatchedSource { keys, state: Arc::default() }
         });
         watch.state.clone()
     }
@@ -113,7 +114,7 @@ impl Watches {
             if let Some(hint) = self.take_hint() {
                 return hint;
             }
-            self.news.notified().await;
+            self.has_hints.notified().await;
         }
     }
 
@@ -132,7 +133,7 @@ impl Watches {
 impl Listener for Watches {
     fn pushed(&self, push: PushInfo) {
         if push.kind == PushKind::Message {
-            return self.heartbeats.hear(&push.data);
+            return self.heartbeats.receive(&push.data);
         }
         if push.kind != PushKind::Invalidate {
             return;
@@ -150,7 +151,7 @@ impl Listener for Watches {
                 *index.pending.entry(id).or_default() |= traffic;
             }
         }
-        self.news.notify_one();
+        self.has_hints.notify_one();
     }
 
     fn lost(&self) {
@@ -161,7 +162,7 @@ impl Listener for Watches {
             state.missed_pushes = true;
             index.pending.entry(id).or_default();
         }
-        self.news.notify_one();
+        self.has_hints.notify_one();
     }
 }
 

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use crate::{Counter, Presence, QueueSample};
 
-/// Whether two samples prove that the oldest item did not leave between them, and how late that proof is.
+/// `Some` if two samples prove that the oldest item did not leave between them, with the lag of the proving count.
 pub fn head_stayed(before: &QueueSample, now: &QueueSample) -> Option<Duration> {
-    // Equal payloads have equal fingerprints, so a shorter queue outranks an unchanged head.
+    // Equal payloads have equal fingerprints, so a head that looks the same proves nothing in a shorter queue.
     if before.waiting() == 0 || now.waiting() < before.waiting() {
         return None;
     }
     if let (Some(a), Some(b)) = (before.head, now.head) {
-        return (a == b).then_some(Duration::ZERO);
+        return if a == b { Some(Duration::ZERO) } else { None };
     }
     if moved(before.taken, now.taken) {
         return None;
@@ -22,17 +22,19 @@ pub fn head_stayed(before: &QueueSample, now: &QueueSample) -> Option<Duration> 
     before.taken.and(now.taken).map(|counter| counter.lag)
 }
 
+/// How many queued items are certain to have left between two samples.
 pub fn departed(before: &QueueSample, now: &QueueSample) -> u64 {
-    let [was, is] = [before, now].map(|sample| sample.ready.saturating_add(sample.due));
-    match before.presence {
-        // What stands in for a missing queue is no item.
-        Presence::Missing => 0,
-        // Nor is what a scan has not got to yet.
-        _ if now.lower_bound => 0,
-        // A capped queue drops its head for each arrival.
-        _ if was == is => head_changed(before, now).into(),
-        _ => was.saturating_sub(is),
+    // The count of a missing queue is a placeholder, and that of a partial scan is too low.
+    if before.presence == Presence::Missing || now.lower_bound {
+        return 0;
     }
+    let queued_before = before.ready.saturating_add(before.due);
+    let queued_now = now.ready.saturating_add(now.due);
+    if queued_before == queued_now {
+        // A capped queue drops its head for each arrival.
+        return head_changed(before, now).into();
+    }
+    queued_before.saturating_sub(queued_now)
 }
 
 pub fn item_left(before: &QueueSample, now: &QueueSample) -> bool {

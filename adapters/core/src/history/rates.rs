@@ -8,8 +8,8 @@ use crate::Rates;
 const WINDOW: Duration = Duration::from_secs(60);
 const SLICE: Duration = Duration::from_secs(5);
 
-/// A shorter count says too little.
-const SHORTEST: Duration = Duration::from_secs(10);
+/// No rate is given until items have been counted for this long.
+const MIN_COUNTED: Duration = Duration::from_secs(10);
 
 /// What came and went between two samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub struct Movement {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Window {
+pub struct RateWindow {
     /// Every step since then was counted.
     counted_since: Option<Instant>,
     /// A step before that was not.
@@ -36,7 +36,7 @@ struct Slice {
     moved: Movement,
 }
 
-impl Window {
+impl RateWindow {
     /// Takes in the step from `since` to `now`, which is `None` if it could not be counted.
     pub fn step(&mut self, movement: Option<Movement>, since: Instant, now: Instant) -> Option<Rates> {
         let Some(movement) = movement else {
@@ -45,22 +45,16 @@ impl Window {
         };
         let counted_for = now.duration_since(*self.counted_since.get_or_insert(since));
         self.slices.retain(|slice| now < slice.end + WINDOW);
-        match self.slices.back_mut() {
-            _ if movement == Movement::default() => {}
-            Some(slice) if now < slice.start + SLICE => {
-                slice.end = now;
-                slice.moved.arrived += movement.arrived;
-                slice.moved.finished += movement.finished;
-            }
-            _ => self.slices.push_back(Slice { start: since, end: now, moved: movement }),
+        if movement != Movement::default() {
+            self.record(movement, since, now);
         }
         if self.slices.is_empty() {
             self.slices.shrink_to_fit();
         }
-        // A quiet spell between items that cannot be counted is no rate of 0.
-        let is_doubtful_zero =
+        // If items passed uncounted within the window, seeing none since does not make the rate 0.
+        let is_unproven_zero =
             self.had_gap && counted_for < WINDOW && self.slices.iter().all(|slice| slice.moved.arrived == 0);
-        if counted_for < SHORTEST || is_doubtful_zero {
+        if counted_for < MIN_COUNTED || is_unproven_zero {
             return None;
         }
         // The oldest slice may begin before the window does.
@@ -71,5 +65,16 @@ impl Window {
             (items as f64 * 1000.0 / seconds).ceil() as u64
         };
         Some(Rates { arrival_milli: rate(|slice| slice.arrived), processing_milli: rate(|slice| slice.finished) })
+    }
+
+    fn record(&mut self, movement: Movement, since: Instant, now: Instant) {
+        match self.slices.back_mut() {
+            Some(slice) if now < slice.start + SLICE => {
+                slice.end = now;
+                slice.moved.arrived += movement.arrived;
+                slice.moved.finished += movement.finished;
+            }
+            _ => self.slices.push_back(Slice { start: since, end: now, moved: movement }),
+        }
     }
 }

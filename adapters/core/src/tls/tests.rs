@@ -16,7 +16,7 @@ fn tls(ca: &str, certificate: Option<&str>, key: Option<&str>) -> Tls {
 fn pem_is_read_as_people_store_it() {
     let (certificate, key) = pair();
     let indented = |pem: &str| pem.lines().map(|line| format!("    {line} \n")).collect::<String>();
-    let forms: [&dyn Fn(&str) -> String; 8] = [
+    let forms: [&dyn Fn(&str) -> String; 9] = [
         &|pem| pem.trim_end().to_owned(),
         &|pem| pem.replace('\n', "\r\n"),
         &|pem| format!("\u{feff}{pem}"),
@@ -25,6 +25,7 @@ fn pem_is_read_as_people_store_it() {
         &indented,
         &|pem| format!("\"{}\"", pem.replace('\n', "\\n")),
         &|pem| pem.replace('\n', " "),
+        &|pem| pem.replace('\n', ""),
     ];
     for (index, form) in forms.iter().enumerate() {
         let config = tls(&form(&certificate), Some(&form(&certificate)), Some(&form(&key))).client_config();

@@ -14,64 +14,68 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::sync::Semaphore;
 
 use super::pool::new_pool;
-use crate::errors::{self, Peer};
-use crate::gate::{Attempt, Gate};
+use crate::circuit_breaker::{Attempt, CircuitBreaker};
+use crate::errors::{self, Endpoint};
 use crate::settings::ManagementSettings;
+
+/// Beyond this many queues one list is cheaper for the broker than a request for each: it takes 2 ms a request, and
+/// 80 ms to list a thousand.
+pub(super) const MAX_SINGLE_READS: usize = 40;
 
 const MAX_REPLY_MIB: usize = 64;
 
 /// More queues than fit in such a reply. A row takes far more memory than the `{}` that it can be written as.
 const MAX_ROWS: usize = 500_000;
 
-/// Each lane reads on past this size for one reply at a time, so that endless replies do not add up.
+/// Only one reply of each kind at a time may grow past this size, which bounds the memory that they take together.
 const LARGE_REPLY_BYTES: usize = 1 << 20;
 
 /// RabbitMQ's own error replies are under a hundred bytes.
-const MAX_REFUSAL_BYTES: usize = 4096;
+const MAX_ERROR_BYTES: usize = 4096;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Each kind of request has connections of its own, so that slow ones starve no other kind.
 #[derive(Clone, Copy)]
-pub(super) enum Lane {
+pub(super) enum RequestKind {
     Queue,
     List,
-    Check,
+    VhostCheck,
     Statistics,
-    Glance,
-    Survey,
+    FastPoll,
+    Detection,
 }
 
-/// Requests at once, in the order of [`Lane`].
-const LANE_WIDTHS: [usize; 6] = [8, 2, 1, 1, 8, 1];
+/// Requests at once, in the order of [`RequestKind`].
+const MAX_CONCURRENT: [usize; 6] = [8, 2, 1, 1, 8, 1];
 
 pub(super) struct Client {
     settings: ManagementSettings,
     base: String,
-    peer: Peer,
-    lanes: [Semaphore; 6],
+    endpoint: Endpoint,
+    permits: [Semaphore; 6],
     large_replies: [Semaphore; 6],
-    state: Mutex<State>,
-    last_list: Mutex<Option<Listing>>,
+    state: Mutex<ClientState>,
+    last_list: Mutex<Option<LastList>>,
     round_trip: Mutex<Duration>,
 }
 
 /// A read's list of the vhost's totals.
 #[derive(Clone, Copy)]
-pub(super) struct Listing {
+pub(super) struct LastList {
     pub at: Instant,
     pub queues: usize,
 }
 
-struct State {
-    gate: Gate,
+struct ClientState {
+    breaker: CircuitBreaker,
     /// Dropped at a failure, and with it the idle connections, which may be just as dead.
     pool: Option<reqwest::Client>,
 }
 
-/// The requests of one read.
+/// Makes the requests of one read. They count as one attempt with the circuit breaker.
 #[derive(Clone)]
-pub(super) struct Visit {
+pub(super) struct Requester {
     client: Arc<Client>,
     pool: reqwest::Client,
     attempt: Attempt,
@@ -90,22 +94,20 @@ pub(super) enum Reply<T> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Refusal {
+struct ErrorBody {
     error: String,
     reason: String,
 }
 
 impl Client {
     pub fn new(settings: ManagementSettings) -> Self {
-        let state = Mutex::new(State { gate: Gate::new(), pool: None });
-        let (base, peer) = (settings.base(), Peer::management(&settings.address));
-        let (lanes, large_replies) = (LANE_WIDTHS.map(Semaphore::new), [1; 6].map(Semaphore::new));
+        let state = Mutex::new(ClientState { breaker: CircuitBreaker::new(), pool: None });
         Self {
-            base,
-            peer,
+            base: settings.base(),
+            endpoint: Endpoint::management(&settings.address),
             settings,
-            lanes,
-            large_replies,
+            permits: MAX_CONCURRENT.map(Semaphore::new),
+            large_replies: [1; 6].map(Semaphore::new),
             state,
             last_list: Mutex::default(),
             round_trip: Mutex::default(),
@@ -116,17 +118,25 @@ impl Client {
         *self.round_trip.lock()
     }
 
-    pub fn last_list(&self) -> Option<Listing> {
+    pub fn last_list(&self) -> Option<LastList> {
         *self.last_list.lock()
     }
 
-    pub fn visit(self: &Arc<Self>) -> Result<Visit, ReadError> {
+    pub fn requester(self: &Arc<Self>) -> Result<Requester, ReadError> {
         let mut state = self.state.lock();
-        let attempt = state.gate.enter(Instant::now())?;
-        let pool = state.pool.take().map_or_else(|| new_pool(&self.settings, LANE_WIDTHS.iter().sum()), Ok)?;
+        let attempt = state.breaker.enter(Instant::now())?;
+        let pool = match state.pool.take() {
+            Some(pool) => pool,
+            None => new_pool(&self.settings, MAX_CONCURRENT.iter().sum())?,
+        };
         state.pool = Some(pool.clone());
-        Ok(Visit { client: Arc::clone(self), pool, attempt })
+        Ok(Requester { client: Arc::clone(self), pool, attempt })
     }
+}
+
+/// A URL takes `.` and `..` for steps in its path, however they are escaped. Such queues are read from the list.
+pub(super) fn has_own_url(name: &str) -> bool {
+    !matches!(name, "." | "..")
 }
 
 /// Whether a name is the same in a URL, so that no proxy can change it by decoding the path.
@@ -134,9 +144,9 @@ pub(super) fn needs_no_escape(name: &str) -> bool {
     utf8_percent_encode(name, ESCAPED).to_string() == name
 }
 
-impl Visit {
-    pub fn peer(&self) -> &Peer {
-        &self.client.peer
+impl Requester {
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.client.endpoint
     }
 
     pub fn vhost(&self) -> &str {
@@ -149,35 +159,36 @@ impl Visit {
     }
 
     pub fn note_list(&self, queues: usize) {
-        *self.client.last_list.lock() = Some(Listing { at: Instant::now(), queues });
+        *self.client.last_list.lock() = Some(LastList { at: Instant::now(), queues });
     }
 
     /// Gets `/api/SEGMENTS?QUERY`. The caller sets the deadline.
     pub async fn get<T: DeserializeOwned>(
         &self,
-        lane: Lane,
+        kind: RequestKind,
         segments: &[&str],
         query: &str,
     ) -> Result<Reply<T>, ReadError> {
-        let (base, credentials) = (&self.client.base, &self.client.settings.credentials);
+        let base = &self.client.base;
+        let credentials = &self.client.settings.credentials;
         let path: Vec<_> = segments.iter().map(|segment| utf8_percent_encode(segment, ESCAPED).to_string()).collect();
-        let _permit = self.client.lanes[lane as usize].acquire().await;
+        let _permit = self.client.permits[kind as usize].acquire().await;
         let request = self
             .pool
             .get(format!("{base}/api/{}?{query}", path.join("/")))
             .basic_auth(credentials.username.expose_secret(), Some(credentials.password.expose_secret()))
             .header(header::ACCEPT, "application/json");
         let sent = Instant::now();
-        let outcome = async { self.receive(lane, request.send().await?).await }.await;
-        // Statistics, glances and surveys are extras: how they fare must not decide whether counts are read.
-        let counts = !matches!(lane, Lane::Statistics | Lane::Glance | Lane::Survey);
-        match outcome.unwrap_or_else(|error| Outcome::BrokerFailed(self.transport_error(&error))) {
-            Outcome::BrokerFailed(error) => Err(if counts { self.fail(error) } else { error }),
-            Outcome::Answered(reply) => {
-                if counts {
-                    self.client.state.lock().gate.succeed(self.attempt);
+        let outcome = async { self.receive(kind, request.send().await?).await }.await;
+        // A failure of an optional request must not keep the counts from being read.
+        let is_essential = !matches!(kind, RequestKind::Statistics | RequestKind::FastPoll | RequestKind::Detection);
+        match outcome.unwrap_or_else(|error| RequestResult::BrokerFailed(self.transport_error(&error))) {
+            RequestResult::BrokerFailed(error) => Err(if is_essential { self.fail(error) } else { error }),
+            RequestResult::Answered(reply) => {
+                if is_essential {
+                    self.client.state.lock().breaker.succeed(self.attempt);
                 }
-                if matches!(lane, Lane::Queue | Lane::Check) {
+                if matches!(kind, RequestKind::Queue | RequestKind::VhostCheck) {
                     *self.client.round_trip.lock() = sent.elapsed().min(READ_DEADLINE);
                 }
                 reply
@@ -188,43 +199,48 @@ impl Visit {
     /// Notes a failure that any request would meet, so that the next read backs off and connects anew.
     pub fn fail(&self, error: ReadError) -> ReadError {
         let mut state = self.client.state.lock();
-        if state.gate.fail(self.attempt, &error, Instant::now()) {
+        if state.breaker.fail(self.attempt, &error, Instant::now()) {
             state.pool = None;
         }
         error
     }
 
-    async fn receive<T: DeserializeOwned>(&self, lane: Lane, response: Response) -> reqwest::Result<Outcome<T>> {
-        let (status, large) = (response.status(), &self.client.large_replies[lane as usize]);
+    async fn receive<T: DeserializeOwned>(
+        &self,
+        kind: RequestKind,
+        response: Response,
+    ) -> reqwest::Result<RequestResult<T>> {
+        let status = response.status();
+        let large = &self.client.large_replies[kind as usize];
         if status != StatusCode::OK {
-            let body = bounded_body(response, MAX_REFUSAL_BYTES, large).await?.unwrap_or_default();
-            return Ok(self.refused(status, &serde_json::from_slice(&body).unwrap_or_default()));
+            let body = bounded_body(response, MAX_ERROR_BYTES, large).await?.unwrap_or_default();
+            return Ok(self.error_status(status, &serde_json::from_slice(&body).unwrap_or_default()));
         }
         let date = response.headers().get(header::DATE);
         let date = date.and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok());
         let body = bounded_body(response, MAX_REPLY_MIB << 20, large).await?;
         let Some(body) = body.filter(|body| !has_too_many_rows(body)) else {
             let cause =
-                format!("a reply of {} is over the limit of {MAX_REPLY_MIB} MiB or {MAX_ROWS} rows", self.peer());
+                format!("a reply of {} is over the limit of {MAX_REPLY_MIB} MiB or {MAX_ROWS} rows", self.endpoint());
             let message = format!("{cause}; check managementUrl, or spread the queues over more vhosts");
-            return Ok(Outcome::Answered(Err(ReadError::new(ErrorKind::BadReply, message))));
+            return Ok(RequestResult::Answered(Err(ReadError::new(ErrorKind::BadReply, message))));
         };
         // The decoder's own error may quote the body.
         let body = serde_json::from_slice(&body).map_err(|_| self.not_rabbitmq());
-        Ok(Outcome::Answered(body.map(|body| Reply::Found { body, date })))
+        Ok(RequestResult::Answered(body.map(|body| Reply::Found { body, date })))
     }
 
-    fn refused<T>(&self, status: StatusCode, refusal: &Refusal) -> Outcome<T> {
-        let error = |kind, rest: &str| ReadError::new(kind, format!("{} {rest}", self.peer()));
-        Outcome::BrokerFailed(match status.as_u16() {
-            404 if refusal.error == "Object Not Found" => return Outcome::Answered(Ok(Reply::NotFound)),
-            500 => return Outcome::Answered(Ok(Reply::Crashed)),
-            401 if refusal.reason.contains("virtual host") => errors::no_vhost_access(self.vhost()),
-            401 if refusal.reason == "Not management user" => error(
+    fn error_status<T>(&self, status: StatusCode, body: &ErrorBody) -> RequestResult<T> {
+        let error = |kind, rest: &str| ReadError::new(kind, format!("{} {rest}", self.endpoint()));
+        RequestResult::BrokerFailed(match status.as_u16() {
+            404 if body.error == "Object Not Found" => return RequestResult::Answered(Ok(Reply::NotFound)),
+            500 => return RequestResult::Answered(Ok(Reply::Crashed)),
+            401 if body.reason.contains("virtual host") => errors::no_vhost_access(self.vhost()),
+            401 if body.reason == "Not management user" => error(
                 ErrorKind::Permission,
                 "admits only users with the tag management; add it with rabbitmqctl set_user_tags",
             ),
-            401 => self.peer().login(&self.client.settings.credentials),
+            401 => self.endpoint().login(self.client.settings.credentials.is_default),
             429 | 501.. => self.unavailable(),
             300..=399 => {
                 error(ErrorKind::BadReply, "redirects, which is never followed; put the final address in managementUrl")
@@ -232,34 +248,34 @@ impl Visit {
             // A proxy may refuse one queue's path and pass the others.
             403 => {
                 let rest = "answered 403 Forbidden; let the user through any proxy in front of it";
-                return Outcome::Answered(Err(error(ErrorKind::Permission, rest)));
+                return RequestResult::Answered(Err(error(ErrorKind::Permission, rest)));
             }
-            _ => return Outcome::Answered(Err(self.not_rabbitmq())),
+            _ => return RequestResult::Answered(Err(self.not_rabbitmq())),
         })
     }
 
     fn transport_error(&self, error: &reqwest::Error) -> ReadError {
         if error.is_dns() {
-            self.peer().dns()
+            self.endpoint().dns()
         } else if error.is_timeout() {
-            self.peer().silent()
+            self.endpoint().timed_out()
         } else {
-            self.peer().transport(error)
+            self.endpoint().transport(error)
         }
     }
 
     pub fn unavailable(&self) -> ReadError {
         let fix = "check the broker's log, and any proxy in front of it";
-        ReadError::new(ErrorKind::Unavailable, format!("{} answers with a server error; {fix}", self.peer()))
+        ReadError::new(ErrorKind::Unavailable, format!("{} answers with a server error; {fix}", self.endpoint()))
     }
 
     pub fn not_rabbitmq(&self) -> ReadError {
         let fix = "check the scheme, port and path in managementUrl (a path is a prefix, not the vhost), and any proxy";
-        ReadError::new(ErrorKind::BadReply, format!("{} does not answer as RabbitMQ does; {fix}", self.peer()))
+        ReadError::new(ErrorKind::BadReply, format!("{} does not answer as RabbitMQ does; {fix}", self.endpoint()))
     }
 }
 
-enum Outcome<T> {
+enum RequestResult<T> {
     /// It concerns this request alone.
     Answered(Result<Reply<T>, ReadError>),
     BrokerFailed(ReadError),
@@ -275,13 +291,14 @@ async fn bounded_body(mut response: Response, limit: usize, large: &Semaphore) -
     if longest > limit {
         return Ok(None);
     }
-    let (mut body, mut turn) = (Vec::new(), None);
+    let mut body = Vec::new();
+    let mut large_permit = None;
     while let Some(chunk) = response.chunk().await? {
         if body.len() + chunk.len() > limit {
             return Ok(None);
         }
-        if body.len() > LARGE_REPLY_BYTES && turn.is_none() {
-            turn = Some(large.acquire().await);
+        if body.len() > LARGE_REPLY_BYTES && large_permit.is_none() {
+            large_permit = Some(large.acquire().await);
             // Growing by doubling would take three times the limit. Pages that are never written cost nothing.
             body.reserve_exact(longest.saturating_sub(body.len()));
         }

@@ -19,7 +19,7 @@ pub(super) fn new_pool(settings: &ManagementSettings, connections: usize) -> Res
     };
     reqwest::Client::builder()
         .tls_backend_preconfigured(tls)
-        .dns_resolver(Arc::new(Always(settings.address.to_string())))
+        .dns_resolver(Arc::new(FixedAddress(settings.address.to_string())))
         .no_proxy()
         // An attempt outlives its request, if that found a free connection meanwhile.
         .connect_timeout(queuewake_core::LONGEST_READ)
@@ -35,10 +35,11 @@ fn not_set_up(error: impl std::error::Error) -> ReadError {
     ReadError::new(ErrorKind::Settings, format!("the HTTP client could not be set up: {error}"))
 }
 
-/// Resolves every name as this host and port. reqwest sends the URL's host in the handshake, so `serverName` goes there.
-struct Always(String);
+/// Resolves every name as this host and port. That frees the URL's host, which reqwest sends in the TLS
+/// handshake, to carry `serverName`.
+struct FixedAddress(String);
 
-impl Resolve for Always {
+impl Resolve for FixedAddress {
     fn resolve(&self, _: Name) -> Resolving {
         let address = self.0.clone();
         Box::pin(async move { Ok(Box::new(tokio::net::lookup_host(address).await?) as Addrs) })

@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::errors;
-use crate::queue::{Acks, Counts, Head, Kind, Statistics, stamp_age};
+use crate::queue::{Acks, Head, QueueTotals, QueueType, Statistics, timestamp_age};
 
 /// With both switches the broker asks the queues themselves, and not its statistics database.
 pub(super) const TOTALS_QUERY: &str = "disable_stats=true&enable_queue_totals=true&\
@@ -41,14 +41,14 @@ pub(super) struct Named {
 enum Field<T> {
     #[default]
     Absent,
-    Odd,
+    WrongType,
     Given(T),
 }
 
 impl<'de, T: DeserializeOwned> Deserialize<'de> for Field<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Some(text) = Option::<&RawValue>::deserialize(deserializer)? else { return Ok(Self::Absent) };
-        Ok(serde_json::from_str(text.get()).map_or(Self::Odd, Self::Given))
+        Ok(serde_json::from_str(text.get()).map_or(Self::WrongType, Self::Given))
     }
 }
 
@@ -78,7 +78,7 @@ pub(super) struct TotalsRow {
     #[serde(default)]
     exclusive: Field<bool>,
     #[serde(default)]
-    arguments: Field<Rules>,
+    arguments: Field<QueueOptions>,
 }
 
 impl TotalsRow {
@@ -87,26 +87,31 @@ impl TotalsRow {
         self.members.get().map(|[member]| member.as_str())
     }
 
-    fn runs(&self) -> bool {
+    fn is_running(&self) -> bool {
         match &self.state {
             Field::Absent => true,
-            Field::Odd => false,
+            Field::WrongType => false,
             Field::Given(state) => matches!(state.as_str(), "running" | "idle" | "flow" | "live"),
         }
     }
 
-    pub fn counts(&self) -> Result<Counts, ReadError> {
+    pub fn counts(&self) -> Result<QueueTotals, ReadError> {
         let name = &self.name;
         let arguments = self.arguments.get();
-        let kind = match self.kind.get().map(String::as_str) {
-            Some("stream") => return Err(errors::stream(name)),
-            None if arguments.is_some_and(|rules| rules.is_stream) => return Err(errors::stream(name)),
-            _ if !self.runs() => return Err(errors::queue_down(name)),
-            Some("classic") => Some(Kind::Classic),
-            Some("quorum") => Some(Kind::Quorum),
+        let type_name = self.kind.get().map(String::as_str);
+        let is_stream = type_name.map_or(arguments.is_some_and(|rules| rules.is_stream), |name| name == "stream");
+        if is_stream {
+            return Err(errors::stream(name));
+        }
+        if !self.is_running() {
+            return Err(errors::queue_down(name));
+        }
+        let kind = match type_name {
+            Some("classic") => Some(QueueType::Classic),
+            Some("quorum") => Some(QueueType::Quorum),
             Some(_) => return Err(errors::wrong_type(name, "of a type that cannot be read")),
             // LavinMQ names no type, and its counts are live.
-            None if matches!(self.kind, Field::Absent) => Some(Kind::Classic),
+            None if matches!(self.kind, Field::Absent) => Some(QueueType::Classic),
             None => None,
         };
         let is_temporary = self.auto_delete.get() == Some(&true)
@@ -114,11 +119,13 @@ impl TotalsRow {
             || arguments.is_some_and(|rules| rules.expires);
         let leader = self.leader.get().map(|node| BuildHasherDefault::<DefaultHasher>::new().hash_one(node));
         match (kind, self.messages_ready.get(), self.messages_unacknowledged.get()) {
-            (Some(kind), Some(&ready), Some(&unacked)) => Ok(Counts { kind, ready, unacked, leader, is_temporary }),
+            (Some(kind), Some(&ready), Some(&unacked)) => {
+                Ok(QueueTotals { kind, ready, unacked, leader, is_temporary })
+            }
             _ => Err(ReadError::new(
                 ErrorKind::BadReply,
                 format!(
-                    "the management API's reply for queue {name:?} has an odd type or lacks the statistics messages_ready and \
+                    "the management API's reply for queue {name:?} has an unreadable type or lacks the statistics messages_ready and \
                      messages_unacknowledged; check that the queue runs, and that no proxy drops the URL's query"
                 ),
             )),
@@ -134,9 +141,9 @@ pub(super) struct StatisticsRow {
     messages_ready: Field<u64>,
     messages_unacknowledged: Field<u64>,
     head_message_timestamp: Field<u64>,
-    arguments: Field<Rules>,
-    effective_policy_definition: Field<Rules>,
-    message_stats: Field<Counters>,
+    arguments: Field<QueueOptions>,
+    effective_policy_definition: Field<QueueOptions>,
+    message_stats: Field<MessageStats>,
     /// Only the page of one queue has these.
     consumer_details: Field<Vec<Consumer>>,
 }
@@ -151,7 +158,7 @@ struct Consumer {
 
 /// What a queue's arguments, or its policies, do to it.
 #[derive(Debug, Default)]
-struct Rules {
+struct QueueOptions {
     expires: bool,
     unsteady_head: bool,
     has_priorities: bool,
@@ -159,7 +166,7 @@ struct Rules {
     is_stream: bool,
 }
 
-impl<'de> Deserialize<'de> for Rules {
+impl<'de> Deserialize<'de> for QueueOptions {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let table = <&RawValue>::deserialize(deserializer)?.get();
         // Erlang writes an empty table either way.
@@ -180,7 +187,7 @@ impl<'de> Deserialize<'de> for Rules {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-struct Counters {
+struct MessageStats {
     publish: Field<u64>,
     deliver_get: Field<u64>,
     redeliver: Field<u64>,
@@ -190,7 +197,7 @@ struct Counters {
 
 /// When a request for statistics was made, by each clock.
 #[derive(Clone, Copy)]
-pub(super) struct Clocks {
+pub(super) struct RequestTime {
     pub asked: Instant,
     pub ours: Timestamp,
     pub brokers: Option<Timestamp>,
@@ -198,7 +205,7 @@ pub(super) struct Clocks {
 
 impl StatisticsRow {
     /// `None` where the broker has collected none.
-    pub fn statistics(&self, clocks: Clocks) -> Option<Statistics> {
+    pub fn statistics(&self, clocks: RequestTime) -> Option<Statistics> {
         let counters = self.message_stats.get();
         Some(Statistics {
             asked: clocks.asked,
@@ -231,7 +238,7 @@ impl StatisticsRow {
     }
 
     /// The effective definition covers operator policies, which the totals do not show.
-    fn rules(&self) -> [Option<&Rules>; 2] {
+    fn rules(&self) -> [Option<&QueueOptions>; 2] {
         [self.arguments.get(), self.effective_policy_definition.get()]
     }
 
@@ -239,13 +246,13 @@ impl StatisticsRow {
         self.rules().iter().all(|rules| rules.is_some_and(|rules| !rules.expires))
     }
 
-    fn head(&self, clocks: Clocks) -> Option<Head> {
+    fn head(&self, clocks: RequestTime) -> Option<Head> {
         let unsteady = self.rules().iter().flatten().any(|rules| rules.unsteady_head);
-        // The stamp covers unacknowledged messages too.
+        // `head_message_timestamp` may be that of an unacknowledged message.
         if unsteady || *self.messages_unacknowledged.get()? > 0 {
             return None;
         }
-        let age = stamp_age(*self.head_message_timestamp.get()?, clocks.ours, clocks.brokers)?;
+        let age = timestamp_age(*self.head_message_timestamp.get()?, clocks.ours, clocks.brokers)?;
         Some(Head { age, ready: *self.messages_ready.get()? })
     }
 }

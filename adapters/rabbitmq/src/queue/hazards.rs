@@ -2,18 +2,9 @@
 
 use queuewake_core::{AwakeReason, Warning};
 
-use super::Statistics;
+use super::replies::{Acks, Statistics};
 
-/// What one set of statistics says of acknowledgements.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Acks {
-    /// `None` with no consumer, and in a list of queues.
-    pub all_consumers_ack: Option<bool>,
-    /// Messages that were ever delivered with automatic acknowledgement.
-    pub taken_without_ack: u64,
-}
-
-/// It outlives the statistics, since a sleeping workload has no consumer to show it again.
+/// This is kept when the statistics expire, since a sleeping workload has no consumer to show it again.
 #[derive(Debug, Default)]
 pub(super) struct Hazards {
     /// `None` until the first statistics.
@@ -43,8 +34,8 @@ impl Hazards {
         let mut warnings = Vec::new();
         if is_temporary || self.expires {
             let message = format!(
-                "queue {name:?} is auto-delete, exclusive or expires, so it would go with its last consumer and later \
-                 messages would be dropped; declare it to last"
+                "queue {name:?} is auto-delete, exclusive or expires, so it would be deleted with its last consumer and later \
+                 messages would be dropped; declare it without those options"
             );
             warnings.push(Warning::keeps_awake(AwakeReason::QueueWouldBeDeleted, message));
         }

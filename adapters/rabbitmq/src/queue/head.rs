@@ -4,21 +4,21 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::{Counts, STATISTICS_LAG, Statistics};
+use super::replies::{QueueTotals, STATISTICS_LAG, Statistics};
 
 /// Stamps and the `Date` header count whole seconds, so two right clocks can differ by this much.
-const CLOCK_GRAIN: Duration = Duration::from_secs(2);
+const CLOCK_RESOLUTION: Duration = Duration::from_secs(2);
 
 /// A run of live reads in which messages waited and none was seen to leave.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Stillness {
+pub(super) struct UnchangedHead {
     since: Instant,
     first_ready: u64,
     last_ready: u64,
 }
 
-impl Stillness {
-    pub fn next(before: Option<Self>, counts: Counts, now: Instant) -> Option<Self> {
+impl UnchangedHead {
+    pub fn next(before: Option<Self>, counts: QueueTotals, now: Instant) -> Option<Self> {
         if counts.ready == 0 || counts.unacked > 0 {
             return None;
         }
@@ -35,7 +35,7 @@ impl Stillness {
             && (self.first_ready..=self.last_ready).contains(&head.ready);
         let age = head.age + now.saturating_duration_since(statistics.asked);
         // A stamp younger than the run comes from a clock that is ahead. The estimate is nearer the truth.
-        let credible = age + CLOCK_GRAIN >= now.saturating_duration_since(self.since);
+        let credible = age + CLOCK_RESOLUTION >= now.saturating_duration_since(self.since);
         (taken_in_run && credible).then_some(age)
     }
 }
@@ -43,11 +43,11 @@ impl Stillness {
 /// The age of a message by its `timestamp` property, which producers fill in any unit from seconds to nanoseconds.
 ///
 /// Our own clock is finer than the broker's `Date` header, so it serves for as long as the two agree.
-pub(crate) fn stamp_age(stamp: u64, our_clock: Timestamp, broker_clock: Option<Timestamp>) -> Option<Duration> {
+pub(crate) fn timestamp_age(stamp: u64, our_clock: Timestamp, broker_clock: Option<Timestamp>) -> Option<Duration> {
     // From 2001 to 5138. In this range no two units overlap.
     const SECONDS: std::ops::Range<u64> = 1_000_000_000..100_000_000_000;
     let per_second = [1, 1_000, 1_000_000, 1_000_000_000].into_iter().find(|unit| SECONDS.contains(&(stamp / unit)))?;
     let stamp = i128::from(stamp) * i128::from(1_000_000_000 / per_second);
-    let now = broker_clock.filter(|broker| broker.duration_since(our_clock).unsigned_abs() > CLOCK_GRAIN);
+    let now = broker_clock.filter(|broker| broker.duration_since(our_clock).unsigned_abs() > CLOCK_RESOLUTION);
     u64::try_from(now.unwrap_or(our_clock).as_nanosecond() - stamp).ok().map(Duration::from_nanos)
 }

@@ -77,7 +77,7 @@ fn amqp_settings_survive_printing(settings: &AmqpSettings) {
 fn requests_go_to_the_address_and_under_the_prefix(settings: &ManagementSettings) {
     let url = Url::parse(&format!("{}/api/queues", settings.base())).unwrap();
     let Address { host, port } = &settings.address;
-    assert_eq!((url.host_str(), url.port_or_known_default()), (Some(host.as_str()), Some(*port)));
+    assert_eq!((url.host_str(), url.port_or_known_default()), (Some(host.to_string().as_str()), Some(*port)));
     assert_eq!(url.path(), format!("{}/api/queues", settings.prefix));
 }
 
@@ -85,7 +85,7 @@ fn requests_go_to_the_address_and_under_the_prefix(settings: &ManagementSettings
 fn a_general_parser_agrees(text: &str, address: &Address, credentials: &Credentials) {
     let is_plain = text.chars().all(|c| c.is_ascii_graphic() && c != '\\');
     let Some(url) = Url::parse(text).ok().filter(|_| is_plain) else { return };
-    assert_eq!(Host::parse(url.host_str().unwrap()).unwrap().to_string(), address.host);
+    assert_eq!(Host::parse(url.host_str().unwrap()).unwrap(), address.host);
     let default_port = if url.scheme() == "amqps" { 5671 } else { 5672 };
     assert_eq!(url.port_or_known_default().unwrap_or(default_port), address.port);
     let written = url.password().map_or(["guest"; 2], |password| [url.username(), password]);

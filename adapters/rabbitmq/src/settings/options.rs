@@ -1,9 +1,8 @@
 //! The options after the `?` of an AMQP URL, as other clients spell them. None opens a file or weakens verification.
 
-use queuewake_core::{SettingsError, Tls};
+use queuewake_core::{SettingsError, Tls, UrlParts};
 
-use super::URL;
-use super::parts::decode;
+use super::urls::{URL, decode};
 
 /// These tune other clients and change neither what is read nor who reads it.
 const TUNING: [&str; 10] = [
@@ -37,14 +36,14 @@ pub(crate) struct TlsOptions {
 }
 
 impl TlsOptions {
-    pub(super) fn parse(query: &str, amqps: bool) -> Result<Self, SettingsError> {
+    pub(super) fn parse(url: &UrlParts) -> Result<Self, SettingsError> {
         let refuse = |problem: &str| Err(SettingsError::new(URL, problem));
         let mut options = Self::default();
-        for option in query.split('&').filter(|option| !option.is_empty()) {
-            let (name, value) = option.split_once('=').unwrap_or((option, ""));
+        let amqps = url.scheme == "amqps";
+        for (name, value) in url.options() {
             let is = |words: &[&str]| words.iter().any(|word| value.eq_ignore_ascii_case(word));
             match name {
-                _ if TUNING.contains(&name) => continue,
+                name if TUNING.contains(&name) => continue,
                 "auth_mechanism" if is(&["plain", "amqplain"]) => continue,
                 "auth_mechanism" if is(&["external"]) => options.external = true,
                 "auth_mechanism" => {
@@ -54,9 +53,9 @@ impl TlsOptions {
                 }
                 "ssl" if is(&["0", "false"]) && !amqps => continue,
                 "ssl" if is(&["1", "true"]) => {}
-                _ if STRICTNESS.contains(&name) => {}
-                _ if CA_FILE.contains(&name) => options.ca_file = true,
-                _ if IDENTITY_FILE.contains(&name) => options.identity_file = true,
+                name if STRICTNESS.contains(&name) => {}
+                name if CA_FILE.contains(&name) => options.ca_file = true,
+                name if IDENTITY_FILE.contains(&name) => options.identity_file = true,
                 // To Erlang, this also means that any name will do.
                 "server_name_indication" if is(&["disable"]) => {}
                 "server_name_indication" => options.server_name = Some(server_name(value)?),
@@ -66,6 +65,7 @@ impl TlsOptions {
                     );
                 }
             }
+            // Every option that gets here is about TLS.
             if !amqps {
                 return refuse("has a TLS option, but amqp:// is not encrypted; write amqps://, or remove the option");
             }
@@ -73,7 +73,7 @@ impl TlsOptions {
         Ok(options)
     }
 
-    /// The files are those of another program, so `tls` has to stand in for each.
+    /// The files that a URL names are on another machine, so `tls` must give what each holds.
     pub(super) fn check_files(&self, tls: &Tls) -> Result<(), SettingsError> {
         let problem = if self.ca_file && tls.ca.is_none() {
             "names a CA file, which is never opened; give the CA in tls.caFrom, or remove the option"

@@ -85,6 +85,7 @@ fn login_fields_win_and_a_url_with_no_login_borrows_the_other() {
         (both("amqp://u:p%40%3A%2F%23%25@r", "http://m"), ("u", "p@:/#%"), None),
         (both("amqp://u@corp:p@s:s@r", "http://m"), ("u@corp", "p@s:s"), None),
         (both("amqp://r", "http://u:50%off@m"), ("u", "50%off"), None),
+        (both("amqp://u:p%40%@r", "http://m"), ("u", "p@%"), None),
         (both("amqp://a:1@r", "http://b:2@m"), ("a", "1"), Some(("b", "2"))),
         (
             fields(Some("corp\\worker\n"), Some(" p%40 \r\n"), both("amqp://r", "http://b:2@m")),
@@ -112,7 +113,6 @@ fn what_is_ambiguous_is_refused_with_the_fix_and_without_the_secret() {
         (url("amqp://u:a@hunter/2@r"), "url", "%2F"),
         (management("http://u:hunter#/2@m"), "managementUrl", "%23"),
         (management("http://m/#/queues/shop/orders"), "managementUrl", "name the vhost"),
-        (url("amqp://u:hunter%40%@r"), "url", "%25"),
         (url("amqp://u:hunter%ff@r"), "url", "%25"),
         (url("amqp://u:hunter%00@r"), "url", "NUL"),
         (url("amqp://u:hunter\n@r"), "url", "one line"),

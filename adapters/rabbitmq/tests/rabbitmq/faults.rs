@@ -1,4 +1,4 @@
-//! One three-node cluster goes through every fault, while a client on each path reads and glances without a pause.
+//! One three-node cluster goes through every fault, while a client on each path reads and fast-polls without a pause.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};

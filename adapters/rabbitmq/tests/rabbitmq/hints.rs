@@ -79,7 +79,7 @@ async fn each_change_of_an_urgent_queue_is_hinted_once_on_every_live_path() {
 }
 
 #[tokio::test]
-async fn first_work_is_read_from_the_glance_and_still_counts_once_a_worker_has_it() {
+async fn first_work_is_read_from_the_fast_poll_and_still_counts_once_a_worker_has_it() {
     let site = Site::new().await;
     site.vhost.declare("jobs", QueueType::Quorum).await;
     let mut follower = Follower::new(site.both());
@@ -99,7 +99,7 @@ async fn first_work_is_read_from_the_glance_and_still_counts_once_a_worker_has_i
 }
 
 #[tokio::test]
-async fn glances_renew_no_lease_from_an_argument_or_either_kind_of_policy() {
+async fn fast_polls_renew_no_lease_from_an_argument_or_either_kind_of_policy() {
     let site = Site::new().await;
     for (kind, queue) in [("policies", "policy"), ("operator-policies", "operator")] {
         let policy = json!({"pattern": format!("^{queue}$"), "definition": {"expires": 15_000}});
@@ -134,7 +134,7 @@ async fn a_refused_declare_falls_back_to_the_management_api() {
         let amqp = Proxy::start(site.node.amqp_address()).await;
         let mut follower = Follower::new(site.via(Some(amqp.address()), Some(site.node.management_address())));
         let source = follower.urgent(queue).await;
-        eventually("the statistics show no lease, so glances turn to AMQP", async || {
+        eventually("the statistics show no lease, so the fast poll turns to AMQP", async || {
             follower.read(&source).await;
             ensure!(amqp.accepted() > 0);
             Ok(())

@@ -1,4 +1,4 @@
-//! The adapter against one real RabbitMQ node, read by a user with the least rights. Each test has its own vhost.
+//! The adapter against one real RabbitMQ node, read by a user with the least permissions. Each test has its own vhost.
 
 #![allow(clippy::unwrap_used, reason = "the helpers are test code too")]
 
@@ -12,7 +12,7 @@ mod hints;
 mod network;
 mod odd_replies;
 mod patterns;
+mod permissions;
 mod refusals;
 mod releases;
-mod rights;
 mod tls;

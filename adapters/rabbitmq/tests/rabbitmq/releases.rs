@@ -67,7 +67,7 @@ async fn work_counts_on_every_path(site: &SiteOn<'_>, queue: &str, arguments: Va
     eventually_eq("the ack shows", (2, Some(0)), async || counts(&both, queue).await).await;
 }
 
-/// The lease is long enough for statistics to come, on which glances choose their way.
+/// The lease is long enough for statistics to come, on which the fast poll chooses its method.
 async fn a_lease_runs_out(site: &SiteOn<'_>, kind: &str) {
     let queue = format!("lease-{kind}");
     site.vhost.declare_with(&queue, json!({"x-queue-type": kind, "x-expires": 15_000})).await;

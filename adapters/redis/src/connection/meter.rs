@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-/// Room for a read is zeroed first, so a buffer that once grew large is filled in parts.
+/// The most to read at once. The space for a read is zeroed first, which would be slow for all of a large buffer.
 const CHUNK: usize = 64 << 10;
 
 /// Counts received bytes against a limit.
@@ -31,12 +31,12 @@ impl Meter {
         self.received.load(Relaxed)
     }
 
-    pub fn is_spent(&self) -> bool {
+    pub fn is_exhausted(&self) -> bool {
         self.received() >= self.limit
     }
 }
 
-/// A stream that breaks once its meter is spent.
+/// A stream that breaks once its meter reaches the limit.
 pub struct Metered<S> {
     pub stream: S,
     pub meter: Arc<Meter>,

@@ -3,43 +3,27 @@
 mod dial;
 mod meter;
 mod open;
+mod tls;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
-use queuewake_core::{Backoff, ReadError};
-use redis::PushInfo;
+use queuewake_core::{Address, Backoff, ReadError};
 use tokio::time::Instant;
 
-pub use self::open::Connection;
-use crate::settings::{Access, Address};
-
-/// How many requests a connection takes without making one wait.
-pub const QUEUED_REQUESTS: usize = 512;
+pub use self::open::{Connection, ConnectionOptions, Listener, QUEUED_REQUESTS};
+use crate::settings::Access;
 
 static CONNECTIONS_MADE: AtomicU64 = AtomicU64::new(0);
 
-/// Hears what a connection says unasked. It must not block.
-pub trait Listener: Send + Sync {
-    fn pushed(&self, push: PushInfo);
-    /// The connection is gone, and pushes with it.
-    fn lost(&self);
-}
-
-pub struct Options {
-    /// The most bytes that may arrive between two resets of the connection's meter.
-    pub byte_limit: usize,
-    pub listener: Option<Arc<dyn Listener>>,
-}
-
-/// At most one connection.
+/// One connection that is made on first use, and again with backoff after it breaks.
 pub struct Link {
     address: Address,
     access: Access,
     serial: AtomicU64,
-    options: Options,
+    options: ConnectionOptions,
     /// Held while connecting, so that overlapping reads share one attempt.
     current: tokio::sync::Mutex<Option<Arc<Connection>>>,
     retry: Mutex<Retry>,
@@ -47,23 +31,29 @@ pub struct Link {
 
 struct Retry {
     backoff: Backoff,
-    /// The last error, and until when it stands in for a new attempt.
+    /// The last error, and until when it is returned in place of a new attempt.
     failure: Option<(ReadError, Instant)>,
 }
 
 impl Link {
-    pub fn new(address: &Address, access: &Access, options: Options) -> Self {
+    pub fn new(address: &Address, access: &Access, options: ConnectionOptions) -> Self {
         let retry = Mutex::new(Retry { backoff: Backoff::reconnect(), failure: None });
-        let (address, access, serial) = (address.clone(), access.clone(), AtomicU64::new(0));
-        Self { address, access, serial, options, current: tokio::sync::Mutex::default(), retry }
+        Self {
+            address: address.clone(),
+            access: access.clone(),
+            serial: AtomicU64::new(0),
+            options,
+            current: tokio::sync::Mutex::default(),
+            retry,
+        }
     }
 
     pub fn address(&self) -> &Address {
         &self.address
     }
 
-    /// Tells its latest connection from every other, and so from any that may have led to another server.
-    /// A later connection, of any link, has a higher one.
+    /// The number of its latest connection. Numbers rise across all links, so a change means a new connection, which
+    /// may lead to another server.
     pub fn serial(&self) -> u64 {
         self.serial.load(Relaxed)
     }
@@ -94,8 +84,11 @@ impl Link {
 
     /// Gives up on a connection. Returns the first cause, since closing it fails all who share it.
     pub fn failed(&self, connection: &Connection, error: ReadError, asked: Instant) -> ReadError {
-        let earlier = self.retry.lock().failure.clone().filter(|(_, until)| asked < *until && connection.is_closed());
-        if let Some((cause, _)) = earlier {
+        let earlier = self.retry.lock().failure.clone();
+        if let Some((cause, until)) = earlier
+            && asked < until
+            && connection.is_closed()
+        {
             return cause;
         }
         self.back_off(&error);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use queuewake_core::{ErrorKind, READ_DEADLINE, ReadError};
+use queuewake_core::{Address, ErrorKind, READ_DEADLINE, ReadError};
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Cmd, ProtocolVersion, PushInfo, RedisConnectionInfo, ServerError, Value, cmd};
 use secrecy::ExposeSecret;
@@ -13,9 +13,24 @@ use tokio::time::timeout;
 
 use super::dial::dial;
 use super::meter::{Meter, Metered};
-use super::{Listener, Options, QUEUED_REQUESTS};
 use crate::errors;
-use crate::settings::{Access, Address};
+use crate::settings::Access;
+
+/// How many requests a connection takes without making one wait.
+pub const QUEUED_REQUESTS: usize = 512;
+
+/// Receives a connection's push messages. It must not block.
+pub trait Listener: Send + Sync {
+    fn pushed(&self, push: PushInfo);
+    /// The connection is gone, and pushes with it.
+    fn lost(&self);
+}
+
+pub struct ConnectionOptions {
+    /// The most bytes that may arrive between two resets of the connection's meter.
+    pub byte_limit: usize,
+    pub listener: Option<Arc<dyn Listener>>,
+}
 
 /// Closes when dropped.
 pub struct Connection {
@@ -25,19 +40,21 @@ pub struct Connection {
     pub can_push: bool,
     /// Redis has agreed to push changes of the keys that are read here.
     pub tracking: AtomicBool,
-    life: Arc<Life>,
+    liveness: Arc<Liveness>,
     driver: AbortHandle,
 }
 
-struct Life {
+struct Liveness {
     ended: AtomicBool,
     listener: Option<Arc<dyn Listener>>,
 }
 
-impl Life {
+impl Liveness {
     fn end(&self) {
-        // The listener hears of it before anyone can see the end and connect again.
-        if let Some(listener) = self.listener.as_ref().filter(|_| !self.ended.load(SeqCst)) {
+        // The listener is told before anyone can see the end and connect again.
+        if let Some(listener) = &self.listener
+            && !self.ended.load(SeqCst)
+        {
             listener.lost();
         }
         self.ended.store(true, SeqCst);
@@ -45,44 +62,45 @@ impl Life {
 }
 
 impl Connection {
-    pub async fn open(address: &Address, access: &Access, options: &Options) -> Result<Self, ReadError> {
-        let connection = match Self::greet(address, access, options, ProtocolVersion::RESP3).await? {
+    pub async fn open(address: &Address, access: &Access, options: &ConnectionOptions) -> Result<Self, ReadError> {
+        let connection = match Self::handshake(address, access, options, ProtocolVersion::RESP3).await? {
             Some(connection) => connection,
             None => {
-                let plain = Self::greet(address, access, options, ProtocolVersion::RESP2).await?;
+                let plain = Self::handshake(address, access, options, ProtocolVersion::RESP2).await?;
                 let plain = plain.ok_or_else(|| errors::bad_reply("HELLO"))?;
                 plain.log_in(address, access).await?;
                 plain
             }
         };
-        if access.database != 0 {
-            let refusal = connection.set_up(cmd("SELECT").arg(access.database), address).await?;
-            refusal.map_or(Ok(()), |refusal| Err(no_database(&refusal, access.database)))?;
+        if access.database != 0
+            && let Some(refusal) = connection.set_up(cmd("SELECT").arg(access.database), address).await?
+        {
+            return Err(no_database(&refusal, access.database));
         }
         Ok(connection)
     }
 
     pub fn is_closed(&self) -> bool {
-        self.life.ended.load(SeqCst)
+        self.liveness.ended.load(SeqCst)
     }
 
     /// Fails every command in flight, and makes the link connect anew.
     pub fn close(&self) {
-        self.life.end();
+        self.liveness.end();
         self.driver.abort();
     }
 
     /// `None` if the server does not speak this protocol. RESP3 logs in as part of its greeting.
-    async fn greet(
+    async fn handshake(
         address: &Address,
         access: &Access,
-        options: &Options,
+        options: &ConnectionOptions,
         protocol: ProtocolVersion,
     ) -> Result<Option<Self>, ReadError> {
         let can_push = protocol == ProtocolVersion::RESP3;
-        let listener = options.listener.clone().filter(|_| can_push);
+        let listener = if can_push { options.listener.clone() } else { None };
         let mut info = RedisConnectionInfo::default().set_protocol(protocol).set_skip_set_lib_name();
-        if let Some((username, password)) = login(access).filter(|_| can_push) {
+        if can_push && let Some((username, password)) = login(access) {
             info = info.set_username(username.unwrap_or("default")).set_password(password);
         }
         let mut config =
@@ -95,26 +113,24 @@ impl Connection {
         }
 
         let meter = Arc::new(Meter::new(options.byte_limit));
-        let greeted = dial(address, access, |stream| async {
-            let stream = Metered { stream, meter: meter.clone() };
-            match MultiplexedConnection::new_with_config(&info, stream, config).await {
-                Ok(greeted) => Ok(Some(greeted)),
-                Err(error) if error.kind() == redis::ErrorKind::RESP3NotSupported => Ok(None),
-                Err(error) => {
-                    let code = error.code().ok_or_else(|| errors::transport(&error, address))?;
-                    errors::server_state(code, error.detail()).map_or(Ok(None), Err)
-                }
+        let stream = Metered { stream: dial(address, access).await?, meter: meter.clone() };
+        let opened = timeout(READ_DEADLINE, MultiplexedConnection::new_with_config(&info, stream, config)).await;
+        let (commands, driver) = match opened.map_err(|_| errors::timeout(address))? {
+            Ok(opened) => opened,
+            Err(error) if error.kind() == redis::ErrorKind::RESP3NotSupported => return Ok(None),
+            Err(error) => {
+                let code = error.code().ok_or_else(|| errors::transport(&error, address))?;
+                return errors::server_state(code, error.detail()).map_or(Ok(None), Err);
             }
-        });
-        let Some((commands, driver)) = greeted.await? else { return Ok(None) };
-        let life = Arc::new(Life { ended: AtomicBool::new(false), listener });
-        let driven = life.clone();
+        };
+        let liveness = Arc::new(Liveness { ended: AtomicBool::new(false), listener });
+        let driven = liveness.clone();
         let driver = tokio::spawn(async move {
             driver.await;
             driven.end();
         });
         let driver = driver.abort_handle();
-        Ok(Some(Self { commands, meter, can_push, tracking: AtomicBool::new(false), life, driver }))
+        Ok(Some(Self { commands, meter, can_push, tracking: AtomicBool::new(false), liveness, driver }))
     }
 
     async fn log_in(&self, address: &Address, access: &Access) -> Result<(), ReadError> {
@@ -149,7 +165,10 @@ impl Drop for Connection {
 fn login(access: &Access) -> Option<(Option<&str>, &str)> {
     let username = access.login.username.as_ref().map(ExposeSecret::expose_secret);
     let password = access.login.password.as_ref().map(ExposeSecret::expose_secret);
-    (username.is_some() || password.is_some()).then(|| (username, password.unwrap_or_default()))
+    if username.is_none() && password.is_none() {
+        return None;
+    }
+    Some((username, password.unwrap_or_default()))
 }
 
 fn no_database(refusal: &ServerError, database: u32) -> ReadError {

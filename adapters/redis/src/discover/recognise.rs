@@ -6,7 +6,7 @@ const BINDING: &str = "_kombu.binding.";
 const KOMBU_SEPARATOR: &str = "\x06\x16";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Type {
+pub enum KeyType {
     List,
     Stream,
     SortedSet,
@@ -14,7 +14,7 @@ pub enum Type {
     Other,
 }
 
-impl Type {
+impl KeyType {
     pub fn name(self) -> Option<&'static str> {
         match self {
             Self::List => Some("list"),
@@ -26,13 +26,13 @@ impl Type {
     }
 }
 
-pub struct Key {
-    pub kind: Type,
+pub struct ScannedKey {
+    pub kind: KeyType,
     /// A stream's groups, or a registry's members.
     pub members: Vec<String>,
 }
 
-type Keys = BTreeMap<String, Key>;
+type ScannedKeys = BTreeMap<String, ScannedKey>;
 
 /// Something that looks like a queue.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,12 +47,12 @@ pub struct Discovered {
     pub group: Option<String>,
 }
 
-/// The frameworks' queues, and the keys that are therefore no plain queues.
+/// The frameworks' queues, and the keys that belong to them and so are not plain queues.
 #[derive(Default)]
-struct Claims {
+struct Recognised {
     queues: BTreeSet<Discovered>,
     keys: BTreeSet<String>,
-    starts: BTreeSet<String>,
+    key_prefixes: BTreeSet<String>,
 }
 
 /// Whether a set of this name may list queues: those of Sidekiq, RQ and Celery do.
@@ -60,56 +60,61 @@ pub fn is_registry(key: &str) -> bool {
     key == "queues" || key.ends_with(":queues") || key.contains(BINDING)
 }
 
-pub fn queues(keys: Keys) -> Vec<Discovered> {
-    let mut claims = Claims::default();
+pub fn queues(keys: ScannedKeys) -> Vec<Discovered> {
+    let mut recognised = Recognised::default();
     for (name, key) in &keys {
-        claims.bull(name, &keys);
-        claims.celery(name, key);
-        claims.sidekiq_or_rq(name, key, &keys);
-        claims.laravel(name, key);
-        claims.dramatiq(name, key);
-        claims.arq(name, key);
+        recognised.bull(name, &keys);
+        recognised.celery(name, key);
+        recognised.sidekiq_or_rq(name, key, &keys);
+        recognised.laravel(name, key);
+        recognised.dramatiq(name, key);
+        recognised.arq(name, key);
     }
-    let unclaimed: Vec<_> = keys.iter().filter(|(name, _)| !claims.covers(name)).collect();
-    for (name, key) in unclaimed {
+    let unrecognised: Vec<_> = keys.iter().filter(|(name, _)| !recognised.covers(name)).collect();
+    for (name, key) in unrecognised {
         let (source, groups) = match key.kind {
-            Type::List => ("redisList", vec![None]),
-            Type::SortedSet => ("redisSortedSet", vec![None]),
-            Type::Stream if key.members.is_empty() => ("redisStream", vec![None]),
-            Type::Stream => ("redisStream", key.members.iter().cloned().map(Some).collect()),
-            Type::Set | Type::Other => continue,
+            KeyType::List => ("redisList", vec![None]),
+            KeyType::SortedSet => ("redisSortedSet", vec![None]),
+            KeyType::Stream if key.members.is_empty() => ("redisStream", vec![None]),
+            KeyType::Stream => ("redisStream", key.members.iter().cloned().map(Some).collect()),
+            KeyType::Set | KeyType::Other => continue,
         };
         let found = groups.into_iter().map(|group| Discovered { source, name: name.clone(), prefix: None, group });
-        claims.queues.extend(found);
+        recognised.queues.extend(found);
     }
-    claims.queues.into_iter().filter(|queue| !queue.name.is_empty()).collect()
+    recognised.queues.into_iter().filter(|queue| !queue.name.is_empty()).collect()
 }
 
-impl Claims {
+impl Recognised {
     fn add(&mut self, source: &'static str, name: &str, prefix: &str, default_prefix: &str) {
-        let prefix = (prefix != default_prefix).then(|| prefix.to_owned());
+        let prefix = if prefix == default_prefix { None } else { Some(prefix.to_owned()) };
         self.queues.insert(Discovered { source, name: name.to_owned(), prefix, group: None });
     }
 
     fn covers(&self, key: &str) -> bool {
-        self.keys.contains(key) || key.match_indices([':', '\x16']).any(|(at, _)| self.starts.contains(&key[..=at]))
+        self.keys.contains(key)
+            || key.match_indices([':', '\x16']).any(|(at, _)| self.key_prefixes.contains(&key[..=at]))
     }
 
-    fn bull(&mut self, name: &str, keys: &Keys) {
+    fn bull(&mut self, name: &str, keys: &ScannedKeys) {
         let Some(base) = name.strip_suffix(":id").or_else(|| name.strip_suffix(":meta")) else { return };
         let has = |part: &str| keys.contains_key(&format!("{base}:{part}"));
-        let stock = base.strip_prefix("bull:").map(|queue| ("bull", queue));
-        // Many applications have keys that end in :id, so another prefix needs a second sign.
-        let signs = ["wait", "delayed", "prioritized", "marker", "stalled-check", "completed"];
-        let Some((prefix, queue)) = stock.or_else(|| base.rsplit_once(':').filter(|_| signs.into_iter().any(has)))
-        else {
+        // Many applications have keys that end in :id, so another prefix needs a second key as proof.
+        let other_parts = ["wait", "delayed", "prioritized", "marker", "stalled-check", "completed"];
+        let (prefix, queue) = if let Some(queue) = base.strip_prefix("bull:") {
+            ("bull", queue)
+        } else if other_parts.into_iter().any(has)
+            && let Some(both) = base.rsplit_once(':')
+        {
+            both
+        } else {
             return;
         };
         self.add(if has("meta") { "bullmq" } else { "bull" }, queue, prefix, "bull");
-        self.starts.insert(format!("{base}:"));
+        self.key_prefixes.insert(format!("{base}:"));
     }
 
-    fn celery(&mut self, name: &str, key: &Key) {
+    fn celery(&mut self, name: &str, key: &ScannedKey) {
         let Some((prefix, exchange)) = name.split_once(BINDING) else { return };
         let is_internal = exchange.ends_with("pidbox") || exchange == "celeryev";
         // A binding is a routing key, a pattern and a queue.
@@ -118,19 +123,19 @@ impl Claims {
                 self.add("celery", queue, prefix, "");
             }
             self.keys.extend([queue, "unacked_index"].map(|key| format!("{prefix}{key}")));
-            self.starts.insert(format!("{prefix}{queue}{KOMBU_SEPARATOR}"));
+            self.key_prefixes.insert(format!("{prefix}{queue}{KOMBU_SEPARATOR}"));
         }
     }
 
     /// Both keep `queue:NAME` beside a set `queues`. RQ's set holds keys, and Sidekiq's holds names.
-    fn sidekiq_or_rq(&mut self, name: &str, key: &Key, keys: &Keys) {
-        let Some(prefix) = name.strip_suffix("queues").filter(|_| key.kind == Type::Set) else { return };
+    fn sidekiq_or_rq(&mut self, name: &str, key: &ScannedKey, keys: &ScannedKeys) {
+        let (Some(prefix), KeyType::Set) = (name.strip_suffix("queues"), key.kind) else { return };
         let lists = format!("{prefix}queue:");
         for member in &key.members {
             if let Some((queue, prefix)) = member.strip_prefix(&lists).zip(prefix.strip_suffix(':')) {
                 self.add("rq", queue, prefix, "rq");
                 let parts = ["queue", "wip", "scheduled", "finished", "failed", "deferred", "canceled", "results"];
-                self.starts.extend(parts.map(|part| format!("{prefix}:{part}:")));
+                self.key_prefixes.extend(parts.map(|part| format!("{prefix}:{part}:")));
                 continue;
             }
             let list = format!("{lists}{member}");
@@ -144,11 +149,11 @@ impl Claims {
         }
     }
 
-    fn laravel(&mut self, name: &str, key: &Key) {
+    fn laravel(&mut self, name: &str, key: &ScannedKey) {
         let Some((prefix, rest)) = name.split_once("queues:") else { return };
         let queue = match key.kind {
-            Type::List => rest.strip_suffix(":notify"),
-            Type::SortedSet => rest.strip_suffix(":delayed").or_else(|| rest.strip_suffix(":reserved")),
+            KeyType::List => rest.strip_suffix(":notify"),
+            KeyType::SortedSet => rest.strip_suffix(":delayed").or_else(|| rest.strip_suffix(":reserved")),
             _ => None,
         };
         let Some(queue) = queue else { return };
@@ -156,8 +161,8 @@ impl Claims {
         self.keys.extend(["", ":notify", ":delayed", ":reserved"].map(|part| format!("{prefix}queues:{queue}{part}")));
     }
 
-    fn dramatiq(&mut self, name: &str, key: &Key) {
-        let Some(list) = name.strip_suffix(".msgs").filter(|_| key.kind == Type::Other) else { return };
+    fn dramatiq(&mut self, name: &str, key: &ScannedKey) {
+        let (Some(list), KeyType::Other) = (name.strip_suffix(".msgs"), key.kind) else { return };
         let list = list.strip_suffix(".DQ").or_else(|| list.strip_suffix(".XQ")).unwrap_or(list);
         let Some((prefix, queue)) = list.rsplit_once(':') else { return };
         self.add("dramatiq", queue, prefix, "dramatiq");
@@ -165,10 +170,10 @@ impl Claims {
         self.keys.insert(format!("{prefix}:__heartbeats__"));
     }
 
-    fn arq(&mut self, name: &str, key: &Key) {
+    fn arq(&mut self, name: &str, key: &ScannedKey) {
         let queue = match key.kind {
-            Type::SortedSet if name.starts_with("arq:queue") => Some(name),
-            Type::Other => name.strip_suffix(":health-check"),
+            KeyType::SortedSet if name.starts_with("arq:queue") => Some(name),
+            KeyType::Other => name.strip_suffix(":health-check"),
             _ => None,
         };
         if let Some(queue) = queue {

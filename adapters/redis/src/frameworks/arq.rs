@@ -8,17 +8,17 @@ use queuewake_core::{AwakeReason, Count, MAX_QUEUES, QueueSample, ReadError, War
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::kit::{Framework, Queue, Unit, WatchedKey};
+use super::kit::{Framework, QueueReader, ScoreScale, WatchedKey};
 use crate::{reply, time};
 
 const PER_SECOND: f64 = 1e3;
 
 /// Workers take the earliest jobs, so pages are read only until one ends in a job that does not run.
 const PAGE: u64 = 64;
-const MOST_EXAMINED: u64 = 1024;
+const MAX_EXAMINED: u64 = 1024;
 
-/// A cron job is in Redis for moments, so its warning lasts long enough to join up those of a daily one.
-const CRON_MEMORY: Duration = Duration::from_secs(25 * 3600);
+/// A cron job is in Redis for moments, so its warning lasts over a day, to bridge the runs of a daily one.
+const CRON_WARNING_TTL: Duration = Duration::from_secs(25 * 3600);
 
 /// arq queues, summed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -43,11 +43,13 @@ struct CronSeen(Instant);
 
 /// What the earliest jobs showed.
 #[derive(Default)]
-struct Front {
+struct EarliestJobs {
     running: u64,
     /// The due time of the first that does not run.
     waiting_since: Option<f64>,
 }
+
+struct DueJob { due: f64, is_running: bool }
 
 impl Framework for Arq {
     fn queues(&self) -> &[String] {
@@ -58,76 +60,79 @@ impl Framework for Arq {
         vec![WatchedKey::new(queue, true)]
     }
 
-    async fn read(&self, queue: &Queue<'_>) -> Result<QueueSample, ReadError> {
+    async fn read(&self, queue: &QueueReader<'_>) -> Result<QueueSample, ReadError> {
         let health_check = format!("{}:health-check", queue.name);
         let (jobs, had_worker) =
-            try_join!(queue.delayed(queue.name, Unit(PER_SECOND)), queue.count("EXISTS", &health_check))?;
-        // A cron job comes a moment early, so a wake for a job that is not yet due can afford the look.
-        let front = if queue.waking && jobs.overdue > 0 { Front::default() } else { self.front(queue, jobs.due).await };
-        if queue.reader.recall().is_some_and(|CronSeen(at)| at.elapsed() < CRON_MEMORY) {
+            try_join!(queue.delayed(queue.name, ScoreScale(PER_SECOND)), queue.count("EXISTS", &health_check))?;
+        // A wake skips this, unless its job is not yet due: it may be a cron job, which is enqueued a moment early.
+        let earliest = if queue.waking && jobs.overdue > 0 { EarliestJobs::default() } else { self.earliest(queue, jobs.due).await };
+        if queue.reader.load_state().is_some_and(|CronSeen(at)| at.elapsed() < CRON_WARNING_TTL) {
             let message = "these workers enqueue their own cron jobs, which are skipped at zero replicas; move \
                            cron_jobs to a worker that stays up, or enqueue them from a CronJob";
             queue.reader.warn(Warning::keeps_awake(AwakeReason::SchedulerInWorker, message));
         }
         queue.shows_traffic();
-        // What was not examined counts as ready, so the depth is right however far the look went.
-        let running = front.running.min(jobs.overdue);
+        // What was not examined counts as ready, so the depth is right however many were.
+        let running = earliest.running.min(jobs.overdue);
         Ok(QueueSample {
             ready: jobs.overdue - running,
             in_flight: Count::exactly(running),
             due: jobs.due - jobs.overdue,
             next_due_in: jobs.next_due_in,
-            exact_age: front.waiting_since.and_then(|since| time::age(since, queue.reader.now())),
-            head: front.waiting_since.map(f64::to_bits),
+            exact_age: earliest.waiting_since.and_then(|since| time::age(since, queue.reader.now())),
+            head: earliest.waiting_since.map(f64::to_bits),
             ..queue.sample(jobs.members > 0 || had_worker > 0)
         })
     }
 
-    fn signs(name: &str) -> Vec<String> {
+    fn telltale_keys(name: &str) -> Vec<String> {
         vec![format!("{name}:health-check")]
     }
 }
 
 impl Arq {
-    async fn front(&self, queue: &Queue<'_>, due: u64) -> Front {
-        let mut front = Front::default();
-        for start in (0..due.min(MOST_EXAMINED)).step_by(PAGE as usize) {
-            let Some(page) = self.page(queue, start, due.min(start + PAGE) - 1).await else { return front };
-            front.running += page.iter().filter(|(_, runs)| *runs).count() as u64;
-            front.waiting_since = front.waiting_since.or(page.iter().find(|(_, runs)| !runs).map(|(due, _)| *due));
-            if page.last().is_none_or(|(_, runs)| !runs) {
-                return front;
+    async fn earliest(&self, queue: &QueueReader<'_>, due: u64) -> EarliestJobs {
+        let mut earliest = EarliestJobs::default();
+        for start in (0..due.min(MAX_EXAMINED)).step_by(PAGE as usize) {
+            let Some(page) = self.page(queue, start, due.min(start + PAGE) - 1).await else { return earliest };
+            earliest.running += page.iter().filter(|job| job.is_running).count() as u64;
+            earliest.waiting_since = earliest.waiting_since.or(page.iter().find(|job| !job.is_running).map(|job| job.due));
+            if page.last().is_none_or(|job| !job.is_running) {
+                return earliest;
             }
         }
-        if due > MOST_EXAMINED {
+        if due > MAX_EXAMINED {
             let message = format!(
-                "only the first {MOST_EXAMINED} jobs of {:?} are checked for a worker, so the rest count as ready and \
+                "only the first {MAX_EXAMINED} jobs of {:?} are checked for a worker, so the rest count as ready and \
                  their age is not known; the depth is right",
                 queue.name
             );
             queue.warn("ScanBounded", message);
         }
-        front
+        earliest
     }
 
-    /// The due time of each job between two ranks, and whether it runs.
-    async fn page(&self, queue: &Queue<'_>, first: u64, last: u64) -> Option<Vec<(f64, bool)>> {
-        const WHAT: &str = "which jobs run";
+    /// The jobs between two ranks.
+    async fn page(&self, queue: &QueueReader<'_>, first: u64, last: u64) -> Option<Vec<DueJob>> {
         let page = queue.fetch("its age", "ZRANGE", queue.name, (first, last, "WITHSCORES")).await?;
-        let (mut marks, mut times) = (Vec::new(), Vec::new());
+        let mut jobs = Vec::new();
+        let mut in_progress_keys = Vec::new();
         for (id, score) in reply::pairs(&page)? {
             let id = String::from_utf8_lossy(reply::bytes(id)?);
             if id.starts_with("cron:") {
-                queue.reader.remember(CronSeen(Instant::now()));
+                queue.reader.save_state(CronSeen(Instant::now()));
             }
             let due = reply::float(score)? / PER_SECOND;
             if due <= queue.reader.now() {
-                marks.push(format!("{}:in-progress:{id}", self.prefix));
+                in_progress_keys.push(format!("{}:in-progress:{id}", self.prefix));
             }
-            times.push(due);
+            jobs.push(DueJob { due, is_running: false });
         }
-        let marked = join_all(marks.iter().map(|key| queue.fetch(WHAT, "EXISTS", key, None::<u8>))).await;
-        let runs: Vec<_> = marked.into_iter().map(|it| Some(reply::count(&it?)? > 0)).collect::<Option<_>>()?;
-        Some(times.into_iter().zip(runs.into_iter().chain(std::iter::repeat(false))).collect())
+        // Only overdue jobs can be running, and they come first.
+        let replies = join_all(in_progress_keys.iter().map(|key| queue.fetch("which jobs run", "EXISTS", key, None::<u8>))).await;
+        for (job, exists) in jobs.iter_mut().zip(replies) {
+            job.is_running = reply::count(&exists?)? > 0;
+        }
+        Some(jobs)
     }
 }

@@ -5,8 +5,8 @@ use queuewake_core::{MAX_QUEUES, QueueSample, ReadError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::kit::bull::{Counts, Job, Keys, default_prefix};
-use super::kit::{Framework, Queue, WatchedKey};
+use super::kit::bull::{BullCounts, BullJob, BullKeys, default_prefix};
+use super::kit::{Framework, QueueReader, WatchedKey};
 use crate::reply;
 
 /// Bull queues, summed.
@@ -28,14 +28,14 @@ impl Framework for Bull {
     }
 
     fn keys(&self, queue: &str) -> Vec<WatchedKey> {
-        Keys::new(&self.prefix, queue).watched("meta-paused")
+        BullKeys::new(&self.prefix, queue).watched("meta-paused")
     }
 
-    async fn read(&self, queue: &Queue<'_>) -> Result<QueueSample, ReadError> {
-        let keys = Keys::new(&self.prefix, queue.name);
+    async fn read(&self, queue: &QueueReader<'_>) -> Result<QueueSample, ReadError> {
+        let keys = BullKeys::new(&self.prefix, queue.name);
         let exists = async |part| Ok(queue.count("EXISTS", &keys.of(part)).await? > 0);
         let (counts, paused, has_priorities) =
-            try_join!(Counts::read(queue, &keys), exists("meta-paused"), exists("priority"))?;
+            try_join!(BullCounts::read(queue, &keys), exists("meta-paused"), exists("priority"))?;
         if counts.prioritized > 0 {
             let message = format!("{:?} has a key that only BullMQ makes; use the source bullmq", queue.name);
             queue.warn("LooksLikeFramework", message);
@@ -48,17 +48,18 @@ impl Framework for Bull {
         {
             // A prioritised job goes ahead of older ones.
             let is_oldest = sample.ready == 1 || (!has_priorities && counts.prioritized == 0);
-            (sample.head, sample.exact_age) = (Some(job.fingerprint), job.age(queue).filter(|_| is_oldest));
+            sample.head = Some(job.fingerprint);
+if is_oldest { sample.exact_age = job.age(queue); }
         }
         Ok(counts.delayed.add_to(sample, queue.reader.now()))
     }
 
-    fn signs(name: &str) -> Vec<String> {
-        vec![Keys::guess(name).of("id")]
+    fn telltale_keys(name: &str) -> Vec<String> {
+        vec![BullKeys::guess(name).of("id")]
     }
 }
 
-async fn next_job(queue: &Queue<'_>, keys: &Keys) -> Option<Job> {
+async fn next_job(queue: &QueueReader<'_>, keys: &BullKeys) -> Option<BullJob> {
     let id = queue.fetch("its age", "LINDEX", &keys.of("wait"), -1).await?;
-    Job::read(queue, keys, reply::bytes(&id)?, &[]).await
+    BullJob::read(queue, keys, reply::bytes(&id)?, &[]).await
 }

@@ -6,8 +6,8 @@ use queuewake_core::{MAX_QUEUES, QueueSample, ReadError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::kit::bull::{Counts, Job, Keys, default_prefix};
-use super::kit::{Framework, Queue, WatchedKey};
+use super::kit::bull::{BullCounts, BullJob, BullKeys, default_prefix};
+use super::kit::{Framework, QueueReader, WatchedKey};
 use crate::reply;
 
 /// A score in `prioritized` is the priority times this, plus a counter.
@@ -41,19 +41,19 @@ impl Framework for BullMq {
     }
 
     fn keys(&self, queue: &str) -> Vec<WatchedKey> {
-        Keys::new(&self.prefix, queue).watched("meta")
+        BullKeys::new(&self.prefix, queue).watched("meta")
     }
 
-    async fn read(&self, queue: &Queue<'_>) -> Result<QueueSample, ReadError> {
-        let keys = Keys::new(&self.prefix, queue.name);
+    async fn read(&self, queue: &QueueReader<'_>) -> Result<QueueSample, ReadError> {
+        let keys = BullKeys::new(&self.prefix, queue.name);
         let [meta, marker] = ["meta", "marker"].map(|part| keys.of(part));
         let (mut counts, paused, has_meta, announced) = try_join!(
-            Counts::read(queue, &keys),
-            queue.ask("HGET", &meta, "paused", |flag| Some(reply::bytes(flag).is_some())),
+            BullCounts::read(queue, &keys),
+            queue.request("HGET", &meta, "paused", |flag| Some(reply::bytes(flag).is_some())),
             queue.count("EXISTS", &meta),
-            queue.ask("ZCOUNT", &marker, (0, 0), reply::count),
+            queue.request("ZCOUNT", &marker, (0, 0), reply::count),
         )?;
-        // From version 5 a producer announces a ready job, so a wake need not wait to see that it is no marker.
+        // From version 5 a ready job is announced in the key `marker`. A wake then need not check `wait` for old markers.
         let mut next = None;
         if counts.wait > 0 && !(queue.waking && announced > 0) {
             let last = queue.fetch("its age", "LRANGE", &keys.of("wait"), (-2, -1)).await;
@@ -64,34 +64,47 @@ impl Framework for BullMq {
         }
         let mut sample = counts.sample(queue, paused, has_meta > 0);
         if sample.waiting() > 0 && !queue.waking {
-            let (mut ids, has_all) =
-                if counts.prioritized > 0 { first_of_each_priority(queue, &keys).await } else { (Vec::new(), true) };
-            let has_all = has_all && (counts.wait == 0 || next.is_some());
-            // The list is served first, so a prioritised job stays longer and proves more of an age.
-            ids.extend(next);
-            ids.truncate(if has_all { ids.len() } else { 1 });
-            let jobs = join_all(ids.iter().map(|id| Job::read(queue, &keys, id, &PARENT_TRACES))).await;
+            let mut oldest = OldestJobs { ids: Vec::new(), is_complete: true };
+            if counts.prioritized > 0 {
+                oldest = first_of_each_priority(queue, &keys).await;
+            }
+            oldest.is_complete &= counts.wait == 0 || next.is_some();
+            // The list is served first, so a prioritised job waits longer and makes the better head.
+            oldest.ids.extend(next);
+            if !oldest.is_complete {
+                oldest.ids.truncate(1);
+            }
+            let jobs = join_all(oldest.ids.iter().map(|id| BullJob::read(queue, &keys, id, &PARENT_TRACES))).await;
             sample.head = jobs.first().and_then(|job| Some(job.as_ref()?.fingerprint));
-            let ages: Option<Vec<_>> = jobs.iter().map(|job| job.as_ref()?.age(queue)).collect();
-            sample.exact_age = ages.filter(|_| has_all).and_then(|ages| ages.into_iter().max());
+            if oldest.is_complete {
+                let ages: Option<Vec<_>> = jobs.iter().map(|job| job.as_ref()?.age(queue)).collect();
+                sample.exact_age = ages.and_then(|ages| ages.into_iter().max());
+            }
         }
         Ok(counts.delayed.add_to(sample, queue.reader.now()))
     }
 
-    fn signs(name: &str) -> Vec<String> {
-        vec![Keys::guess(name).of("events")]
+    fn telltale_keys(name: &str) -> Vec<String> {
+        vec![BullKeys::guess(name).of("events")]
     }
 }
 
-/// Their ids, the most urgent first, and whether those are all.
-async fn first_of_each_priority(queue: &Queue<'_>, keys: &Keys) -> (Vec<Vec<u8>>, bool) {
-    let (key, mut ids, mut from) = (keys.of("prioritized"), Vec::new(), 0.0);
+/// The oldest job of each priority.
+struct OldestJobs {
+/// The most urgent first.
+ids: Vec<Vec<u8>>,
+is_complete: bool }
+
+async fn first_of_each_priority(queue: &QueueReader<'_>, keys: &BullKeys) -> OldestJobs {
+    let key = keys.of("prioritized");
+let mut ids = Vec::new();
+let mut from = 0.0;
     while ids.len() <= MAX_PRIORITIES {
         let range = (from, "+inf", "WITHSCORES", "LIMIT", 0, 1);
         let Some(found) = queue.fetch("its next prioritised job", "ZRANGEBYSCORE", &key, range).await else { break };
-        let Some((id, score)) = reply::first_scored(&found) else { return (ids, true) };
+        let Some((id, score)) = reply::first_scored(&found) else { return OldestJobs { ids, is_complete: true } };
         ids.push(id.to_vec());
         from = ((score / PRIORITY_STEP).floor() + 1.0) * PRIORITY_STEP;
     }
-    (ids, false)
+OldestJobs { ids, is_complete: false }
 }

@@ -14,9 +14,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::routing::Exchanges;
-use super::kit::{Delayed, Framework, Queue, WatchedKey};
+use super::kit::{Delayed, Framework, QueueReader, WatchedKey};
 use crate::json::{self, Object};
-use crate::scan::{Entry, Shape, Structure};
+use crate::scan::{ScannedJob, KeyShape, ScanFormat};
 use crate::{ListEnd, reply, time};
 
 const NO_HEARTBEATS: &str = "Redis refuses the subscription to the workers' heartbeats, so a running task cannot be \
@@ -29,8 +29,8 @@ const ALL_STEPS: std::ops::RangeInclusive<u8> = 1..=9;
 const PLAIN: &str = "plain";
 const TIMED: &str = "timed";
 
-static WAITING: Structure = Structure { name: "celery list", shape: Shape::List, parse: waiting_task };
-static HELD: Structure = Structure { name: "celery unacked", shape: Shape::Hash, parse: held_task };
+static WAITING: ScanFormat = ScanFormat { name: "celery list", shape: KeyShape::List, parse: waiting_task };
+static HELD: ScanFormat = ScanFormat { name: "celery unacked", shape: KeyShape::Hash, parse: held_task };
 
 /// Celery queues on the Redis transport, summed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -86,16 +86,18 @@ impl Framework for Celery {
         lists.chain([WatchedKey::new(&self.unacked(), false)]).collect()
     }
 
-    async fn read(&self, queue: &Queue<'_>) -> Result<QueueSample, ReadError> {
-        let (lists, unacked, exchanges) = (self.lists(queue.name), self.unacked(), self.exchanges());
+    async fn read(&self, queue: &QueueReader<'_>) -> Result<QueueSample, ReadError> {
+        let lists = self.lists(queue.name);
+let unacked = self.unacked();
+let exchanges = self.exchanges();
         let (lengths, held, declared, ()) = try_join!(
             try_join_all(lists.iter().map(|list| queue.count("LLEN", list))),
             queue.count("HLEN", &unacked),
             exchanges.check_separator(queue),
-            self.listen(queue),
+            self.add_heartbeats(queue),
         )?;
         let filled: Vec<_> = lists.iter().zip(lengths).filter(|(_, length)| *length > 0).collect();
-        let scans = try_join_all(filled.iter().map(|&(list, length)| List::read(queue, list, length)));
+        let scans = try_join_all(filled.iter().map(|&(list, length)| ListTasks::read(queue, list, length)));
         let (scans, held) = try_join!(scans, self.held(queue, &unacked, held))?;
 
         let mut sample = queue.sample(declared || !filled.is_empty() || held.members > 0);
@@ -123,12 +125,13 @@ impl Framework for Celery {
         }
         // With late acknowledgement the running tasks are held too.
         sample.prefetched = Some(Count::between(if self.acks_late { 0 } else { held.overdue }, held.overdue));
-        let parked = Delayed { due: held.due - held.overdue, overdue: 0, earliest: None, ..held };
-        let timed = scans.iter().map(|list| list.timed).fold(parked, Delayed::and);
+        // The overdue held tasks are in flight already.
+        let held_for_later = Delayed { due: held.due - held.overdue, overdue: 0, earliest: None, ..held };
+        let timed = scans.iter().map(|list| list.timed).fold(held_for_later, Delayed::and);
         Ok(timed.add_to(sample, queue.reader.now()))
     }
 
-    fn signs(name: &str) -> Vec<String> {
+    fn telltale_keys(name: &str) -> Vec<String> {
         let steps = default_steps().into_iter().skip(1).map(|step| format!("{name}{DEFAULT_SEPARATOR}{step}"));
         steps.chain([format!("_kombu.binding.{name}")]).collect()
     }
@@ -141,7 +144,8 @@ impl Celery {
 
     /// In the order in which workers serve them. Step 0 is the bare name.
     fn lists(&self, queue: &str) -> Vec<String> {
-        let (prefix, separator) = (&self.prefix, self.separator());
+        let prefix = &self.prefix;
+let separator = self.separator();
         let steps: BTreeSet<_> =
             self.priority_steps.iter().copied().filter(|&step| step > 0).chain(ALL_STEPS).collect();
         let steps = steps.into_iter().map(|step| format!("{prefix}{queue}{separator}{step}"));
@@ -157,13 +161,13 @@ impl Celery {
     }
 
     /// Adds the workers' heartbeats to the sample.
-    async fn listen(&self, queue: &Queue<'_>) -> Result<(), ReadError> {
+    async fn add_heartbeats(&self, queue: &QueueReader<'_>) -> Result<(), ReadError> {
         let channel = format!("{}/{}.celeryev/worker.heartbeat", self.prefix, queue.reader.database());
-        let workers = queue.shared(&channel, queue.reader.listen(&channel)).await?;
+        let workers = queue.shared(&channel, queue.reader.heartbeats(&channel)).await?;
         match workers.as_ref().clone() {
             Some(workers) => {
                 let heartbeats = Heartbeats { workers, jobs_are_counted: self.acks_late };
-                queue.reader.describe(|sample| sample.heartbeats = Some(heartbeats));
+                queue.reader.update_sample(|sample| sample.heartbeats = Some(heartbeats));
             }
             None if self.acks_late => {}
             None => queue.reader.warn(Warning::in_flight_unknown(NO_HEARTBEATS)),
@@ -172,15 +176,15 @@ impl Celery {
     }
 
     /// The held tasks that Celery would put back into this queue.
-    async fn held(&self, queue: &Queue<'_>, unacked: &str, length: u64) -> Result<Delayed, ReadError> {
+    async fn held(&self, queue: &QueueReader<'_>, unacked: &str, length: u64) -> Result<Delayed, ReadError> {
         if length == 0 {
             return Ok(Delayed::default());
         }
         let found = queue.scan(&HELD, unacked, length).await?;
-        Ok(queue.share(&found, self.exchanges().labels_of(queue, &found).await))
+        Ok(queue.jobs_with_labels(&found, self.exchanges().labels_of(queue, &found).await))
     }
 
-    async fn read_age(&self, queue: &Queue<'_>, lists: impl Iterator<Item = &str>, sample: &mut QueueSample) {
+    async fn read_age(&self, queue: &QueueReader<'_>, lists: impl Iterator<Item = &str>, sample: &mut QueueSample) {
         let oldest = async |list| queue.fetch(&format!("the age of {list:?}"), "LINDEX", list, -1).await;
         let heads = join_all(lists.map(oldest)).await;
         let heads: Vec<_> = heads.iter().map(|head| head.as_ref().and_then(reply::bytes)).collect();
@@ -210,19 +214,20 @@ impl Celery {
 }
 
 /// The tasks in one list.
-struct List {
+struct ListTasks {
     ready: u64,
     timed: Delayed,
 }
 
-impl List {
-    async fn read(queue: &Queue<'_>, key: &str, length: u64) -> Result<Self, ReadError> {
+impl ListTasks {
+    async fn read(queue: &QueueReader<'_>, key: &str, length: u64) -> Result<Self, ReadError> {
         let found = queue.reader.scan(&WAITING, key, length).await?;
-        let timed = queue.share(&found, [TIMED]);
+        let timed = queue.jobs_with_labels(&found, [TIMED]);
         let plain = found.times(Some(PLAIN)).len() as u64;
-        // A stopping worker puts its parked tasks back, and their unread part must not wake it again.
+        // The unread part counts as ready, unless most tasks have an ETA. A stopping worker puts those back, and they must
+        // not wake it again.
         if timed.members > plain {
-            found.warning(key).into_iter().for_each(|warning| queue.reader.warn(warning));
+            if let Some(warning) = found.warning(key) { queue.reader.warn(warning); }
             return Ok(Self { ready: plain.min(length), timed });
         }
         let unread = length.saturating_sub(found.entries());
@@ -250,18 +255,18 @@ impl Message {
     }
 }
 
-fn waiting_task(message: &[u8]) -> Entry {
+fn waiting_task(message: &[u8]) -> ScannedJob {
     let due = json::object::<Message>(message).and_then(|message| message.eta());
-    Entry { label: Some(if due.is_some() { TIMED } else { PLAIN }.to_owned()), due }
+    ScannedJob { label: Some(if due.is_some() { TIMED } else { PLAIN }.to_owned()), due }
 }
 
-fn held_task(entry: &[u8]) -> Entry {
+fn held_task(entry: &[u8]) -> ScannedJob {
     let Ok((Object(message), exchange, key)) =
         serde_json::from_slice::<(Object<Message>, Option<String>, String)>(entry)
     else {
-        return Entry::default();
+        return ScannedJob::default();
     };
-    Entry { label: Some(routing::label(exchange.as_deref().unwrap_or_default(), key)), due: message.eta() }
+    ScannedJob { label: Some(routing::label(exchange.as_deref().unwrap_or_default(), key)), due: message.eta() }
 }
 
 #[cfg(test)]
@@ -272,15 +277,15 @@ mod tests {
     #[test]
     fn only_an_eta_with_an_offset_delays_a_task() {
         let timed = waiting_task(br#"{"headers": {"eta": "2023-11-15T00:13:20.500000+02:00"}}"#);
-        assert_eq!(timed, Entry { label: Some(TIMED.into()), due: Some(1_700_000_000.5) });
+        assert_eq!(timed, ScannedJob { label: Some(TIMED.into()), due: Some(1_700_000_000.5) });
         for headers in [r#"{"eta": null}"#, r#"{"eta": "2099-01-01T00:00:00"}"#, r#"{"eta": 5}"#, "{}", "null", "}"] {
             let entry = waiting_task(format!(r#"{{"headers": {headers}}}"#).as_bytes());
-            assert_eq!(entry, Entry { label: Some(PLAIN.into()), due: None }, "{headers}");
+            assert_eq!(entry, ScannedJob { label: Some(PLAIN.into()), due: None }, "{headers}");
         }
     }
 
     #[test]
-    fn a_held_task_is_labelled_by_its_route_and_a_malformed_one_is_anyones() {
+    fn a_held_task_is_labelled_by_its_route_and_a_malformed_one_has_no_label() {
         let label = |entry: &str| held_task(entry.as_bytes()).label;
         assert_eq!(label(r#"[{}, "", "mail"]"#).as_deref(), Some("mail"));
         assert_eq!(label(r#"[{}, null, "mail"]"#).as_deref(), Some("mail"));
@@ -309,7 +314,7 @@ mod tests {
             assert!(waiting.due.is_none() || waiting.due == eta(&tree), "{waiting:?}");
             assert!(held.due.is_none() || held.due == eta(&tree[0]), "{held:?}");
             let route = tree[2].as_str().map(|key| routing::label(tree[1].as_str().unwrap_or_default(), key.into()));
-            assert!(held == Entry::default() || held.label == route, "{held:?}");
+            assert!(held == ScannedJob::default() || held.label == route, "{held:?}");
             waiting.due.is_some() || held.label.is_some()
         });
     }

@@ -8,12 +8,12 @@ use queuewake_core::{Count, MAX_QUEUES, QueueSample, ReadError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::kit::{Delayed, Framework, Queue, WatchedKey};
+use super::kit::{Delayed, Framework, QueueReader, WatchedKey};
 use crate::json::{self, Object};
-use crate::scan::{Entry, Shape, Structure};
+use crate::scan::{ScannedJob, KeyShape, ScanFormat};
 use crate::{ListEnd, reply};
 
-static DELAY_QUEUE: Structure = Structure { name: "dramatiq", shape: Shape::Hash, parse };
+static DELAY_QUEUE: ScanFormat = ScanFormat { name: "dramatiq", shape: KeyShape::Hash, parse };
 
 /// A delay queue is one queue's alone, so all its messages bear one label.
 const OWN: &str = "";
@@ -22,7 +22,7 @@ const OWN: &str = "";
 const HEARTBEAT_TIMEOUT: f64 = 60.0;
 
 /// How many of the processes that fell silent last are checked for messages.
-const MOST_SILENT: usize = 16;
+const MAX_SILENT: usize = 16;
 
 /// Dramatiq queues on the Redis broker, summed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -51,23 +51,23 @@ impl Framework for Dramatiq {
         vec![WatchedKey::new(&list, true), WatchedKey::new(&messages, false), WatchedKey::new(&delayed, false)]
     }
 
-    async fn read(&self, queue: &Queue<'_>) -> Result<QueueSample, ReadError> {
+    async fn read(&self, queue: &QueueReader<'_>) -> Result<QueueSample, ReadError> {
         let [list, messages, delay_queue, dead_letters] = self.keys_of(queue.name);
-        let (parked, ready, messages, dead_letters) = try_join!(
+        let (delayed_count, ready, messages, dead_letters) = try_join!(
             queue.count("HLEN", &delay_queue),
             queue.count("LLEN", &list),
             queue.count("HLEN", &messages),
             queue.count("EXISTS", &dead_letters),
         )?;
-        let mut sample = queue.sample([parked, ready, messages, dead_letters] != [0; 4]);
+        let mut sample = queue.sample([delayed_count, ready, messages, dead_letters] != [0; 4]);
         sample.ready = ready;
         sample.in_flight = Count::exactly(messages.saturating_sub(ready));
         queue.shows_traffic();
-        let delayed = match parked {
+        let delayed = match delayed_count {
             0 => Delayed::default(),
-            _ => queue.share(&queue.scan(&DELAY_QUEUE, &delay_queue, parked).await?, [OWN]),
+            _ => queue.jobs_with_labels(&queue.scan(&DELAY_QUEUE, &delay_queue, delayed_count).await?, [OWN]),
         };
-        // A message that was delayed keeps its creation time and bears no mark, so no stored time is its age.
+        // There is no exact age: a message that was delayed keeps its creation time, and nothing shows the delay.
         if ready > 0 && !queue.waking {
             let head = queue.fetch("its age", "LINDEX", &list, 0).await;
             sample.head = head.as_ref().and_then(reply::bytes).map(reply::fingerprint);
@@ -85,7 +85,7 @@ impl Framework for Dramatiq {
         Ok(delayed.add_to(sample, queue.reader.now()))
     }
 
-    fn signs(name: &str) -> Vec<String> {
+    fn telltale_keys(name: &str) -> Vec<String> {
         let list = if name.starts_with("dramatiq:") { name.to_owned() } else { format!("dramatiq:{name}") };
         vec![format!("{list}.msgs"), format!("{list}.DQ.msgs")]
     }
@@ -96,10 +96,10 @@ impl Dramatiq {
         ["", ".msgs", ".DQ.msgs", ".XQ"].map(|part| format!("{}:{queue}{part}", self.prefix))
     }
 
-    async fn has_orphans(&self, queue: &Queue<'_>) -> bool {
+    async fn has_orphans(&self, queue: &QueueReader<'_>) -> bool {
         const WHAT: &str = "whether a dead worker holds messages";
         let heartbeats = format!("{}:__heartbeats__", self.prefix);
-        let range = ((queue.reader.now() - HEARTBEAT_TIMEOUT) * 1e3, 0, "BYSCORE", "REV", "LIMIT", 0, MOST_SILENT);
+        let range = ((queue.reader.now() - HEARTBEAT_TIMEOUT) * 1e3, 0, "BYSCORE", "REV", "LIMIT", 0, MAX_SILENT);
         let silent = queue.fetch(WHAT, "ZRANGE", &heartbeats, range).await;
         let silent = silent.as_ref().and_then(reply::texts).unwrap_or_default();
         let held_by =
@@ -110,7 +110,7 @@ impl Dramatiq {
     }
 }
 
-fn parse(message: &[u8]) -> Entry {
+fn parse(message: &[u8]) -> ScannedJob {
     #[derive(Deserialize)]
     struct Message {
         options: Object<Options>,
@@ -120,7 +120,7 @@ fn parse(message: &[u8]) -> Entry {
         eta: f64,
     }
     let due = json::object::<Message>(message).map(|message| message.options.0.eta / 1e3);
-    Entry { label: Some(OWN.into()), due }
+    ScannedJob { label: Some(OWN.into()), due }
 }
 
 #[cfg(test)]
@@ -132,7 +132,7 @@ mod tests {
     fn a_message_whose_time_is_not_understood_is_due() {
         assert_eq!(parse(br#"{"args": [{"eta": 1}], "options": {"eta": 1700000000500}}"#).due, Some(1_700_000_000.5));
         for message in ["", "[]", "{}", r#"{"options": {"eta": null}}"#, r#"{"options": {"eta": "soon"}}"#] {
-            assert_eq!(parse(message.as_bytes()), Entry { label: Some(OWN.into()), due: None }, "{message}");
+            assert_eq!(parse(message.as_bytes()), ScannedJob { label: Some(OWN.into()), due: None }, "{message}");
         }
     }
 
@@ -140,7 +140,7 @@ mod tests {
     fn fuzz_dramatiq() {
         let examples = [r#"{"args": [{"eta": 1}], "options": {"eta": 1700000000500}}"#, r#"{"options": [4e12]}"#];
         check_jobs(&examples, |message| {
-            let (Entry { label, due }, Some(tree)) = (parse(message), tree(message)) else { return false };
+            let (ScannedJob { label, due }, Some(tree)) = (parse(message), tree(message)) else { return false };
             assert_eq!(label.as_deref(), Some(OWN));
             // Only its own ETA keeps a message from counting.
             assert!(due.is_none() || due == tree["options"]["eta"].as_f64().map(|millis| millis / 1e3), "{due:?}");

@@ -6,7 +6,7 @@ use queuewake_core::{Count, MAX_QUEUES, QueueSample, ReadError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::kit::{Delayed, Framework, Queue, Unit, WatchedKey};
+use super::kit::{Delayed, Framework, QueueReader, ScoreScale, WatchedKey};
 use crate::{ListEnd, json, reply, time};
 
 /// Laravel queues on the redis driver, summed.
@@ -36,7 +36,7 @@ fn default_connection() -> String {
 }
 
 /// The jobs under one name of a queue.
-struct Jobs {
+struct ListJobs {
     list: String,
     ready: u64,
     reserved: u64,
@@ -45,14 +45,15 @@ struct Jobs {
     expired: Delayed,
 }
 
-impl Jobs {
-    async fn read(queue: &Queue<'_>, list: String) -> Result<Self, ReadError> {
-        let (delayed, held) = (format!("{list}:delayed"), format!("{list}:reserved"));
+impl ListJobs {
+    async fn read(queue: &QueueReader<'_>, list: String) -> Result<Self, ReadError> {
+        let delayed = format!("{list}:delayed");
+let held = format!("{list}:reserved");
         let (delayed, ready, reserved) =
-            try_join!(queue.delayed(&delayed, Unit::SECONDS), queue.count("LLEN", &list), queue.count("ZCARD", &held))?;
+            try_join!(queue.delayed(&delayed, ScoreScale::SECONDS), queue.count("LLEN", &list), queue.count("ZCARD", &held))?;
         let mut expired = Delayed::default();
         if reserved > 0 {
-            let overdue = queue.ask("ZCOUNT", &held, ("-inf", queue.reader.now()), reply::count).await?;
+            let overdue = queue.request("ZCOUNT", &held, ("-inf", queue.reader.now()), reply::count).await?;
             expired = Delayed { members: overdue, due: overdue, overdue, ..expired };
         }
         if expired.overdue > 0 && !queue.waking {
@@ -77,19 +78,19 @@ impl Laravel {
         [format!("{start}:queue:paused:{}:{queue}", self.connection), format!("{start}:queues:paused")]
     }
 
-    async fn is_flagged(&self, queue: &Queue<'_>, cache_prefix: Option<&str>) -> Result<bool, ReadError> {
+    async fn is_flagged(&self, queue: &QueueReader<'_>, cache_prefix: Option<&str>) -> Result<bool, ReadError> {
         let Some([one, all]) = cache_prefix.map(|prefix| self.pause_flags(prefix, queue.name)) else {
             return Ok(false);
         };
         Ok(try_join!(queue.count("EXISTS", &one), queue.count("EXISTS", &all))? != (0, 0))
     }
 
-    /// A flag under the stock cache prefix is not obeyed, since workers may have moved to another cache store.
-    async fn warn_of_pause(&self, queue: &Queue<'_>) {
-        let stock = self.prefix.rsplit_once("database").map(|(app, end)| format!("{app}cache{end}"));
-        if let (Ok(true), Some(stock)) = (self.is_flagged(queue, stock.as_deref()).await, stock) {
+    /// A flag under the default cache prefix is not obeyed, since workers may have moved to another cache store.
+    async fn warn_of_pause(&self, queue: &QueueReader<'_>) {
+        let default_prefix = self.prefix.rsplit_once("database").map(|(app, end)| format!("{app}cache{end}"));
+        if let (Ok(true), Some(default_prefix)) = (self.is_flagged(queue, default_prefix.as_deref()).await, default_prefix) {
             let message = format!(
-                "{:?} has a pause flag, but its jobs still count and keep workers up; set cachePrefix to {stock:?}",
+                "{:?} has a pause flag, but its jobs still count and keep workers up; set cachePrefix to {default_prefix:?}",
                 queue.name
             );
             queue.warn("PauseIgnored", message);
@@ -109,12 +110,13 @@ impl Framework for Laravel {
         jobs.chain(flags.map(|flag| (flag, false))).map(|(key, ready)| WatchedKey::new(&key, ready)).collect()
     }
 
-    async fn read(&self, queue: &Queue<'_>) -> Result<QueueSample, ReadError> {
+    async fn read(&self, queue: &QueueReader<'_>) -> Result<QueueSample, ReadError> {
         let (all, paused) = try_join!(
-            try_join_all(self.lists(queue.name).map(|list| Jobs::read(queue, list))),
+            try_join_all(self.lists(queue.name).map(|list| ListJobs::read(queue, list))),
             self.is_flagged(queue, self.cache_prefix.as_deref()),
         )?;
-        let (ready, reserved) = (all.iter().map(|jobs| jobs.ready).sum(), all.iter().map(|jobs| jobs.reserved).sum());
+        let ready = all.iter().map(|jobs| jobs.ready).sum();
+let reserved = all.iter().map(|jobs| jobs.reserved).sum();
         let delayed = all.iter().flat_map(|jobs| [jobs.delayed, jobs.expired]).fold(Delayed::default(), Delayed::and);
         let oldest = async {
             let jobs = all.iter().find(|jobs| jobs.ready > 0 && !queue.waking)?;
@@ -125,34 +127,36 @@ impl Framework for Laravel {
                 self.warn_of_pause(queue).await;
             }
         });
-        let (oldest, now) = (oldest.as_ref().and_then(reply::bytes), queue.reader.now());
+        let oldest = oldest.as_ref().and_then(reply::bytes);
+let now = queue.reader.now();
         queue.shows_traffic();
-        let is_one_list = all.iter().any(|jobs| jobs.ready == ready);
+        // The age and the arrivals are known only if all ready jobs are in one list.
+let only_list = all.iter().find(|jobs| jobs.ready == ready);
         let mut sample = QueueSample {
             ready,
             in_flight: Count::exactly(reserved),
             paused,
-            exact_age: oldest.filter(|_| is_one_list).and_then(|job| time::age(ready_since(job)?, now)),
             head: oldest.map(reply::fingerprint),
             ..queue.sample(paused || ready > 0 || reserved > 0 || delayed.members > 0)
         };
-        if let Some(jobs) = all.iter().find(|jobs| jobs.ready == ready) {
+        if let Some(jobs) = only_list {
+sample.exact_age = oldest.and_then(|job| time::age(ready_since(job)?, now));
             queue.count_arrivals(&jobs.list, ready, ListEnd::Right, &mut sample).await;
         }
         Ok(delayed.add_to(sample, now))
     }
 
-    fn signs(name: &str) -> Vec<String> {
+    fn telltale_keys(name: &str) -> Vec<String> {
         if name.contains("queues:") {
             return [":delayed", ":reserved"].map(|part| format!("{name}{part}")).into();
         }
-        // The stock prefixes, for an application that has kept the name Laravel.
+        // The default prefixes, for an application that has kept the name Laravel.
         let lists = ["", "laravel_database_", "laravel-database-"].map(|prefix| format!("{prefix}queues:{name}"));
         lists.iter().flat_map(|list| [":notify", ":delayed"].map(|part| format!("{list}{part}"))).collect()
     }
 }
 
-/// `createdAt` outlasts delays and retries, so it tells this only of a first attempt whose delay is on record.
+/// When a job became ready. Delays and retries keep `createdAt`, so it is known only for a first attempt with a `delay`.
 fn ready_since(job: &[u8]) -> Option<f64> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
@@ -164,7 +168,7 @@ fn ready_since(job: &[u8]) -> Option<f64> {
         delay: Option<f64>,
     }
     let Job { created_at, attempts, delay } = json::object(job)?;
-    (attempts == 0).then(|| created_at + delay.unwrap_or(0.0).max(0.0))
+    if attempts == 0 { Some(created_at + delay.unwrap_or(0.0).max(0.0)) } else { None }
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Job frameworks, one file each. A file says how one queue lies in Redis, and `kit` does the rest.
+//! Job frameworks, one file each. A file says how one queue is stored in Redis, and `kit` does the rest.
 
 #[cfg(test)]
 mod fuzz;
@@ -8,7 +8,7 @@ mod register;
 register::frameworks! {
     arq: Arq,
     dramatiq: Dramatiq,
-    // BullMQ has all the keys that Bull has, so its signs are tried first.
+    // BullMQ has all the keys that Bull has, so it is checked for first.
     bullmq: BullMq,
     bull: Bull,
     celery: Celery,

@@ -1,4 +1,4 @@
-//! Turns one line a framework into its module, its field in the resource and its place among the sources.
+//! The macro that makes, from one line for each framework, its module, its field in the resource and its enum variant.
 
 macro_rules! frameworks {
     ($($field:ident: $name:ident,)*) => {
@@ -9,7 +9,6 @@ macro_rules! frameworks {
 
         /// The queues of one job framework.
         #[derive(Clone, Debug, PartialEq, Eq)]
-        #[non_exhaustive]
         pub enum FrameworkSource {
             $(#[doc = concat!("The source `", stringify!($field), "`.")] $name($name),)*
         }
@@ -17,7 +16,6 @@ macro_rules! frameworks {
         /// The frameworks' fields in a signal's `source`.
         #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[allow(missing_docs, reason = "the resource describes each field by its type's comment")]
-        #[non_exhaustive]
         pub struct FrameworkFields {
             $(
                 #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -26,9 +24,9 @@ macro_rules! frameworks {
         }
 
         impl FrameworkFields {
-            /// The sources that are set.
-            pub fn sources(&self) -> impl Iterator<Item = crate::Source> {
-                [$(self.$field.clone().map(FrameworkSource::$name),)*].into_iter().flatten().map(crate::Source::Framework)
+            /// The frameworks that are set.
+            pub(crate) fn frameworks(&self) -> impl Iterator<Item = FrameworkSource> {
+                [$(self.$field.clone().map(FrameworkSource::$name),)*].into_iter().flatten()
             }
         }
 
@@ -41,10 +39,10 @@ macro_rules! frameworks {
         }
 
         /// Each key that would show that `queue` belongs to a framework, with that framework's field.
-        pub(crate) fn signs(queue: &str) -> Vec<(&'static str, String)> {
-            let mut signs = Vec::new();
-            $(signs.extend(<$name as kit::Framework>::signs(queue).into_iter().map(|key| (stringify!($field), key)));)*
-            signs
+        pub(crate) fn telltale_keys(queue: &str) -> Vec<(&'static str, String)> {
+            let mut telltale_keys = Vec::new();
+            $(telltale_keys.extend(<$name as kit::Framework>::telltale_keys(queue).into_iter().map(|key| (stringify!($field), key)));)*
+            telltale_keys
         }
     };
 }

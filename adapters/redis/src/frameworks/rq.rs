@@ -9,18 +9,18 @@ use redis::Value;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::kit::{Framework, Queue, Unit, WatchedKey};
+use super::kit::{Framework, QueueReader, ScoreScale, WatchedKey};
 use crate::{ListEnd, reply, time};
 
 /// `at_front` puts newer jobs before the oldest, so the age comes from this many at the front and the last.
 const FRONT_JOBS: usize = 4;
 
 /// A scheduler moves due jobs every second.
-const SCHEDULER_PATIENCE: Duration = Duration::from_secs(30);
+const SCHEDULER_GRACE: Duration = Duration::from_secs(30);
 
 /// How many rate limits are examined, and how many jobs in each of a limit's two sets.
-const MOST_LIMITS: usize = 128;
-const JOBS_A_LIMIT: usize = 16;
+const MAX_LIMITS: usize = 128;
+const JOBS_PER_LIMIT: usize = 16;
 
 /// RQ queues, summed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -49,20 +49,20 @@ impl Framework for Rq {
         others.iter().map(|key| WatchedKey::new(key, false)).chain([WatchedKey::new(&list, true)]).collect()
     }
 
-    async fn read(&self, queue: &Queue<'_>) -> Result<QueueSample, ReadError> {
+    async fn read(&self, queue: &QueueReader<'_>) -> Result<QueueSample, ReadError> {
         let [list, scheduled, released, popped, started, suspended, limits] = self.keys_of(queue.name);
         let all_queues = format!("{}:queues", self.prefix);
         let finished = self.key("finished", queue.name);
         // In the order in which a job passes through them.
         let (scheduled, released, limit_count, listed, popped, started, suspended, known, finished) = try_join!(
-            queue.delayed(&scheduled, Unit::SECONDS),
+            queue.delayed(&scheduled, ScoreScale::SECONDS),
             queue.count("ZCARD", &released),
             queue.count("SCARD", &limits),
             queue.count("LLEN", &list),
             queue.count("LLEN", &popped),
             queue.count("ZCARD", &started),
             queue.count("EXISTS", &suspended),
-            queue.ask("SISMEMBER", &all_queues, &list, reply::count),
+            queue.request("SISMEMBER", &all_queues, &list, reply::count),
             queue.count("ZCARD", &finished),
         )?;
         let mut sample = queue.sample([known, scheduled.members, released, listed, popped, started] != [0; 6]);
@@ -80,7 +80,7 @@ impl Framework for Rq {
             if limit_count > 0 {
                 self.add_stranded(&mut sample, queue, &limits).await;
             }
-            if scheduled.earliest.is_some_and(|due| time::between(due, queue.reader.now()) > SCHEDULER_PATIENCE) {
+            if scheduled.earliest.is_some_and(|due| time::between(due, queue.reader.now()) > SCHEDULER_GRACE) {
                 self.check_scheduler(queue).await?;
             }
         }
@@ -88,7 +88,7 @@ impl Framework for Rq {
         Ok(scheduled.add_to(sample, queue.reader.now()))
     }
 
-    fn signs(name: &str) -> Vec<String> {
+    fn telltale_keys(name: &str) -> Vec<String> {
         let queue = name.strip_prefix("rq:queue:").unwrap_or(name);
         let parts = ["queue", "wip", "scheduled", "finished"].map(|part| format!("rq:{part}:{queue}"));
         parts.into_iter().filter(|key| key != name).collect()
@@ -114,7 +114,7 @@ impl Rq {
         [list, scheduled, released, popped, started, suspended, limits]
     }
 
-    async fn add_age(&self, sample: &mut QueueSample, queue: &Queue<'_>, list: &str) {
+    async fn add_age(&self, sample: &mut QueueSample, queue: &QueueReader<'_>, list: &str) {
         let (front, last) = join!(
             queue.fetch("its age", "LRANGE", list, (0, FRONT_JOBS - 1)),
             queue.fetch("its newest job's age", "LRANGE", list, (-1, -1)),
@@ -130,7 +130,7 @@ impl Rq {
     /// Some fields of each job, empty where the job or the field is gone.
     async fn jobs<const N: usize>(
         &self,
-        queue: &Queue<'_>,
+        queue: &QueueReader<'_>,
         what: &str,
         ids: &[String],
         fields: [&str; N],
@@ -140,7 +140,7 @@ impl Rq {
         replies.into_iter().map(|job| reply::texts(&job?)?.try_into().ok()).collect()
     }
 
-    async fn check_scheduler(&self, queue: &Queue<'_>) -> Result<(), ReadError> {
+    async fn check_scheduler(&self, queue: &QueueReader<'_>) -> Result<(), ReadError> {
         let [workers, lock] = ["workers", "scheduler-lock"].map(|part| self.key(part, queue.name));
         if let (1.., 0) = try_join!(queue.count("SCARD", &workers), queue.count("EXISTS", &lock))? {
             let message = format!(
@@ -153,7 +153,7 @@ impl Rq {
         Ok(())
     }
 
-    async fn add_stranded(&self, sample: &mut QueueSample, queue: &Queue<'_>, limits: &str) {
+    async fn add_stranded(&self, sample: &mut QueueSample, queue: &QueueReader<'_>, limits: &str) {
         let stranded = queue.reader.shared(limits.to_owned(), self.stranded(queue, limits)).await;
         let Some(Some(stranded)) = stranded.as_deref() else {
             sample.lower_bound = true;
@@ -166,17 +166,17 @@ impl Rq {
             sample.ready = sample.ready.max(1);
             let message = format!(
                 "not every rate limit in {limits:?} is examined, so one worker stays up to release what they hold; \
-                 keep to {MOST_LIMITS} rate limit keys"
+                 keep to {MAX_LIMITS} rate limit keys"
             );
             queue.warn("ScanBounded", message);
         }
     }
 
     /// `None` if a fetch brought nothing.
-    async fn stranded(&self, queue: &Queue<'_>, limits: &str) -> Option<Stranded> {
+    async fn stranded(&self, queue: &QueueReader<'_>, limits: &str) -> Option<Stranded> {
         let names =
-            reply::texts(&queue.fetch("the set of rate limits", "SRANDMEMBER", limits, MOST_LIMITS + 1).await?)?;
-        let mut all = Stranded { origins: Vec::new(), is_complete: names.len() <= MOST_LIMITS };
+            reply::texts(&queue.fetch("the set of rate limits", "SRANDMEMBER", limits, MAX_LIMITS + 1).await?)?;
+        let mut all = Stranded { origins: Vec::new(), is_complete: names.len() <= MAX_LIMITS };
         for one in join_all(names.iter().map(|name| self.stranded_by(queue, name))).await {
             let one = one?;
             all.origins.extend(one.origins);
@@ -186,11 +186,13 @@ impl Rq {
     }
 
     /// What RQ's maintenance would let through this limit.
-    async fn stranded_by(&self, queue: &Queue<'_>, name: &str) -> Option<Stranded> {
+    async fn stranded_by(&self, queue: &QueueReader<'_>, name: &str) -> Option<Stranded> {
         const WHAT: &str = "the state of a rate limit";
         let none = || Some(Stranded { origins: Vec::new(), is_complete: true });
-        let (limit, first_few) = (self.key("rl", name), (0, JOBS_A_LIMIT - 1));
-        let (held, allowed) = (format!("{limit}:rate_limited"), format!("{limit}:allowed"));
+        let limit = self.key("rl", name);
+let first_few = (0, JOBS_PER_LIMIT - 1);
+        let held = format!("{limit}:rate_limited");
+let allowed = format!("{limit}:allowed");
         let held = reply::texts(&queue.fetch(WHAT, "ZRANGE", &held, first_few).await?)?;
         if held.is_empty() {
             return none();
@@ -209,7 +211,7 @@ impl Rq {
         let jobs = self.jobs(queue, WHAT, &held, ["status", "origin"]).await?;
         let waiting = jobs.into_iter().filter_map(|[status, origin]| (status == "rate_limited").then_some(origin));
         let origins: Vec<_> = waiting.take(free).collect();
-        Some(Stranded { is_complete: origins.len() == free || held.len() < JOBS_A_LIMIT, origins })
+        Some(Stranded { is_complete: origins.len() == free || held.len() < JOBS_PER_LIMIT, origins })
     }
 }
 

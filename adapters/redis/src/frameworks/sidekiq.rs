@@ -9,8 +9,8 @@ use queuewake_core::{AwakeReason, Count, Counter, MAX_QUEUES, QueueSample, ReadE
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::kit::{Delayed, Framework, Queue, WatchedKey};
-use crate::scan::{Entry, Shape, Structure};
+use super::kit::{Delayed, Framework, QueueReader, WatchedKey};
+use crate::scan::{ScannedJob, KeyShape, ScanFormat};
 use crate::{ListEnd, json, reply, time};
 
 /// Sidekiq queues, summed.
@@ -26,23 +26,23 @@ pub struct Sidekiq {
     pub prefix: String,
 }
 
-static SCHEDULE: Structure =
-    Structure { name: "sidekiq", shape: Shape::Schedule, parse: |job| Entry { label: queue_of(job), due: None } };
+static SCHEDULE: ScanFormat =
+    ScanFormat { name: "sidekiq", shape: KeyShape::Schedule, parse: |job| ScannedJob { label: queue_of(job), due: None } };
 
 const DELAYED: [&str; 2] = ["schedule", "retry"];
 
 /// The keys of sidekiq-cron before and from 2.0, and of sidekiq-scheduler.
 const SCHEDULERS: [&str; 3] = ["cron_jobs", "cron_jobs:default", "sidekiq-scheduler:next_times"];
 
-/// Each record costs two commands a poll, be its process dead or alive.
-const MOST_PROCESSES: u64 = 2000;
+/// Each process record costs two commands in each poll, even if the process is dead.
+const MAX_PROCESSES: u64 = 2000;
 
 /// A process adds to `stat:processed` with its heartbeat, which comes every 10 s at most.
 const STATISTICS_LAG: Duration = Duration::from_secs(15);
 
 /// The sizes of what all queues share.
 #[derive(Clone, Copy)]
-struct Overview {
+struct SharedCounts {
     delayed: [u64; 2],
     processes: u64,
     has_scheduler: bool,
@@ -52,14 +52,14 @@ struct Overview {
 
 /// Sidekiq counts the jobs of all queues together. This counts the rises that may have been this source's.
 #[derive(Clone, Copy)]
-struct OwnRises {
+struct ActivityCounter {
     processed: u64,
     count: u64,
 }
 
-/// The jobs that the latest heartbeats told of. One taken since is in no key: `linger` bridges that gap.
+/// The jobs that the latest heartbeats reported. One taken since then is in no key, and `linger` covers that gap.
 #[derive(Default)]
-struct Running {
+struct RunningJobs {
     /// `None` could be any queue's.
     by_queue: HashMap<Option<String>, u64>,
     is_complete: bool,
@@ -70,7 +70,7 @@ impl Sidekiq {
         format!("{}{name}", self.prefix)
     }
 
-    async fn overview(&self, queue: &Queue<'_>) -> Result<Overview, ReadError> {
+    async fn shared_counts(&self, queue: &QueueReader<'_>) -> Result<SharedCounts, ReadError> {
         let count = async |verb, name| queue.count(verb, &self.key(name)).await;
         // An ACL with a pattern for each key may well leave these out.
         let schedulers = async { Ok(join_all(SCHEDULERS.map(|name| count("EXISTS", name))).await) };
@@ -83,14 +83,14 @@ impl Sidekiq {
             queue.counter(&processed),
         )?;
         let has_scheduler = schedulers.iter().any(|found| matches!(found, Ok(1)));
-        Ok(Overview { delayed: [schedule, retry], processes, has_scheduler, processed })
+        Ok(SharedCounts { delayed: [schedule, retry], processes, has_scheduler, processed })
     }
 
-    async fn running(&self, queue: &Queue<'_>, processes: u64) -> Result<Running, ReadError> {
+    async fn running(&self, queue: &QueueReader<'_>, processes: u64) -> Result<RunningJobs, ReadError> {
         let Some(listed) =
-            queue.fetch_or_fail("processes", "SRANDMEMBER", &self.key("processes"), MOST_PROCESSES).await?
+            queue.fetch_or_fail("processes", "SRANDMEMBER", &self.key("processes"), MAX_PROCESSES).await?
         else {
-            return Ok(Running::default());
+            return Ok(RunningJobs::default());
         };
         let mut names: Vec<_> = reply::items(&listed).unwrap_or_default().iter().filter_map(reply::text).collect();
         names.sort_unstable();
@@ -105,13 +105,13 @@ impl Sidekiq {
             Ok::<_, ReadError>(jobs.map(|jobs| jobs.iter().map(|job| queue_of(reply::bytes(job)?)).collect()))
         });
         let hashes: Vec<Option<Vec<_>>> = try_join_all(hashes).await?;
-        let is_complete = processes <= MOST_PROCESSES && hashes.iter().all(Option::is_some);
+        let is_complete = processes <= MAX_PROCESSES && hashes.iter().all(Option::is_some);
         let mut by_queue = HashMap::new();
-        hashes.into_iter().flatten().flatten().for_each(|name| *by_queue.entry(name).or_default() += 1);
-        Ok(Running { by_queue, is_complete })
+        for name in hashes.into_iter().flatten().flatten() { *by_queue.entry(name).or_default() += 1; }
+        Ok(RunningJobs { by_queue, is_complete })
     }
 
-    async fn in_flight(&self, queue: &Queue<'_>, processes: u64) -> Result<Count, ReadError> {
+    async fn in_flight(&self, queue: &QueueReader<'_>, processes: u64) -> Result<Count, ReadError> {
         if processes == 0 {
             return Ok(Count::ZERO);
         }
@@ -119,19 +119,20 @@ impl Sidekiq {
         if !running.is_complete {
             let message = format!(
                 "not all running jobs could be read, so the depth is a lower bound and replicas are held; the limits \
-                 are {MOST_PROCESSES} process records, and 1 MiB of running jobs in each"
+                 are {MAX_PROCESSES} process records, and 1 MiB of running jobs in each"
             );
             queue.warn("ProcessesUnread", message);
         }
-        let owners = [Some(queue.name.to_owned())].into_iter().chain(queue.is_first.then_some(None));
-        Ok(Count::read(owners.filter_map(|owner| running.by_queue.get(&owner)).sum(), running.is_complete))
+        let jobs_of = |owner| running.by_queue.get(&owner).copied().unwrap_or(0);
+        let unlabelled = if queue.is_first { jobs_of(None) } else { 0 };
+        Ok(Count::read(jobs_of(Some(queue.name.to_owned())) + unlabelled, running.is_complete))
     }
 
-    async fn delayed(&self, queue: &Queue<'_>, set: &str, members: u64) -> Result<Delayed, ReadError> {
+    async fn delayed(&self, queue: &QueueReader<'_>, set: &str, members: u64) -> Result<Delayed, ReadError> {
         if members == 0 {
             return Ok(Delayed::default());
         }
-        Ok(queue.share(&queue.scan(&SCHEDULE, &self.key(set), members).await?, [queue.name]))
+        Ok(queue.jobs_with_labels(&queue.scan(&SCHEDULE, &self.key(set), members).await?, [queue.name]))
     }
 }
 
@@ -145,11 +146,12 @@ impl Framework for Sidekiq {
         shared.chain([WatchedKey::new(&self.key(&format!("queue:{queue}")), true)]).collect()
     }
 
-    async fn read(&self, queue: &Queue<'_>) -> Result<QueueSample, ReadError> {
-        let (list, schedule) = (self.key(&format!("queue:{}", queue.name)), self.key(DELAYED[0]));
-        let is_in = async |set| queue.ask("SISMEMBER", &self.key(set), queue.name, reply::count).await;
-        let (overview, ready, known, paused) = try_join!(
-            queue.shared(&schedule, self.overview(queue)),
+    async fn read(&self, queue: &QueueReader<'_>) -> Result<QueueSample, ReadError> {
+        let list = self.key(&format!("queue:{}", queue.name));
+let schedule = self.key(DELAYED[0]);
+        let is_in = async |set| queue.request("SISMEMBER", &self.key(set), queue.name, reply::count).await;
+        let (shared_counts, ready, known, paused) = try_join!(
+            queue.shared(&schedule, self.shared_counts(queue)),
             queue.count("LLEN", &list),
             is_in("queues"),
             is_in("paused"),
@@ -158,23 +160,24 @@ impl Framework for Sidekiq {
             Ok(if ready > 0 && !queue.waking { queue.fetch("its age", "LINDEX", &list, -1).await } else { None })
         };
         let (scheduled, retries, in_flight, oldest) = try_join!(
-            self.delayed(queue, DELAYED[0], overview.delayed[0]),
-            self.delayed(queue, DELAYED[1], overview.delayed[1]),
-            self.in_flight(queue, overview.processes),
+            self.delayed(queue, DELAYED[0], shared_counts.delayed[0]),
+            self.delayed(queue, DELAYED[1], shared_counts.delayed[1]),
+            self.in_flight(queue, shared_counts.processes),
             oldest,
         )?;
-        if overview.has_scheduler {
+        if shared_counts.has_scheduler {
             let message = "sidekiq-cron or sidekiq-scheduler keeps jobs here, and enqueues them only while a Sidekiq \
                            process runs; enqueue them from a CronJob, or from a process that stays up";
             queue.reader.warn(Warning::keeps_awake(AwakeReason::SchedulerInWorker, message));
         }
-        let (delayed, now) = (scheduled.and(retries), queue.reader.now());
+        let delayed = scheduled.and(retries);
+let now = queue.reader.now();
         let oldest = oldest.as_ref().and_then(reply::bytes);
         let mut sample = QueueSample {
             ready,
             in_flight,
             paused: paused > 0,
-            taken: overview.processed.map(|processed| own_rises(queue, processed)),
+            taken: shared_counts.processed.map(|processed| activity_counter(queue, processed)),
             exact_age: oldest.and_then(|job| time::age(time::in_json(job, "/enqueued_at")?, now)),
             head: oldest.map(reply::fingerprint),
             ..queue.sample(known > 0 || ready > 0 || in_flight.least() > 0 || delayed.members > 0)
@@ -183,8 +186,8 @@ impl Framework for Sidekiq {
         Ok(delayed.add_to(sample, now))
     }
 
-    fn signs(name: &str) -> Vec<String> {
-        // Who names the list itself misses the delayed jobs, and those are all there is while it is absent.
+    fn telltale_keys(name: &str) -> Vec<String> {
+        // A user who names the list itself misses the delayed jobs, so look for those.
         match name.split_once("queue:") {
             None => vec![format!("queue:{name}")],
             Some((prefix, _)) => DELAYED.map(|set| format!("{prefix}{set}")).into(),
@@ -192,11 +195,11 @@ impl Framework for Sidekiq {
     }
 }
 
-fn own_rises(queue: &Queue<'_>, processed: u64) -> Counter {
-    let before = queue.reader.recall().unwrap_or(OwnRises { processed, count: 0 });
+fn activity_counter(queue: &QueueReader<'_>, processed: u64) -> Counter {
+    let before = queue.reader.load_state().unwrap_or(ActivityCounter { processed, count: 0 });
     let is_ours = processed != before.processed && queue.reader.may_have_had_traffic(STATISTICS_LAG);
     let count = before.count + u64::from(is_ours);
-    queue.reader.remember(OwnRises { processed, count });
+    queue.reader.save_state(ActivityCounter { processed, count });
     queue.shows_traffic();
     Counter { value: count, lag: STATISTICS_LAG }
 }

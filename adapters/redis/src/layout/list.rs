@@ -1,24 +1,47 @@
 //! Plain lists: `LLEN` counts, and the item at the oldest end gives the age.
 
 use futures::future::{BoxFuture, join_all};
-use queuewake_core::{Count, ErrorKind, QueueSample, ReadError, Warning};
+use queuewake_core::{Count, ErrorKind, MAX_QUEUES, QueueSample, ReadError, Warning};
 use redis::Value;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::mistaken::Suspicion;
-use super::{Layout, Queues, command, presence, warn_of_unseen_work};
-use crate::arrivals::{self, List};
+use super::framework_check::FrameworkCheck;
+use super::{Layout, SamplesResult, presence, warn_of_unseen_work};
+use crate::arrivals::{self, CountedList};
+use crate::command::command;
 use crate::reader::Reader;
 use crate::watches::WatchedKey;
-use crate::{ListEnd, ListSource, errors, reply, time};
+use crate::{ListEnd, errors, reply, time};
 
 const NO_IN_FLIGHT: &str = "an item leaves a list when a worker takes it, so a running job cannot be seen; \
     take items with BLMOVE and set processingKeys, or set linger to the longest job";
 
+/// Redis lists, summed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ListSource {
+    /// The lists that hold waiting items.
+    #[schemars(length(min = 1, max = MAX_QUEUES), inner(length(min = 1, max = 1024)))]
+    pub keys: Vec<String>,
+    /// The end that holds the oldest item: Right for LPUSH with BRPOP, Left for RPUSH with BLPOP.
+    #[serde(default)]
+    pub oldest_end: ListEnd,
+    /// A JSON pointer, such as /enqueuedAt, to the time at which an item became ready. It makes the age exact.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256), pattern(r"^(/([^~/]|~[01])*)+$"))]
+    pub timestamp_field: Option<String>,
+    /// The lists that hold items being worked on, as BLMOVE fills them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_QUEUES), inner(length(min = 1, max = 1024)))]
+    pub processing_keys: Vec<String>,
+}
+
 #[derive(Clone, Default)]
-struct Memory {
+struct ListState {
     /// Nothing waited or was in flight at the last read.
     was_empty: bool,
-    suspicion: Suspicion,
+    framework_check: FrameworkCheck,
 }
 
 impl Layout for ListSource {
@@ -31,12 +54,12 @@ impl Layout for ListSource {
         ready.chain(self.processing_keys.iter().map(|key| WatchedKey::new(key, false))).collect()
     }
 
-    fn read<'a>(&'a self, reader: &'a Reader) -> BoxFuture<'a, Queues> {
+    fn read<'a>(&'a self, reader: &'a Reader) -> BoxFuture<'a, SamplesResult> {
         Box::pin(read(self, reader))
     }
 }
 
-async fn read(source: &ListSource, reader: &Reader) -> Queues {
+async fn read(source: &ListSource, reader: &Reader) -> SamplesResult {
     // Waiting lists come first, so that an item that a worker takes meanwhile counts twice rather than not at all.
     let mut keys = Vec::new();
     let waiting_lists = add_distinct(&mut keys, &source.keys);
@@ -44,7 +67,7 @@ async fn read(source: &ListSource, reader: &Reader) -> Queues {
     if waiting_lists == 0 {
         return Err(ReadError::new(ErrorKind::Settings, "redisList has no keys; name at least one"));
     }
-    let replies = reader.ask(keys.iter().map(|key| command(("LLEN", key))).collect()).await?;
+    let replies = reader.request(keys.iter().map(|key| command(("LLEN", key))).collect()).await?;
     let lengths =
         keys.iter().enumerate().map(|(index, key)| reply::decode(replies.get(index), "LLEN", key, reply::count));
     let lengths = lengths.collect::<Result<Vec<_>, _>>()?;
@@ -65,13 +88,16 @@ async fn read(source: &ListSource, reader: &Reader) -> Queues {
     let mut queues: Vec<_> = queues.collect();
 
     // A wake does not wait for the age of an item that has only just arrived.
-    let Memory { was_empty, mut suspicion } = reader.recall().unwrap_or_default();
-    let (waking, is_empty) = (reader.hinted && was_empty, ready.iter().all(|&count| count == 0));
+    let ListState { was_empty, mut framework_check } = reader.load_state().unwrap_or_default();
+    let waking = reader.hinted && was_empty;
+    let is_empty = ready.iter().all(|&count| count == 0);
     if is_empty {
-        suspicion = suspicion.renew(&keys[..waiting_lists], reader).await;
+        framework_check = framework_check.renew(&keys[..waiting_lists], reader).await;
     }
-    suspicion.warning.iter().cloned().for_each(|warning| reader.warn(warning));
-    reader.remember(Memory { was_empty: is_empty && in_flight.unwrap_or(0) == 0, suspicion });
+    if let Some(warning) = &framework_check.warning {
+        reader.warn(warning.clone());
+    }
+    reader.save_state(ListState { was_empty: is_empty && in_flight.unwrap_or(0) == 0, framework_check });
     if !waking {
         let filled = queues.iter_mut().enumerate().filter(|(_, queue)| queue.ready > 0);
         let heads = filled.map(|(slot, queue)| read_head(source, reader, slot, queue));
@@ -79,7 +105,8 @@ async fn read(source: &ListSource, reader: &Reader) -> Queues {
         join_all(heads).await.into_iter().filter_map(Result::err).for_each(|warning| reader.warn(warning));
     }
     join_all(keys.iter().zip(&mut queues).map(|(key, queue)| {
-        let list = List { key, length: queue.ready, newest_end: source.oldest_end.other(), may_be_reversed: true };
+        let list =
+            CountedList { key, length: queue.ready, newest_end: source.oldest_end.other(), may_be_reversed: true };
         arrivals::count(reader, list, waking, queue)
     }))
     .await;

@@ -1,19 +1,20 @@
-//! How each kind of source lies in Redis, one file each.
+//! How each kind of source is stored in Redis, one file each. A source's doc comments are its field descriptions.
 
+mod framework_check;
 mod list;
-mod mistaken;
 mod sorted_set;
 mod stream;
 
 use futures::future::BoxFuture;
 use queuewake_core::{AwakeReason, Presence, QueueSample, ReadError, Warning};
-use redis::{Cmd, ToRedisArgs};
 
-use crate::Source;
+pub use self::list::ListSource;
+pub use self::sorted_set::{Score, SortedSetSource};
+pub use self::stream::StreamSource;
 use crate::reader::Reader;
 use crate::watches::WatchedKey;
 
-pub type Queues = Result<Vec<QueueSample>, ReadError>;
+pub type SamplesResult = Result<Vec<QueueSample>, ReadError>;
 
 /// One kind of source.
 pub trait Layout: Sync {
@@ -24,23 +25,7 @@ pub trait Layout: Sync {
     fn keys(&self) -> Vec<WatchedKey>;
 
     /// Reads every queue of the source. When idle it should need one [`Reader::ask`] and no fetch.
-    fn read<'a>(&'a self, reader: &'a Reader) -> BoxFuture<'a, Queues>;
-}
-
-pub fn of(source: &Source) -> &dyn Layout {
-    match source {
-        Source::List(list) => list,
-        Source::Stream(stream) => stream,
-        Source::SortedSet(set) => set,
-        Source::Framework(framework) => framework.layout(),
-    }
-}
-
-/// A command from a tuple of its words.
-pub fn command(words: impl ToRedisArgs) -> Cmd {
-    let mut command = Cmd::with_capacity(4, 64);
-    command.arg(words);
-    command
+    fn read<'a>(&'a self, reader: &'a Reader) -> BoxFuture<'a, SamplesResult>;
 }
 
 /// For a key that an item leaves when a worker takes it.

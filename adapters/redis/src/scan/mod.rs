@@ -1,6 +1,6 @@
 //! Goes through structures whose entries must be read to be counted, once for all signals.
 //!
-//! A pass goes on from poll to poll until it is whole, whatever changes meanwhile. It is then kept until its key changes.
+//! A pass goes on from poll to poll until it is complete, whatever changes meanwhile. It is then kept until its key changes.
 
 mod progress;
 
@@ -13,19 +13,19 @@ use queuewake_core::ReadError;
 use redis::{Cmd, Value};
 use tokio::time::Instant;
 
-pub use self::progress::{Entry, Found, Shape, Structure};
-use self::progress::{Progress, Stop};
+pub use self::progress::{KeyShape, ScanFormat, ScanResult, ScannedJob};
+use self::progress::{Progress, StopReason};
 use crate::errors;
-use crate::payloads::{Missed, REST};
+use crate::payloads::{FetchError, TOO_LARGE_PAUSE};
 
-/// A structure that keeps changing is scanned again no sooner than this rate allows...
-const BYTES_A_SECOND: f64 = (4 << 20) as f64;
+/// A structure that keeps changing is scanned again no sooner than this rate allows.
+const BYTES_PER_SECOND: f64 = (4 << 20) as f64;
 
-/// ...or than this, which bounds how late a wake can be.
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// The upper limit of that pause, which bounds how late a wake can be.
+const MAX_PAUSE: Duration = Duration::from_secs(10);
 
 /// Of a key that has changed since, an older pass gives only a lower bound.
-const OLDEST_PASS: Duration = Duration::from_secs(60);
+const MAX_PASS_AGE: Duration = Duration::from_secs(60);
 
 /// No read has gone on with an unfinished pass for this long, so its key was empty, and what it saw is gone.
 const ABANDONED_AFTER: Duration = Duration::from_secs(300);
@@ -40,7 +40,7 @@ pub struct Scan(tokio::sync::Mutex<Passes>);
 #[derive(Default)]
 struct Passes {
     latest: Option<Pass>,
-    /// The one before, which stands in while the latest is under way.
+    /// The one before, which is used while the latest is under way.
     previous: Option<Pass>,
 }
 
@@ -51,7 +51,7 @@ struct Pass {
     ended: Option<Instant>,
     /// When the read that started it began. A key pushes once and then stays silent until a read touches it, so after
     /// any later push there may be changes that neither a push nor this pass saw.
-    armed: Instant,
+    tracked_since: Instant,
     /// The key's length then. Not every change pushes: `SWAPDB` does not.
     length: u64,
     /// When a page last failed to come.
@@ -61,11 +61,11 @@ struct Pass {
 
 /// How recent a scan must be to serve one read.
 #[derive(Clone, Copy)]
-pub struct Need {
-    /// Stands for the server that holds the key now. What another showed is never used.
+pub struct ScanRequest {
+    /// The serial of the connection to the key's server. A pass on another connection is never used.
     pub server: u64,
-    /// A scan that began after this saw the key as it was during this look.
-    pub look_began: Instant,
+    /// A scan that began after this saw the key as it was during this read, or during its second read.
+    pub fresh_after: Instant,
     /// The latest push, where pushes work.
     pub changed_at: Option<Instant>,
     pub read_began: Instant,
@@ -97,84 +97,91 @@ impl Scans {
 
 impl Scan {
     /// `fetch` is given each page's command and its likely size.
-    pub async fn run<F: Future<Output = Result<Value, Missed>>>(
+    pub async fn run<F: Future<Output = Result<Value, FetchError>>>(
         &self,
-        structure: &Structure,
+        format: &ScanFormat,
         key: &str,
-        need: Need,
+        request: ScanRequest,
         fetch: impl Fn(Cmd, usize) -> F,
-    ) -> Result<Found, ReadError> {
+    ) -> Result<ScanResult, ReadError> {
         let Passes { latest, previous } = &mut *self.0.lock().await;
         // A pass that has got nothing yet may as well start now.
-        latest.take_if(|pass| pass.server != need.server || (pass.progress.bytes == 0 && pass.began < need.look_began));
+        latest.take_if(|pass| {
+            pass.server != request.server || (pass.progress.bytes == 0 && pass.began < request.fresh_after)
+        });
         latest.take_if(|pass| pass.ended.is_none() && pass.missed.is_some_and(|at| at.elapsed() > ABANDONED_AFTER));
-        if let Some(outdated) = latest.take_if(|pass| pass.is_outdated(need)) {
+        if let Some(outdated) = latest.take_if(|pass| pass.is_outdated(request)) {
             *previous = Some(outdated);
         }
         let pass = latest.get_or_insert_with(|| Pass {
-            server: need.server,
+            server: request.server,
             began: Instant::now(),
             ended: None,
-            armed: need.read_began,
-            length: need.length,
+            tracked_since: request.read_began,
+            length: request.length,
             missed: None,
             progress: Progress::default(),
         });
-        while pass.missed.is_none_or(|missed| missed < need.read_began)
-            && let Some((command, size)) = pass.progress.next_page(structure, key, need.horizon)
+        while pass.missed.is_none_or(|missed| missed < request.read_began)
+            && let Some((command, size)) = pass.progress.next_page(format, key, request.horizon)
         {
-            let verb = structure.shape.verb();
+            let verb = format.shape.verb();
             match fetch(command, size).await {
                 Ok(Value::ServerError(error)) => return Err(errors::refusal(&error, verb, key)),
-                Ok(page) => pass.progress.take_page(structure, &page).ok_or_else(|| errors::bad_reply(verb))?,
-                Err(Missed::TooLarge) => pass.progress.page_was_too_large(),
-                Err(Missed::Unavailable) => pass.missed = Some(Instant::now()),
+                Ok(page) => pass.progress.take_page(format, &page).ok_or_else(|| errors::bad_reply(verb))?,
+                Err(FetchError::TooLarge) => pass.progress.page_was_too_large(),
+                Err(FetchError::Unavailable) => pass.missed = Some(Instant::now()),
             }
         }
-        if pass.progress.next_page(structure, key, need.horizon).is_none() {
+        if pass.progress.next_page(format, key, request.horizon).is_none() {
             pass.ended.get_or_insert_with(Instant::now);
             *previous = None;
         }
-        let found = pass.found(need);
-        let stand_in = previous.as_mut().map(|previous| previous.found(need)).filter(|found| found.is_complete);
-        Ok(stand_in.unwrap_or(found))
+        let found = pass.found(request);
+        let fallback = previous.as_mut().map(|previous| previous.found(request)).filter(|found| found.is_complete);
+        Ok(fallback.unwrap_or(found))
     }
 }
 
 impl Pass {
     /// It shows the key as it is during this read.
-    fn is_current(&self, need: Need) -> bool {
-        let is_unchanged =
-            need.changed_at.is_some_and(|changed_at| changed_at <= self.armed) && need.length == self.length;
-        self.began >= need.look_began || is_unchanged
+    fn is_current(&self, request: ScanRequest) -> bool {
+        let is_unchanged = request.changed_at.is_some_and(|changed_at| changed_at <= self.tracked_since)
+            && request.length == self.length;
+        self.began >= request.fresh_after || is_unchanged
     }
 
     fn pause(&self) -> Duration {
-        Duration::from_secs_f64(self.progress.bytes as f64 / BYTES_A_SECOND).min(LONGEST_PAUSE)
+        Duration::from_secs_f64(self.progress.bytes as f64 / BYTES_PER_SECOND).min(MAX_PAUSE)
     }
 
     /// Whether it is time for a new pass.
-    fn is_outdated(&self, need: Need) -> bool {
+    fn is_outdated(&self, request: ScanRequest) -> bool {
         let age = self.began.elapsed();
-        match self.progress.stop {
-            Some(Stop::TooLarge) => age >= REST,
-            _ if self.ended.is_none() || self.is_current(need) => false,
-            Some(Stop::Bound) => age >= OLDEST_PASS,
-            _ => age >= self.pause() || need.not_before > Some(self.began),
+        if self.progress.stop == Some(StopReason::TooLarge) {
+            return age >= TOO_LARGE_PAUSE;
         }
+        if self.ended.is_none() || self.is_current(request) {
+            return false;
+        }
+        if self.progress.stop == Some(StopReason::Bound) {
+            return age >= MAX_PASS_AGE;
+        }
+        age >= self.pause() || request.not_before > Some(self.began)
     }
 
     /// A large key that keeps changing is never seen as it is now. So a pass counts as complete for as long as the
     /// next one should take to replace it.
-    fn is_recent_enough(&self, need: Need) -> bool {
+    fn is_recent_enough(&self, request: ScanRequest) -> bool {
         let Some(ended) = self.ended else { return false };
-        let lifetime = (2 * self.pause() + 3 * (ended - self.began)).min(OLDEST_PASS);
-        self.began.elapsed() < lifetime && need.not_before <= Some(self.began)
+        let lifetime = (2 * self.pause() + 3 * (ended - self.began)).min(MAX_PASS_AGE);
+        self.began.elapsed() < lifetime && request.not_before <= Some(self.began)
     }
 
-    fn found(&mut self, need: Need) -> Found {
-        let mut found = self.progress.found(need.horizon);
-        found.is_complete &= self.server == need.server && (self.is_current(need) || self.is_recent_enough(need));
+    fn found(&mut self, request: ScanRequest) -> ScanResult {
+        let mut found = self.progress.found(request.horizon);
+        found.is_complete &=
+            self.server == request.server && (self.is_current(request) || self.is_recent_enough(request));
         found
     }
 }
@@ -186,13 +193,13 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_push_between_the_count_and_the_scan_leaves_the_scan_in_doubt() {
-        let structure = Structure { name: "jobs", shape: Shape::Schedule, parse: |_| Entry::default() };
+    async fn a_push_between_the_count_and_the_scan_forces_another_scan() {
+        let format = ScanFormat { name: "jobs", shape: KeyShape::Schedule, parse: |_| ScannedJob::default() };
         let (scan, pages) = (Scan::default(), Cell::new(0));
         let pages_after = async |server, read_began, changed_at| {
-            let need = Need {
+            let request = ScanRequest {
                 server,
-                look_began: read_began,
+                fresh_after: read_began,
                 changed_at: Some(changed_at),
                 read_began,
                 length: 0,
@@ -203,7 +210,7 @@ mod tests {
                 pages.set(pages.get() + 1);
                 async { Ok(Value::Array(Vec::new())) }
             };
-            scan.run(&structure, "key", need, fetch).await.unwrap();
+            scan.run(&format, "key", request, fetch).await.unwrap();
             pages.get()
         };
         let (pushed, hour) = (Instant::now(), Duration::from_secs(3600));

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use queuewake_core::Warning;
 use redis::{Cmd, Value};
 
-use crate::layout::command;
-use crate::payloads::Missed;
+use crate::command::command;
+use crate::payloads::FetchError;
 use crate::reply;
 
-/// Each takes eight bytes of memory, and a new label what this many entries do, beside its text.
-const MOST_ENTRIES: usize = 1_000_000;
+/// Each takes eight bytes of memory.
+const MAX_ENTRIES: usize = 1_000_000;
+/// The memory of a label apart from its text, in entries.
 const LABEL_OVERHEAD: usize = 16;
 
 /// What a reply that was cut off has cost.
@@ -23,20 +24,20 @@ const PAGE_ENTRIES: usize = 1000;
 const PAGE_BYTES: usize = 256 << 10;
 
 /// No queue or routing key is longer.
-const LONGEST_LABEL: usize = 2048;
+const MAX_LABEL: usize = 2048;
 
 /// A kind of key, and how to read its entries.
-pub struct Structure {
+pub struct ScanFormat {
     /// Tells it from others, should two frameworks be pointed at one key.
     pub name: &'static str,
-    pub shape: Shape,
+    pub shape: KeyShape,
     /// What is not understood should be the default, which counts as work.
-    pub parse: fn(&[u8]) -> Entry,
+    pub parse: fn(&[u8]) -> ScannedJob,
 }
 
 /// Each is walked in a way that skips nothing while producers and workers change it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Shape {
+pub enum KeyShape {
     /// A list that workers take from on the right.
     List,
     /// The values of a hash.
@@ -45,7 +46,7 @@ pub enum Shape {
     Schedule,
 }
 
-impl Shape {
+impl KeyShape {
     pub(super) fn verb(self) -> &'static str {
         match self {
             Self::List => "LRANGE",
@@ -57,8 +58,8 @@ impl Shape {
 
 /// What matters of one job.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Entry {
-    /// Whose it is. `None` could be any queue's.
+pub struct ScannedJob {
+    /// The queue or route that it belongs to. `None` could be any queue's.
     pub label: Option<String>,
     /// In seconds since 1970. `None` is due since an unknown time. A schedule's score wins over it.
     pub due: Option<f64>,
@@ -73,16 +74,16 @@ struct Times {
 
 /// What a scan showed.
 #[derive(Clone)]
-pub struct Found {
+pub struct ScanResult {
     times: Arc<Times>,
     /// Nothing that is due was left unread.
     pub is_complete: bool,
     /// In a schedule, nothing unread is due before this.
     pub frontier: Option<f64>,
-    stop: Option<Stop>,
+    stop: Option<StopReason>,
 }
 
-impl Found {
+impl ScanResult {
     /// In rising order. A job with no due time has minus infinity.
     pub fn times(&self, label: Option<&str>) -> &[f64] {
         label.map_or(&self.times.unlabelled, |label| self.times.labelled.get(label).map_or(&[], Vec::as_slice))
@@ -99,18 +100,21 @@ impl Found {
 
     pub fn warning(&self, key: &str) -> Option<Warning> {
         const EFFECT: &str = "the depth is a lower bound and replicas are held";
-        (!self.is_complete).then(|| match self.stop {
-            Some(Stop::TooLarge) => Missed::TooLarge.warning(key, EFFECT),
-            Some(Stop::Bound) => {
-                Warning::new("ScanBounded", format!("{key:?} is read only up to {MOST_ENTRIES} entries, so {EFFECT}"))
+        if self.is_complete {
+            return None;
+        }
+        Some(match self.stop {
+            Some(StopReason::TooLarge) => FetchError::TooLarge.warning(key, EFFECT),
+            Some(StopReason::Bound) => {
+                Warning::new("ScanBounded", format!("{key:?} is read only up to {MAX_ENTRIES} entries, so {EFFECT}"))
             }
-            Some(Stop::End) | None => Missed::Unavailable.warning(key, EFFECT),
+            Some(StopReason::End) | None => FetchError::Unavailable.warning(key, EFFECT),
         })
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stop {
+pub(super) enum StopReason {
     End,
     Bound,
     TooLarge,
@@ -118,7 +122,7 @@ pub(super) enum Stop {
 
 #[derive(Default)]
 pub(super) struct Progress {
-    pub stop: Option<Stop>,
+    pub stop: Option<StopReason>,
     pub bytes: usize,
     entries: usize,
     /// The memory of the labels, in entries.
@@ -129,22 +133,23 @@ pub(super) struct Progress {
     cursor: u64,
     frontier: Option<f64>,
     /// A page was too large, so entries come one at a time for this many more.
-    singly: usize,
+    single_pages_left: usize,
     times: Arc<Times>,
     unsorted: bool,
 }
 
 impl Progress {
     /// The command and its reply's likely size, or `None` if the scan has gone far enough.
-    pub fn next_page(&self, structure: &Structure, key: &str, horizon: f64) -> Option<(Cmd, usize)> {
+    pub fn next_page(&self, format: &ScanFormat, key: &str, horizon: f64) -> Option<(Cmd, usize)> {
         if self.stop.is_some() || self.frontier > Some(horizon) {
             return None;
         }
-        let (verb, count) = (structure.shape.verb(), self.page_length());
-        let command = match structure.shape {
-            Shape::List => command((verb, key, self.entries, self.entries + count - 1)),
-            Shape::Hash => command((verb, key, self.cursor, "COUNT", count)),
-            Shape::Schedule => {
+        let verb = format.shape.verb();
+        let count = self.page_length();
+        let command = match format.shape {
+            KeyShape::List => command((verb, key, self.entries, self.entries + count - 1)),
+            KeyShape::Hash => command((verb, key, self.cursor, "COUNT", count)),
+            KeyShape::Schedule => {
                 let from = self.frontier.map_or_else(|| "-inf".to_owned(), |score| score.to_string());
                 command((verb, key, from, "+inf", "WITHSCORES", "LIMIT", self.cursor, count))
             }
@@ -153,8 +158,10 @@ impl Progress {
     }
 
     fn page_length(&self) -> usize {
+        if self.single_pages_left > 0 {
+            return 1;
+        }
         match self.bytes.checked_div(self.entries) {
-            _ if self.singly > 0 => 1,
             Some(each) => (PAGE_BYTES / each.max(1)).clamp(1, PAGE_ENTRIES.min(self.entries * FIRST_PAGE)),
             None => FIRST_PAGE,
         }
@@ -162,46 +169,57 @@ impl Progress {
 
     pub fn page_was_too_large(&mut self) {
         self.bytes += CUT_OFF_BYTES;
-        self.stop = (self.singly > 0).then_some(Stop::TooLarge);
-        self.singly = FIRST_PAGE;
+        // Even a single entry was too large.
+        if self.single_pages_left > 0 {
+            self.stop = Some(StopReason::TooLarge);
+        }
+        self.single_pages_left = FIRST_PAGE;
     }
 
     /// `None` if the reply has another shape.
-    pub fn take_page(&mut self, structure: &Structure, page: &Value) -> Option<()> {
-        let (asked, items) = (self.page_length(), reply::items(page)?);
-        let (jobs, ended): (Vec<(&[u8], Option<f64>)>, _) = match structure.shape {
-            Shape::List => {
+    pub fn take_page(&mut self, format: &ScanFormat, page: &Value) -> Option<()> {
+        let asked = self.page_length();
+        let items = reply::items(page)?;
+        let (jobs, ended): (Vec<(&[u8], Option<f64>)>, _) = match format.shape {
+            KeyShape::List => {
                 let jobs = items.iter().map(|item| Some((reply::bytes(item)?, None)));
                 (jobs.collect::<Option<_>>()?, items.len() < asked)
             }
-            Shape::Hash => {
+            KeyShape::Hash => {
                 let [cursor, fields] = items else { return None };
                 let jobs = reply::pairs(fields)?.into_iter().map(|(_, value)| Some((reply::bytes(value)?, None)));
                 let jobs = jobs.collect::<Option<_>>()?;
                 self.cursor = reply::text(cursor)?.parse().ok()?;
                 (jobs, self.cursor == 0)
             }
-            Shape::Schedule => {
+            KeyShape::Schedule => {
                 let pairs = reply::pairs(page)?;
                 let jobs = pairs.iter().map(|(job, score)| Some((reply::bytes(job)?, Some(reply::float(score)?))));
                 (jobs.collect::<Option<_>>()?, pairs.len() < asked)
             }
         };
-        (self.entries, self.pages) = (self.entries + jobs.len(), self.pages + 1);
-        (self.bytes, self.singly) = (self.bytes + reply::size(page), self.singly.saturating_sub(1));
-        jobs.into_iter().for_each(|(job, score)| self.add((structure.parse)(job), score));
-        let is_bounded = self.entries.max(self.pages) + self.label_cost >= MOST_ENTRIES;
-        self.stop = ended.then_some(Stop::End).or(is_bounded.then_some(Stop::Bound));
+        self.entries += jobs.len();
+        self.pages += 1;
+        self.bytes += reply::size(page);
+        self.single_pages_left = self.single_pages_left.saturating_sub(1);
+        for (job, score) in jobs {
+            self.add((format.parse)(job), score);
+        }
+        if ended {
+            self.stop = Some(StopReason::End);
+        } else if self.entries.max(self.pages) + self.label_cost >= MAX_ENTRIES {
+            self.stop = Some(StopReason::Bound);
+        }
         Some(())
     }
 
-    fn add(&mut self, entry: Entry, score: Option<f64>) {
+    fn add(&mut self, entry: ScannedJob, score: Option<f64>) {
         if score.is_some() {
             self.cursor = if score == self.frontier { self.cursor + 1 } else { 1 };
             self.frontier = score;
         }
         let times = Arc::make_mut(&mut self.times);
-        let times = match entry.label.filter(|label| label.len() <= LONGEST_LABEL) {
+        let times = match entry.label.filter(|label| label.len() <= MAX_LABEL) {
             Some(label) => times.labelled.entry(label).or_insert_with_key(|label| {
                 self.label_cost += LABEL_OVERHEAD + label.len() / size_of::<f64>();
                 Vec::new()
@@ -212,13 +230,15 @@ impl Progress {
         self.unsorted = true;
     }
 
-    pub fn found(&mut self, horizon: f64) -> Found {
-        if std::mem::take(&mut self.unsorted) {
+    pub fn found(&mut self, horizon: f64) -> ScanResult {
+        if self.unsorted {
+            self.unsorted = false;
             let Times { labelled, unlabelled } = Arc::make_mut(&mut self.times);
             labelled.values_mut().chain([unlabelled]).for_each(|times| times.sort_by(f64::total_cmp));
         }
-        let ended = self.stop == Some(Stop::End);
-        let (is_complete, frontier) = (ended || self.frontier > Some(horizon), self.frontier.filter(|_| !ended));
-        Found { times: self.times.clone(), is_complete, frontier, stop: self.stop }
+        let ended = self.stop == Some(StopReason::End);
+        let is_complete = ended || self.frontier > Some(horizon);
+        let frontier = if ended { None } else { self.frontier };
+        ScanResult { times: self.times.clone(), is_complete, frontier, stop: self.stop }
     }
 }

@@ -38,7 +38,7 @@ fn fuzz_redis_url() {
 }
 
 fn read(url: &str) -> Result<Settings, SettingsError> {
-    Settings::new(&url.into(), Login::default(), None)
+    Settings::from_setup(Setup { url: Some(url.into()), ..Setup::default() })
 }
 
 fn encoded(text: &str) -> String {

@@ -1,10 +1,10 @@
 //! The `name=value` options of other clients: which are used, which are harmless, and which are refused.
 
-use queuewake_core::Tls;
+use queuewake_core::{Problem, Tls};
 
-use super::{Problem, only};
+const BAD_SCHEME: Problem = "must start with redis://, or rediss:// for TLS, as in redis://host:6379/0";
 
-/// They tune other clients and change nothing about what is read. Spelt as [`plain_name`] gives them.
+/// They tune other clients and change nothing about what is read. Spelt as [`normalised_name`] gives them.
 const IGNORED: &[&str] = &[
     "abortconnect",
     "allowadmin",
@@ -70,7 +70,7 @@ const IGNORED_WITH_TLS: &[&str] = &[
 
 /// What a URL's scheme and options say. Values are as written.
 #[derive(Default)]
-pub struct Options<'a> {
+pub struct UrlOptions<'a> {
     pub usernames: Vec<&'a str>,
     pub passwords: Vec<&'a str>,
     pub databases: Vec<&'a str>,
@@ -83,15 +83,15 @@ pub struct Options<'a> {
     names_identity_file: bool,
 }
 
-impl<'a> Options<'a> {
+impl<'a> UrlOptions<'a> {
     pub fn add(&mut self, name: &str, value: &'a str) -> Result<(), Problem> {
-        match plain_name(name).as_str() {
+        match normalised_name(name).as_str() {
             "username" | "user" => self.usernames.push(value),
             "password" => self.passwords.push(value),
             "db" | "database" | "defaultdatabase" => self.databases.push(value),
             "mastername" | "servicename" | "sentinelmasterid" => self.masters.push(value),
             "ssl" | "tls" => self.tls_switches.push(switch(value)?),
-            "scheme" => self.tls_switches.push(super::pasted::scheme_has_tls(value)?),
+            "scheme" => self.tls_switches.push(scheme_has_tls(value)?),
             "sslhost" | "sslpeername" | "tlsservername" => self.server_names.push(value),
             "sslcacerts" | "sslcapath" | "sslcadata" | "sslcafile" | "tlsca" => self.names_ca_file = true,
             "sslcertfile" | "sslkeyfile" | "sslpassword" | "ssllocalcert" | "ssllocalpk" | "tlscert" | "tlskey" => {
@@ -115,7 +115,7 @@ impl<'a> Options<'a> {
     /// The TLS that these options and the `tls` field ask for together.
     pub fn tls(&self, field: Option<&Tls>) -> Result<Option<Tls>, Problem> {
         let both = "turns TLS both on and off; keep rediss:// or redis://, and remove the ssl option";
-        if field.is_none() && only(self.tls_switches.clone(), both)? != Some(true) {
+        if field.is_none() && unanimous(self.tls_switches.clone(), both)? != Some(true) {
             let has_options =
                 self.tunes_tls || self.names_ca_file || self.names_identity_file || !self.server_names.is_empty();
             let unclear = "has TLS options but does not turn TLS on; write rediss://, or remove them";
@@ -131,7 +131,7 @@ impl<'a> Options<'a> {
             return Err("names a client certificate's file, which is not read; set tls.certFrom and tls.keyFrom");
         }
         if tls.server_name.is_none() {
-            let name = only(self.server_names.clone(), "gives two names for the certificate; set tls.serverName")?;
+            let name = unanimous(self.server_names.clone(), "gives two names for the certificate; set tls.serverName")?;
             tls.server_name = name.filter(|name| !name.is_empty()).map(str::to_owned);
         }
         Ok(Some(tls))
@@ -139,7 +139,7 @@ impl<'a> Options<'a> {
 }
 
 /// One spelling for `ssl_cert_reqs`, `abortConnect`, `ssl[verify_peer]` and `tls.rejectUnauthorized`.
-pub fn plain_name(name: &str) -> String {
+pub fn normalised_name(name: &str) -> String {
     let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
     name.trim().to_ascii_lowercase().replace(['_', '-', '.', '[', ']'], "")
 }
@@ -150,4 +150,24 @@ fn switch(value: &str) -> Result<bool, Problem> {
         "false" | "0" | "no" | "off" => Ok(false),
         _ => Err("has an ssl or tls option that is neither true nor false; remove it, and write rediss:// for TLS"),
     }
+}
+
+pub fn scheme_has_tls(scheme: &str) -> Result<bool, Problem> {
+    match scheme.to_ascii_lowercase().as_str() {
+        "redis" | "valkey" | "tcp" | "sentinel" => Ok(false),
+        "rediss" | "valkeys" | "tls" | "redis+ssl" | "redis+tls" => Ok(true),
+        "unix" | "socket" | "redis+socket" | "redis+unix" | "redis-socket" => {
+            Err("names a Unix socket, which only its own pod can reach; give redis://host:port")
+        }
+        other if other.contains("sentinel") => Err("has a Sentinel scheme whose login and path differ from client to \
+            client; set sentinel.master and sentinel.addresses, and passwordFrom and database for the primary"),
+        other if other.contains("cluster") => Err("has a Cluster scheme; list the hosts in cluster.addresses"),
+        _ => Err(BAD_SCHEME),
+    }
+}
+
+/// The value that all agree on, if there are any.
+pub fn unanimous<T: PartialEq>(mut values: Vec<T>, disagreement: Problem) -> Result<Option<T>, Problem> {
+    values.dedup();
+    if values.len() > 1 { Err(disagreement) } else { Ok(values.pop()) }
 }

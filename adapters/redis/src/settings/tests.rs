@@ -6,7 +6,8 @@ fn settings(
     password: Option<&str>,
     db: Option<u32>,
 ) -> Result<Settings, SettingsError> {
-    Settings::new(&url.into(), Login { username: username.map(Into::into), password: password.map(Into::into) }, db)
+    let login = Login { username: username.map(Into::into), password: password.map(Into::into) };
+    Settings::from_setup(Setup { url: Some(url.into()), login, database: db, ..Setup::default() })
 }
 
 fn summary(settings: &Settings) -> String {
@@ -60,6 +61,11 @@ fn a_url_with_one_meaning_is_read() {
         ("redis://:p%40%3A%2F%23%25@host", "- p@:/#% host:6379 0"),
         ("redis://corp%5Cworker:p@s:s+@host", "corp\\worker p@s:s+ host:6379 0"),
         ("redis://:100%@host", "- 100% host:6379 0"),
+        ("redis://:%41%@host", "- A% host:6379 0"),
+        ("redis+ssl://host", "- - host:6379 0 TLS"),
+        ("redis+tls://host/1/#insecure", "- - host:6379 1 TLS"),
+        ("redis://host?ssl=true&username=u&password=p", "u p host:6379 0 TLS"),
+        ("REDIS_URL=redis://host", "- - host:6379 0"),
         ("redis://user:@host", "user - host:6379 0"),
         ("redis://:@host", "- - host:6379 0"),
         ("redis://host?db=4&socket_timeout=5&ssl=false", "- - host:6379 4"),
@@ -83,7 +89,7 @@ fn a_url_with_one_meaning_is_read() {
 }
 
 #[test]
-fn fields_win_over_the_url_and_lose_only_a_final_line_break() {
+fn fields_win_over_the_url_and_lose_only_line_breaks() {
     for (url, username, password, database, expected) in [
         (
             "redis://a:b@host/1",
@@ -124,6 +130,7 @@ fn an_unclear_url_is_refused_with_the_fix_and_without_its_text() {
         ("redis://default:<hunter2>@host", "placeholder"),
         ("sentinel://:hunter2@a:26379;sentinel://:hunter2@b:26379", "sentinel.master"),
         ("redis-sentinel://hunter2@a,b/0#main", "sentinel.master"),
+        ("redis+sentinel://:hunter2@a/0", "sentinel.master"),
         ("a,serviceName=main,password=hunter2", "sentinel.master"),
         ("redis+cluster://:hunter2@a,b", "cluster.addresses"),
         ("redis://:hunter2@a;redis://:hunter2@b", "one host"),
@@ -142,7 +149,6 @@ fn an_unclear_url_is_refused_with_the_fix_and_without_its_text() {
         ("redis://host?password=hunter2+x", "%2B"),
         ("redis://host?password=a&hunter2", "unknown option"),
         ("redis://hunter2@host", ":PASSWORD@"),
-        ("redis://:hunter2%41%@host", "%25"),
         ("redis://:hunter2%ff@host", "%25"),
         ("redis://:hunter2\nx@host", "line break"),
         ("redis://user:hunter2", "port"),

@@ -3,34 +3,34 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use queuewake_core::{ErrorKind, ReadError};
+use queuewake_core::{Address, ErrorKind, ReadError};
 use redis::{Pipeline, Value};
 
-use super::redirect::no_endpoint;
+use super::address::no_endpoint;
+use super::discovery_node::{Answers, DiscoveryNode, query_all};
 use super::slots::SlotMap;
-use super::witness::{Canvass, Witness, canvass};
-use crate::settings::{Access, Address};
+use crate::settings::Access;
 use crate::{errors, reply};
 
 /// The largest cluster that Redis is designed for.
-const MOST_PRIMARIES: usize = 1000;
+const MAX_PRIMARIES: usize = 1000;
 
-/// How many different lists of primaries one survey tries.
-const MOST_TRIES: usize = 3;
+/// How many different lists of primaries one lookup tries.
+const MAX_TRIES: usize = 3;
 
 type Owners = SlotMap<Address>;
 
 pub struct Cluster {
     seeds: Vec<Address>,
     access: Access,
-    /// As of the last survey that succeeded.
+    /// As of the last lookup that succeeded.
     primaries: Vec<Address>,
-    witnesses: HashMap<Address, Arc<Witness>>,
+    discovery_nodes: HashMap<Address, Arc<DiscoveryNode>>,
 }
 
 impl Cluster {
     pub fn new(seeds: Vec<Address>, access: Access) -> Self {
-        Self { seeds, access, primaries: Vec::new(), witnesses: HashMap::new() }
+        Self { seeds, access, primaries: Vec::new(), discovery_nodes: HashMap::new() }
     }
 
     pub async fn owners(&mut self) -> Result<Owners, ReadError> {
@@ -38,15 +38,17 @@ impl Cluster {
         let mut outcome = self.vote(&known).await;
         let mut asked = Vec::new();
         if outcome.is_err() {
-            // Any node will do to learn who the primaries are now, but not to vouch for them.
+            // Any one node can name the present primaries, but only their own vote confirms them.
             asked = self.seeds.iter().filter(|seed| !known.contains(seed)).chain(&known).cloned().collect();
-            let Canvass { answers, failure } = self.ask(&asked, 1).await;
-            if let Some(failure) = failure.filter(|_| known.is_empty()) {
+            let Answers { answers, failure } = self.request(&asked, 1).await;
+            if known.is_empty()
+                && let Some(failure) = failure
+            {
                 outcome = Err(failure);
             }
             let mut tried = vec![known];
             for primaries in answers.iter().map(Owners::holders) {
-                if outcome.is_err() && tried.len() <= MOST_TRIES && !tried.contains(&primaries) {
+                if outcome.is_err() && tried.len() <= MAX_TRIES && !tried.contains(&primaries) {
                     outcome = self.vote(&primaries).await;
                     asked.extend(primaries.iter().cloned());
                     tried.push(primaries);
@@ -54,30 +56,35 @@ impl Cluster {
             }
         }
         let kept = if outcome.is_ok() { &self.primaries } else { &asked };
-        self.witnesses.retain(|address, _| kept.contains(address));
+        self.discovery_nodes.retain(|address, _| kept.contains(address));
         outcome
     }
 
     async fn vote(&mut self, primaries: &[Address]) -> Result<Owners, ReadError> {
         let majority = primaries.len() / 2 + 1;
-        let Canvass { answers, failure } = self.ask(primaries, majority).await;
+        let Answers { answers, failure } = self.request(primaries, majority).await;
         let owners = Owners::agreed(&answers, majority);
-        // The agreed map may have gaps, and a primary must not lose its vote by one.
-        match answers.iter().max_by_key(|answer| owners.likeness(answer)).filter(|_| !owners.is_empty()) {
-            Some(closest) => self.primaries = closest.holders(),
-            None => return Err(failure.map_or_else(no_owner, no_majority)),
+        if owners.is_empty() {
+            return Err(failure.map_or_else(no_owner, no_majority));
+        }
+        // The agreed map may have gaps that leave a primary out, so take the next voters from the closest answer.
+        if let Some(closest) = answers.iter().max_by_key(|answer| owners.similarity(answer)) {
+            self.primaries = closest.holders();
         }
         Ok(owners)
     }
 
-    async fn ask(&mut self, nodes: &[Address], wanted: usize) -> Canvass<Owners> {
-        let witnesses = nodes.iter().map(|address| {
-            self.witnesses.entry(address.clone()).or_insert_with(|| Witness::new(address, &self.access)).clone()
+    async fn request(&mut self, nodes: &[Address], wanted: usize) -> Answers<Owners> {
+        let discovery_nodes = nodes.iter().map(|address| {
+            self.discovery_nodes
+                .entry(address.clone())
+                .or_insert_with(|| DiscoveryNode::new(address, &self.access))
+                .clone()
         });
-        let witnesses: Vec<_> = witnesses.collect();
-        let mut question = Pipeline::new();
-        question.cmd("CLUSTER").arg("SLOTS");
-        canvass(&witnesses, question, parse, |answers| answers.len() >= wanted).await
+        let discovery_nodes: Vec<_> = discovery_nodes.collect();
+        let mut command = Pipeline::new();
+        command.cmd("CLUSTER").arg("SLOTS");
+        query_all(&discovery_nodes, command, parse, |answers| answers.len() >= wanted).await
     }
 }
 
@@ -98,7 +105,7 @@ fn parse(replies: &[Value], from: &Address) -> Result<Owners, ReadError> {
     };
     match owners.holders().len() {
         0 => Err(errors::unavailable("Cluster has no slots assigned; finish creating it")),
-        1..=MOST_PRIMARIES => Ok(owners),
+        1..=MAX_PRIMARIES => Ok(owners),
         _ => Err(errors::bad_reply("CLUSTER SLOTS")),
     }
 }

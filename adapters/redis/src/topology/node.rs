@@ -2,25 +2,27 @@
 
 use std::sync::Arc;
 
+use queuewake_core::Address;
+
 use crate::connection::Listener;
-use crate::counts::Counts;
-use crate::payloads::Payloads;
-use crate::settings::{Access, Address};
-use crate::standing::Standing;
+use crate::counts::CountConnection;
+use crate::payloads::PayloadConnection;
+use crate::role::RoleHistory;
+use crate::settings::Access;
 
 /// Its two connections, each made at its first use.
 pub struct Node {
-    pub counts: Counts,
-    pub payloads: Arc<Payloads>,
+    pub counts: CountConnection,
+    pub payloads: Arc<PayloadConnection>,
 }
 
 impl Node {
     /// `announced`: Sentinels or a cluster named it as a primary, so it is read only while it is one.
     pub fn new(address: &Address, access: &Access, announced: bool, listener: Arc<dyn Listener>) -> Self {
-        let standing = Arc::new(Standing::new(announced));
+        let role_history = Arc::new(RoleHistory::new(announced));
         Self {
-            counts: Counts::new(address, access, announced, standing.clone(), listener),
-            payloads: Arc::new(Payloads::new(address, access, standing)),
+            counts: CountConnection::new(address, access, announced, role_history.clone(), listener),
+            payloads: Arc::new(PayloadConnection::new(address, access, role_history)),
         }
     }
 }

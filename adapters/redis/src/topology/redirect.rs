@@ -1,14 +1,13 @@
 //! What a cluster's node says of a key that it does not hold.
 
-use queuewake_core::{ErrorKind, ReadError};
-use redis::{Arg, Cmd, Value};
+use queuewake_core::{Address, ErrorKind, ReadError};
+use redis::Value;
 
-use super::announced;
+use super::address::{endpoint, no_endpoint};
 use crate::errors;
-use crate::settings::Address;
 
 /// Enough for a slot that has moved and is moving again. More means that the nodes disagree.
-pub const MOST_REDIRECTS: usize = 3;
+pub const MAX_REDIRECTS: usize = 3;
 
 #[derive(Debug, PartialEq)]
 pub struct Redirect {
@@ -48,32 +47,16 @@ fn target(details: &str, from: &Address) -> Option<Address> {
     endpoint(host, port.parse().ok()?, from)
 }
 
-pub(super) fn endpoint(host: &str, port: u16, from: &Address) -> Option<Address> {
-    if host.is_empty() { Some(Address { host: from.host.clone(), port }) } else { announced(host, port) }
-}
-
-pub(super) fn no_endpoint() -> ReadError {
-    let message = "a node of the Redis Cluster announces no usable address; \
-        check cluster-announce-hostname and cluster-preferred-endpoint-type";
-    ReadError::new(ErrorKind::BadReply, message)
-}
-
 pub fn unsettled() -> ReadError {
     errors::unavailable(
         "Cluster is moving a key's slot and its nodes disagree; if it lasts, run redis-cli --cluster check",
     )
 }
 
-/// The one key of a command. It follows the verb, which for `XINFO` is two words.
-pub fn key_of(command: &Cmd) -> &[u8] {
-    let mut words = command.args_iter().map(|word| if let Arg::Simple(word) = word { word } else { &[] });
-    let is_xinfo = words.next() == Some(b"XINFO");
-    words.nth(usize::from(is_xinfo)).unwrap_or_default()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::topology::address::announced;
 
     #[test]
     fn a_redirect_names_a_node_or_fails_the_read() {

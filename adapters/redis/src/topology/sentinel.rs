@@ -2,27 +2,27 @@
 
 use std::sync::Arc;
 
-use queuewake_core::{ErrorKind, ReadError};
+use queuewake_core::{Address, ErrorKind, ReadError};
 use redis::{Pipeline, Value};
 
-use super::announced;
-use super::witness::{Canvass, Witness, canvass};
-use crate::settings::{Access, Address};
+use super::address::announced;
+use super::discovery_node::{Answers, DiscoveryNode, query_all};
+use crate::settings::Access;
 use crate::{errors, reply};
 
 /// Only the configured ones. Those that they know of are never dialled.
 pub struct Sentinels {
     master: String,
-    witnesses: Vec<Arc<Witness>>,
+    discovery_nodes: Vec<Arc<DiscoveryNode>>,
 }
 
 /// What one Sentinel says.
 #[derive(Clone, Debug)]
-struct Opinion {
+struct SentinelReport {
     primary: Address,
     /// Rises with each failover.
     epoch: u64,
-    /// It is in touch with enough Sentinels that no failover can pass it by.
+    /// It is in touch with enough Sentinels that it learns of every failover.
     has_quorum: bool,
     /// The Sentinels agree that the primary is down, or this one is promoting a replica.
     is_replacing: bool,
@@ -30,24 +30,24 @@ struct Opinion {
 
 impl Sentinels {
     pub fn new(master: String, addresses: Vec<Address>, access: &Access) -> Self {
-        Self { master, witnesses: addresses.iter().map(|address| Witness::new(address, access)).collect() }
+        Self { master, discovery_nodes: addresses.iter().map(|address| DiscoveryNode::new(address, access)).collect() }
     }
 
     pub async fn primary(&self) -> Result<Address, ReadError> {
-        let mut questions = Pipeline::new();
-        for question in ["MASTER", "GET-MASTER-ADDR-BY-NAME", "CKQUORUM"] {
-            questions.cmd("SENTINEL").arg(question).arg(&self.master);
+        let mut commands = Pipeline::new();
+        for command in ["MASTER", "GET-MASTER-ADDR-BY-NAME", "CKQUORUM"] {
+            commands.cmd("SENTINEL").arg(command).arg(&self.master);
         }
-        let parse = |replies: &[Value], _: &Address| Opinion::parse(replies, &self.master);
-        let enough = |opinions: &[Opinion]| opinions.iter().any(|opinion| opinion.has_quorum);
-        match canvass(&self.witnesses, questions, parse, enough).await {
-            Canvass { answers, failure: Some(failure) } if answers.is_empty() => Err(of_sentinel(failure)),
-            Canvass { answers, .. } => decide(&answers),
+        let parse = |replies: &[Value], _: &Address| SentinelReport::parse(replies, &self.master);
+        let enough = |reports: &[SentinelReport]| reports.iter().any(|report| report.has_quorum);
+        match query_all(&self.discovery_nodes, commands, parse, enough).await {
+            Answers { answers, failure: Some(failure) } if answers.is_empty() => Err(of_sentinel(failure)),
+            Answers { answers, .. } => decide(&answers),
         }
     }
 }
 
-impl Opinion {
+impl SentinelReport {
     fn parse(replies: &[Value], master: &str) -> Result<Self, ReadError> {
         for reply in replies {
             if let Value::ServerError(error) = reply
@@ -77,18 +77,18 @@ impl Opinion {
 }
 
 /// The latest epoch wins, as it does among the Sentinels.
-fn decide(opinions: &[Opinion]) -> Result<Address, ReadError> {
-    let latest = opinions.iter().max_by_key(|opinion| opinion.epoch);
-    let Some(latest) = latest.filter(|_| opinions.iter().any(|opinion| opinion.has_quorum)) else {
+fn decide(reports: &[SentinelReport]) -> Result<Address, ReadError> {
+    let latest = reports.iter().max_by_key(|report| report.epoch);
+    let Some(latest) = latest.filter(|_| reports.iter().any(|report| report.has_quorum)) else {
         return Err(errors::unavailable(
             "Sentinel has no quorum, so its primary may have been replaced; see SENTINEL CKQUORUM, and bring back the others",
         ));
     };
-    let current = || opinions.iter().filter(|opinion| opinion.epoch == latest.epoch);
-    if current().any(|opinion| opinion.is_replacing) {
+    let current = || reports.iter().filter(|report| report.epoch == latest.epoch);
+    if current().any(|report| report.is_replacing) {
         return Err(errors::unavailable("has a primary that is down or being replaced; wait for Sentinel's failover"));
     }
-    if current().any(|opinion| opinion.primary != latest.primary) {
+    if current().any(|report| report.primary != latest.primary) {
         return Err(errors::unavailable(
             "Sentinels name different primaries; check that all of sentinel.addresses watch the same servers",
         ));
@@ -99,7 +99,7 @@ fn decide(opinions: &[Opinion]) -> Result<Address, ReadError> {
 fn refusal(error: &redis::ServerError, master: &str) -> ReadError {
     if error.code() == "NOPERM" {
         let message =
-            "its user lacks a right; grant +sentinel|master +sentinel|get-master-addr-by-name +sentinel|ckquorum";
+            "its user lacks a permission; grant +sentinel|master +sentinel|get-master-addr-by-name +sentinel|ckquorum";
         ReadError::new(ErrorKind::Permission, message)
     } else if error.details().is_some_and(|details| details.starts_with("No such master")) {
         let message =
@@ -114,7 +114,7 @@ fn refusal(error: &redis::ServerError, master: &str) -> ReadError {
 /// Says that the fault is on the way to a Sentinel, whose login and TLS are not the primary's.
 fn of_sentinel(error: ReadError) -> ReadError {
     let cause = match error.kind {
-        ErrorKind::Login => "it wants a login and accepted none; check the user and password under sentinel",
+        ErrorKind::Login => "it refused the login, or needs one; check the user and password under sentinel",
         _ => &error.message,
     };
     ReadError::new(error.kind, format!("no Sentinel named the primary: {cause}"))
@@ -133,8 +133,8 @@ mod tests {
         queuewake_fuzz::Inputs { examples, words: r#"" , - 0 9 65536 null ,o_down : ."# }.check_text(|text| {
             let Ok(json) = serde_json::from_str::<Vec<serde_json::Value>>(text) else { return false };
             let replies: Vec<_> = json.iter().map(super::super::fuzz::reply).collect();
-            let Ok(opinion) = Opinion::parse(&replies, "main") else { return false };
-            let Ok(primary) = decide(&[opinion]) else { return true };
+            let Ok(report) = SentinelReport::parse(&replies, "main") else { return false };
+            let Ok(primary) = decide(&[report]) else { return true };
             let (state, named) = (&json[0], &json[1]);
             assert_eq!(Some(primary.port), named[1].as_str().and_then(|port| port.parse().ok()));
             let is_down = state["flags"].as_str().is_some_and(|flags| flags.split(',').any(|flag| flag == "o_down"));
@@ -144,23 +144,23 @@ mod tests {
     }
 
     #[test]
-    fn the_latest_epoch_wins_unless_there_is_doubt() {
-        let says = |host, epoch| Opinion {
+    fn the_latest_epoch_wins_unless_the_sentinels_are_unsure() {
+        let says = |host, epoch| SentinelReport {
             primary: announced(host, 1).unwrap(),
             epoch,
             has_quorum: true,
             is_replacing: false,
         };
-        let alone = |opinion| Opinion { has_quorum: false, ..opinion };
-        let replacing = |opinion| Opinion { is_replacing: true, ..opinion };
-        for (opinions, expected) in [
+        let alone = |report| SentinelReport { has_quorum: false, ..report };
+        let replacing = |report| SentinelReport { is_replacing: true, ..report };
+        for (reports, expected) in [
             (vec![says("old", 1), says("new", 2), says("old", 1)], Some("new:1")),
             (vec![replacing(says("old", 1)), alone(says("new", 2))], Some("new:1")),
             (vec![says("old", 1), replacing(says("old", 1))], None),
             (vec![alone(says("old", 1))], None),
             (vec![says("one", 0), says("other", 0)], None),
         ] {
-            assert_eq!(decide(&opinions).ok().map(|primary| primary.to_string()).as_deref(), expected, "{opinions:?}");
+            assert_eq!(decide(&reports).ok().map(|primary| primary.to_string()).as_deref(), expected, "{reports:?}");
         }
     }
 }

@@ -1,10 +1,10 @@
 //! A cluster's hash slots, and who owns them.
 
+use queuewake_core::Address;
 use redis::Value;
 
-use super::redirect::endpoint;
+use super::address::endpoint;
 use crate::reply;
-use crate::settings::Address;
 
 const SLOTS: u16 = 16384;
 
@@ -93,7 +93,8 @@ impl SlotMap<Address> {
         edges.dedup();
         let mut spans: Vec<Span<Address>> = Vec::new();
         for pair in edges.windows(2) {
-            let (first, last) = (pair[0], pair[1] - 1);
+            let first = pair[0];
+            let last = pair[1] - 1;
             let votes: Vec<_> = maps.iter().filter_map(|map| map.owner(first)).collect();
             let wins = |owner: &&&Address| votes.iter().filter(|vote| vote == owner).count() >= majority;
             let Some(&owner) = votes.iter().find(wins) else { continue };
@@ -106,7 +107,7 @@ impl SlotMap<Address> {
     }
 
     /// How many of this map's spans begin with the same owner in `other`.
-    pub fn likeness(&self, other: &Self) -> usize {
+    pub fn similarity(&self, other: &Self) -> usize {
         self.0.iter().filter(|span| other.owner(span.first) == Some(&span.owner)).count()
     }
 
@@ -117,7 +118,8 @@ impl SlotMap<Address> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{announced, fuzz};
+    use super::super::address::announced;
+    use super::super::fuzz;
     use super::*;
 
     fn parse(rows: &[(i64, i64, &str)]) -> Option<SlotMap<Address>> {

@@ -1,7 +1,7 @@
 use futures::{FutureExt, StreamExt};
 use queuewake_core::{Broker, ErrorKind, Login, ReadError};
 use queuewake_lab::{Mode, Proxy, eventually, eventually_eq};
-use queuewake_redis::{Redis, Score, Settings};
+use queuewake_redis::{Redis, Score, Settings, Setup};
 
 use crate::fixture::*;
 
@@ -41,8 +41,10 @@ async fn logins_and_databases_work_with_and_without_hello() {
         redis.run("ACL SETUSER open on nopass ~* +@all; CONFIG SET requirepass p@:/#%").await;
         let address = redis.server.address();
         let login = Login { username: Some("corp\\worker\n".into()), password: Some("p@:/#%\n".into()) };
+        let setup =
+            Setup { url: Some(format!("redis://{address}/1\n").into()), login, database: Some(2), ..Setup::default() };
         for client in [
-            Redis::new(Settings::new(&format!("redis://{address}/1\n").into(), login, Some(2)).unwrap()),
+            Redis::new(Settings::from_setup(setup).unwrap()),
             client(&format!("redis://:p%40%3A%2F%23%25@{address}/2")),
             client(&format!("redis://open:@{address}/2")),
             client(&format!("redis://queuewake:PASSWORD@{address}/2")),

@@ -2,13 +2,13 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use futures::StreamExt;
-use queuewake_core::{Broker, Hint, Login, Query, QueueSample, ReadError, Sample, SourceId};
+use queuewake_core::{Broker, Hint, Query, QueueSample, ReadError, Sample, SourceId};
 use queuewake_lab::{PATIENCE, Redis as Server, RedisRelease, ensure, eventually};
-use queuewake_redis::{ListSource, Redis, Score, Settings, SortedSetSource, Source, StreamSource};
+use queuewake_redis::{ListSource, Redis, Score, Settings, Setup, SortedSetSource, Source, StreamSource};
 
 pub const ANY_SOURCE: &str = "All three, in any database";
 
-/// A server of the test's own, and a client with the rights that the manual gives.
+/// A server of the test's own, and a client with the permissions that the manual gives.
 pub struct Fixture {
     pub server: Server,
     pub client: Redis,
@@ -23,16 +23,16 @@ impl Fixture {
         Self::on(RedisRelease::Current, ANY_SOURCE, arguments).await
     }
 
-    /// With the rights that `docs/reference/redis.md` gives one source, such as `redisList`, or [`ANY_SOURCE`].
+    /// With the permissions that `docs/reference/redis.md` gives one source, such as `redisList`, or [`ANY_SOURCE`].
     pub async fn on(release: RedisRelease, source: &str, arguments: &[&str]) -> Self {
-        Self::launch(Server::start_release(release, arguments).await, &rights_of(source)).await
+        Self::launch(Server::start_release(release, arguments).await, &permissions_of(source)).await
     }
 
     pub async fn for_source(source: &str) -> Self {
         Self::on(RedisRelease::Current, source, &[]).await
     }
 
-    /// With the rights that a page under `docs/reference/` gives, such as `frameworks/rq.md`.
+    /// With the permissions that a page under `docs/reference/` gives, such as `frameworks/rq.md`.
     pub async fn documented_in(page: &str) -> Self {
         Self::launch(Server::start().await, &first_acl(&manual(page))).await
     }
@@ -91,12 +91,12 @@ fn first_acl(text: &str) -> String {
 }
 
 /// The ACL line under the comment that names `source`.
-pub fn rights_of(source: &str) -> String {
+pub fn permissions_of(source: &str) -> String {
     first_acl(manual("redis.md").split_once(&format!("\n# {source}\n")).expect(source).1)
 }
 
 pub fn client(url: &str) -> Redis {
-    Redis::new(Settings::new(&url.into(), Login::default(), None).unwrap())
+    Redis::new(Settings::from_setup(Setup { url: Some(url.into()), ..Setup::default() }).unwrap())
 }
 
 pub async fn read(client: &Redis, query: &Query<Source>) -> Result<Sample, ReadError> {

@@ -31,9 +31,9 @@ async fn check(release: RedisRelease, refusal: Refusal, refused: &[&str]) {
     let arguments: Vec<_> = removed.flat_map(|&command| ["--rename-command", command, ""]).collect();
     let server = queuewake_lab::Redis::start_release(release, &arguments).await;
     // An ACL cannot name a command that the server lacks.
-    let rights = rights_of(ANY_SOURCE);
+    let permissions = permissions_of(ANY_SOURCE);
     let is_refused = |word: &str| refused.iter().any(|command| word.to_uppercase().starts_with(&format!("+{command}")));
-    let mut acl: Vec<_> = rights.split(' ').filter(|word| !is_refused(word)).collect();
+    let mut acl: Vec<_> = permissions.split(' ').filter(|word| !is_refused(word)).collect();
     acl.extend((refusal == Refusal::Acl && refused.contains(&"HELLO")).then_some("-hello"));
     server.run(&acl).await;
     let url = format!("redis://queuewake:PASSWORD@{}", server.address());

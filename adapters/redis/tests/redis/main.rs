@@ -9,7 +9,7 @@ mod hints;
 mod hosted;
 mod lists;
 mod load;
-mod rights;
+mod permissions;
 mod server_states;
 mod slow;
 mod sorted_sets;

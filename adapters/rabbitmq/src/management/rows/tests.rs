@@ -11,18 +11,18 @@ fn with<T: serde::de::DeserializeOwned>(row: &Value, field: &str, value: &Value)
 }
 
 #[test]
-fn totals_are_counts_only_when_whole_and_of_a_running_queue() {
+fn totals_are_counts_only_when_complete_and_of_a_running_queue() {
     let row =
         json!({"name": "q", "type": "classic", "state": "running", "messages_ready": 2, "messages_unacknowledged": 1});
-    let lasting = |kind| Counts { kind, ready: 2, unacked: 1, leader: None, is_temporary: false };
+    let lasting = |kind| QueueTotals { kind, ready: 2, unacked: 1, leader: None, is_temporary: false };
     let counts = |kind| Ok(lasting(kind));
-    let temporary = Ok(Counts { is_temporary: true, ..lasting(Kind::Classic) });
+    let temporary = Ok(QueueTotals { is_temporary: true, ..lasting(QueueType::Classic) });
     for (field, value, expected) in [
-        ("state", json!("flow"), counts(Kind::Classic)),
-        ("type", json!("quorum"), counts(Kind::Quorum)),
+        ("state", json!("flow"), counts(QueueType::Classic)),
+        ("type", json!("quorum"), counts(QueueType::Quorum)),
         ("type", json!("stream"), Err(ErrorKind::WrongType)),
         ("type", json!("rabbit_mqtt_qos0_queue"), Err(ErrorKind::WrongType)),
-        ("type", Value::Null, counts(Kind::Classic)),
+        ("type", Value::Null, counts(QueueType::Classic)),
         ("type", json!(7), Err(ErrorKind::BadReply)),
         ("auto_delete", json!(true), temporary),
         ("exclusive", json!(true), temporary),
@@ -47,7 +47,8 @@ fn a_head_is_given_only_where_its_stamp_is_that_of_the_oldest_waiting_message() 
         "name": "q", "consumers": 0, "messages_ready": 2, "messages_unacknowledged": 0,
         "head_message_timestamp": 1_800_000_000,
     });
-    let clocks = Clocks { asked: Instant::now(), ours: Timestamp::from_second(1_800_000_060).unwrap(), brokers: None };
+    let clocks =
+        RequestTime { asked: Instant::now(), ours: Timestamp::from_second(1_800_000_060).unwrap(), brokers: None };
     for (field, value, expected) in [
         ("effective_policy_definition", json!([]), Some(true)),
         ("arguments", json!({"x-expires": 1000}), Some(true)),
@@ -91,17 +92,17 @@ fn fuzz_management_row() {
     let words = r#"{ } [ ] , : " 0 9 - . e9 null "" "x-expires":1 "x-max-length":1 "expires":1 "down" "stream""#;
     queuewake_fuzz::Inputs { examples, words }.check_bytes(|row| {
         let Ok(tree @ Value::Object(_)) = serde_json::from_slice(row) else { return false };
-        let totals = serde_json::from_slice(row).is_ok_and(|row| totals_say_what_the_tree_does(&row, &tree));
-        totals | serde_json::from_slice(row).is_ok_and(|row| statistics_say_what_the_tree_does(&row, &tree))
+        let totals = serde_json::from_slice(row).is_ok_and(|row| totals_match_the_json(&row, &tree));
+        totals | serde_json::from_slice(row).is_ok_and(|row| statistics_match_the_json(&row, &tree))
     });
 }
 
-/// There are counts, and so perhaps a zero, just where a running queue has both in writing.
-fn totals_say_what_the_tree_does(row: &TotalsRow, tree: &Value) -> bool {
-    let runs =
+/// Counts, which may be zero, are given only if the queue runs and the JSON has both.
+fn totals_match_the_json(row: &TotalsRow, tree: &Value) -> bool {
+    let is_running =
         tree["state"].is_null() || ["running", "idle", "flow", "live"].iter().any(|state| tree["state"] == *state);
     let is_untyped = tree.get("type").is_none() && tree["arguments"]["x-queue-type"] != "stream";
-    let is_readable = runs && (is_untyped || tree["type"] == "classic" || tree["type"] == "quorum");
+    let is_readable = is_running && (is_untyped || tree["type"] == "classic" || tree["type"] == "quorum");
     let written = tree["messages_ready"].as_u64().zip(tree["messages_unacknowledged"].as_u64());
     let counts = row.counts().ok().map(|counts| (counts.ready, counts.unacked));
     assert_eq!(counts, written.filter(|_| is_readable));
@@ -109,8 +110,9 @@ fn totals_say_what_the_tree_does(row: &TotalsRow, tree: &Value) -> bool {
     counts.is_some()
 }
 
-fn statistics_say_what_the_tree_does(row: &StatisticsRow, tree: &Value) -> bool {
-    let clocks = Clocks { asked: Instant::now(), ours: Timestamp::from_second(1_800_000_060).unwrap(), brokers: None };
+fn statistics_match_the_json(row: &StatisticsRow, tree: &Value) -> bool {
+    let clocks =
+        RequestTime { asked: Instant::now(), ours: Timestamp::from_second(1_800_000_060).unwrap(), brokers: None };
     let statistics = row.statistics(clocks);
     assert_eq!(statistics.as_ref().map(|statistics| statistics.consumers), tree["consumers"].as_u64());
     let Some(statistics) = statistics else { return false };

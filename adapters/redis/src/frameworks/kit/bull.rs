@@ -6,11 +6,11 @@ use queuewake_core::{Count, Counter, Flow, QueueSample, ReadError};
 use redis::Value;
 use serde::Deserialize;
 
-use super::{Delayed, Queue, Unit, WatchedKey};
+use super::{Delayed, QueueReader, ScoreScale, WatchedKey};
 use crate::{json, reply, time};
 
 /// A score in `delayed` is milliseconds, shifted by 12 bits for a sequence number.
-const DELAYED: Unit = Unit(1000.0 * 4096.0);
+const DELAYED: ScoreScale = ScoreScale(1000.0 * 4096.0);
 
 /// After the first two, each field shows that a job was started, scheduled or released since it was created.
 const FIELDS: [&str; 9] =
@@ -21,9 +21,9 @@ pub fn default_prefix() -> String {
 }
 
 /// The keys of one queue.
-pub struct Keys(String);
+pub struct BullKeys(String);
 
-impl Keys {
+impl BullKeys {
     pub fn new(prefix: &str, queue: &str) -> Self {
         Self(format!("{prefix}:{queue}"))
     }
@@ -37,7 +37,7 @@ impl Keys {
         format!("{}:{part}", self.0)
     }
 
-    /// The keys that [`Counts::read`] touches, and the one that holds the pause flag.
+    /// The keys that [`BullCounts::read`] touches, and the one that holds the pause flag.
     pub fn watched(&self, pause_flag: &str) -> Vec<WatchedKey> {
         let ready = ["wait", "prioritized"].map(|part| WatchedKey::new(&self.of(part), true));
         let others = ["paused", "active", "delayed", pause_flag].map(|part| WatchedKey::new(&self.of(part), false));
@@ -45,11 +45,11 @@ impl Keys {
     }
 }
 
-pub struct Counts {
+pub struct BullCounts {
     pub wait: u64,
     pub prioritized: u64,
     /// The list that takes the place of `wait` during a pause, before BullMQ 6.
-    set_aside: u64,
+    paused_list: u64,
     /// With or without a lock: only a worker's check brings a stalled job back, so it needs a worker too.
     active: u64,
     pub delayed: Delayed,
@@ -59,12 +59,12 @@ pub struct Counts {
     added: Option<u64>,
 }
 
-impl Counts {
-    pub async fn read(queue: &Queue<'_>, keys: &Keys) -> Result<Self, ReadError> {
+impl BullCounts {
+    pub async fn read(queue: &QueueReader<'_>, keys: &BullKeys) -> Result<Self, ReadError> {
         let count = async |verb, part| queue.count(verb, &keys.of(part)).await;
         let [delayed, id] = ["delayed", "id"].map(|part| keys.of(part));
         // In the order in which a job moves, so that one that moves meanwhile counts twice rather than not at all.
-        let (delayed, set_aside, wait, prioritized, active, counter, added) = try_join!(
+        let (delayed, paused_list, wait, prioritized, active, counter, added) = try_join!(
             queue.delayed(&delayed, DELAYED),
             count("LLEN", "paused"),
             count("LLEN", "wait"),
@@ -73,12 +73,12 @@ impl Counts {
             count("EXISTS", "id"),
             queue.counter(&id),
         )?;
-        Ok(Self { wait, prioritized, set_aside, active, delayed, has_counter: counter > 0, added })
+        Ok(Self { wait, prioritized, paused_list, active, delayed, has_counter: counter > 0, added })
     }
 
     /// All but the age and the delayed jobs.
-    pub fn sample(&self, queue: &Queue<'_>, paused: bool, traced: bool) -> QueueSample {
-        if self.set_aside > 0 && !paused {
+    pub fn sample(&self, queue: &QueueReader<'_>, paused: bool, exists: bool) -> QueueSample {
+        if self.paused_list > 0 && !paused {
             let message = format!(
                 "{:?} is not paused but has jobs in its paused list, where no worker looks, so they are not counted; \
                  call queue.resume() from BullMQ 6, or while nothing else waits, since older libraries drop what does",
@@ -86,30 +86,31 @@ impl Counts {
             );
             queue.warn("JobsLeftPaused", message);
         }
-        let ready = self.wait.saturating_add(self.prioritized).saturating_add(if paused { self.set_aside } else { 0 });
-        let has_jobs = [ready, self.set_aside, self.active, self.delayed.members].iter().any(|&count| count > 0);
-        let empty = queue.sample(traced || paused || self.has_counter || has_jobs);
+        let ready =
+            self.wait.saturating_add(self.prioritized).saturating_add(if paused { self.paused_list } else { 0 });
+        let has_jobs = [ready, self.paused_list, self.active, self.delayed.members].iter().any(|&count| count > 0);
+        let empty = queue.sample(exists || paused || self.has_counter || has_jobs);
         if self.added.is_some() {
             queue.shows_traffic();
         }
         let published = self.added.map(Counter::live);
-        // The ids are of delayed jobs too, so they give a rate and no place in the queue.
+        // The counter includes delayed jobs, so it gives a rate but no position in the queue.
         let flow = Flow { arrived: published, is_unordered: true, ..Flow::default() };
         QueueSample { ready, in_flight: Count::exactly(self.active), paused, published, flow, ..empty }
     }
 }
 
 /// A waiting job, as far as it bears on the age.
-pub struct Job {
+pub struct BullJob {
     /// Differs once the job has run, and for a new job with the same id.
     pub fingerprint: u64,
     /// Known only for a job that has been ready since it was created, and took its turn behind the others.
     pub ready_since: Option<f64>,
 }
 
-impl Job {
+impl BullJob {
     /// `traces` are the endings of keys whose presence shows that the job once waited for others.
-    pub async fn read(queue: &Queue<'_>, keys: &Keys, id: &[u8], traces: &[&str]) -> Option<Self> {
+    pub async fn read(queue: &QueueReader<'_>, keys: &BullKeys, id: &[u8], traces: &[&str]) -> Option<Self> {
         let Ok(text) = str::from_utf8(id) else {
             return Some(Self { fingerprint: reply::fingerprint(id), ready_since: None });
         };
@@ -121,18 +122,18 @@ impl Job {
         );
         let fields: Vec<_> = reply::items(fields.as_ref()?)?.iter().map(reply::bytes).collect();
         let never_waited = traces.iter().all(|trace| *trace == Some(Value::Int(0)));
-        let ready_since = ready_since(&fields).filter(|_| never_waited);
+        let ready_since = if never_waited { ready_since(&fields) } else { None };
         Some(Self { fingerprint: reply::fingerprint((id, &fields)), ready_since })
     }
 
-    pub fn age(&self, queue: &Queue<'_>) -> Option<std::time::Duration> {
+    pub fn age(&self, queue: &QueueReader<'_>) -> Option<std::time::Duration> {
         time::age(self.ready_since?, queue.reader.now())
     }
 }
 
 /// Promotion resets the field `delay`, so only the options tell that there was one.
 #[derive(Deserialize)]
-struct Options {
+struct JobOptions {
     delay: Option<f64>,
     lifo: Option<bool>,
     repeat: Option<serde::de::IgnoredAny>,
@@ -140,11 +141,11 @@ struct Options {
 
 fn ready_since(fields: &[Option<&[u8]>]) -> Option<f64> {
     let [Some(created), Some(options), marks @ ..] = fields else { return None };
-    let Options { delay, lifo, repeat } = json::object(options)?;
+    let JobOptions { delay, lifo, repeat } = json::object(options)?;
     let is_untouched = marks.iter().flatten().all(|&mark| mark == b"0");
     let is_plain = delay.unwrap_or(0.0) == 0.0 && lifo != Some(true) && repeat.is_none();
     let millis: f64 = str::from_utf8(created).ok()?.parse().ok()?;
-    (is_untouched && is_plain).then_some(millis / 1000.0)
+    if is_untouched && is_plain { Some(millis / 1000.0) } else { None }
 }
 
 #[cfg(test)]

@@ -2,17 +2,15 @@
 
 use std::time::Duration;
 
-use futures::{join, try_join};
-use queuewake_core::{QueueSample, ReadError};
+use queuewake_core::QueueSample;
 
-use super::Queue;
-use crate::{reply, time};
+use crate::time;
 
 /// How much a score rises in a second.
 #[derive(Clone, Copy)]
-pub struct Unit(pub f64);
+pub struct ScoreScale(pub f64);
 
-impl Unit {
+impl ScoreScale {
     pub const SECONDS: Self = Self(1.0);
     pub const MILLIS: Self = Self(1e3);
 }
@@ -20,7 +18,7 @@ impl Unit {
 /// Some jobs, by when they are due.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Delayed {
-    /// Whenever they are due.
+    /// All of them, due or not.
     pub members: u64,
     /// Past, or within the look-ahead.
     pub due: u64,
@@ -70,7 +68,7 @@ impl Delayed {
             overdue: sample.overdue.saturating_add(self.overdue),
             next_due_in: sample.next_due_in.into_iter().chain(self.next_due_in).min(),
             lower_bound: sample.lower_bound || self.lower_bound,
-            // An overdue job that stays proves an age where the ready ones cannot.
+            // The most overdue job makes the better head: its due time identifies it, where ready jobs may look alike.
             head: self.earliest.map(f64::to_bits).or(sample.head),
             exact_age,
             ..sample
@@ -78,31 +76,7 @@ impl Delayed {
     }
 }
 
-fn wait(horizon: f64, due: f64) -> Option<Duration> {
-    (due < time::PLAUSIBLE.end).then(|| time::between(horizon, due))
-}
-
-impl Queue<'_> {
-    /// A sorted set that is this queue's alone, scored by due time. It costs the same whatever its size.
-    pub async fn delayed(&self, key: &str, Unit(per_second): Unit) -> Result<Delayed, ReadError> {
-        let members = self.count("ZCARD", key).await?;
-        if members == 0 {
-            return Ok(Delayed::default());
-        }
-        let (now, horizon) = (self.reader.now(), self.reader.horizon());
-        let up_to = |time: f64| self.ask("ZCOUNT", key, ("-inf", time * per_second), reply::count);
-        let (overdue, due) = try_join!(up_to(now), up_to(horizon))?;
-        // The set may change between two commands.
-        let due = due.max(overdue);
-        let time_at = async |wanted: bool, rank: u64, what: &str| {
-            let (what, range) = (format!("the {what} due time in {key:?}"), (rank, rank, "WITHSCORES"));
-            let found = if wanted { self.fetch(&what, "ZRANGE", key, range).await? } else { return None };
-            Some(reply::first_scored(&found)?.1 / per_second)
-        };
-        let wakes = self.waking && due > 0;
-        let (earliest, next) =
-            join!(time_at(overdue > 0 && !wakes, 0, "earliest"), time_at(members > due && !wakes, due, "next"));
-        let next_due_in = next.and_then(|next| wait(horizon, next));
-        Ok(Delayed { members: members.max(due), due, overdue, earliest, next_due_in, lower_bound: false })
-    }
+/// How long until a job counts as due. `None` for a score that stands for "never".
+pub(super) fn wait(horizon: f64, due: f64) -> Option<Duration> {
+    if due < time::PLAUSIBLE.end { Some(time::between(horizon, due)) } else { None }
 }

@@ -1,4 +1,4 @@
-//! What all frameworks share: the trait, the way from one queue's read to a source's, and the common questions.
+//! What all frameworks share: the trait, and how the reads of a source's queues are combined and confirmed.
 
 pub mod bull;
 mod delayed;
@@ -8,9 +8,9 @@ use futures::future::{BoxFuture, try_join_all};
 use queuewake_core::{Count, ErrorKind, QueueSample, ReadError};
 use tokio::time::Instant;
 
-pub use self::delayed::{Delayed, Unit};
-pub use self::queue::Queue;
-use crate::layout::{Layout, Queues};
+pub use self::delayed::{Delayed, ScoreScale};
+pub use self::queue::QueueReader;
+use crate::layout::{Layout, SamplesResult};
 use crate::reader::Reader;
 pub use crate::watches::WatchedKey;
 
@@ -21,19 +21,19 @@ pub trait Framework: Sync {
     /// The keys whose change is a reason to read this queue. The first round of a read must touch them all.
     fn keys(&self, queue: &str) -> Vec<WatchedKey>;
 
-    /// Reads one queue. Questions that are awaited together, as by `try_join!`, travel as one round.
-    fn read(&self, queue: &Queue<'_>) -> impl Future<Output = Result<QueueSample, ReadError>> + Send;
+    /// Reads one queue. Commands that are awaited together, as by `try_join!`, travel as one round.
+    fn read(&self, queue: &QueueReader<'_>) -> impl Future<Output = Result<QueueSample, ReadError>> + Send;
 
     /// A few keys that only this framework makes, under its default settings, for what a user took for a plain list.
     /// `name` is the queue's name, or the key of its ready jobs.
-    fn signs(name: &str) -> Vec<String>;
+    fn telltale_keys(name: &str) -> Vec<String>;
 }
 
 /// What the last read found.
 #[derive(Clone, Copy, PartialEq)]
-enum Last {
+enum LastResult {
     Work,
-    /// No work since then, but no complete second look has confirmed that.
+    /// No work since then, but no complete second read has confirmed that.
     Unconfirmed(Instant),
     Empty,
 }
@@ -47,45 +47,53 @@ impl<F: Framework> Layout for F {
         names(self).flat_map(|name| Framework::keys(self, name)).collect()
     }
 
-    fn read<'a>(&'a self, reader: &'a Reader) -> BoxFuture<'a, Queues> {
-        Box::pin(async move {
-            if self.queues().is_empty() {
-                return Err(ReadError::new(ErrorKind::Settings, "the source has no queues; name at least one"));
-            }
-            let before = reader.recall().unwrap_or(Last::Work);
-            if let Last::Unconfirmed(since) = before {
-                reader.confirm_empty_since(since);
-            }
-            let waking = reader.hinted && before == Last::Empty;
-            let read = || {
-                let queues = names(self).enumerate().map(|(index, name)| Queue::new(name, index, waking, reader));
-                try_join_all(queues.map(|queue| async move { Framework::read(self, &queue).await }))
-            };
-            let clock_was_off = reader.check_clock();
-            let mut queues = read().await?;
-            // Jobs move between keys in a circle, so no order of reads is sure to see one. A fall to zero takes two.
-            let mut last = before;
-            if before == Last::Work && !has_work(&queues) {
-                let since = Instant::now();
-                reader.confirm_empty_since(since);
-                last = Last::Unconfirmed(since);
-            }
-            if last != before || clock_was_off() {
-                if reader.look_again() {
-                    queues = read().await?;
-                } else {
-                    queues.iter_mut().for_each(|queue| queue.in_flight = queue.in_flight + Count::read(0, false));
-                }
-            }
-            if has_work(&queues) {
-                last = Last::Work;
-            } else if !queues.iter().any(|queue| queue.depth().is_unread()) {
-                last = Last::Empty;
-            }
-            reader.remember(last);
-            Ok(queues)
-        })
+    fn read<'a>(&'a self, reader: &'a Reader) -> BoxFuture<'a, SamplesResult> {
+        Box::pin(read_and_confirm(self, reader))
     }
+}
+
+/// Jobs move between keys in a circle, so no order of commands is sure to see one. A fall to zero is therefore read twice.
+async fn read_and_confirm(framework: &impl Framework, reader: &Reader) -> SamplesResult {
+    if framework.queues().is_empty() {
+        return Err(ReadError::new(ErrorKind::Settings, "the source has no queues; name at least one"));
+    }
+    let before = reader.load_state().unwrap_or(LastResult::Work);
+    if let LastResult::Unconfirmed(since) = before {
+        reader.confirm_empty_since(since);
+    }
+    let waking = reader.hinted && before == LastResult::Empty;
+    let read_all = || {
+        let queues = names(framework).enumerate().map(|(index, name)| QueueReader::new(name, index, waking, reader));
+        try_join_all(queues.map(|queue| async move { Framework::read(framework, &queue).await }))
+    };
+    let clock_was_off = reader.check_clock();
+    let mut queues = read_all().await?;
+
+    let mut last = before;
+    let fell_to_zero = before == LastResult::Work && !has_work(&queues);
+    if fell_to_zero {
+        let since = Instant::now();
+        reader.confirm_empty_since(since);
+        last = LastResult::Unconfirmed(since);
+    }
+    if fell_to_zero || clock_was_off() {
+        if reader.begin_second_read() {
+            queues = read_all().await?;
+        } else {
+            // With no time to confirm them, the counts are only lower bounds.
+            for queue in &mut queues {
+                queue.in_flight = queue.in_flight + Count::read(0, false);
+            }
+        }
+    }
+
+    if has_work(&queues) {
+        last = LastResult::Work;
+    } else if !queues.iter().any(|queue| queue.depth().is_unread()) {
+        last = LastResult::Empty;
+    }
+    reader.save_state(last);
+    Ok(queues)
 }
 
 /// A name that is given twice counts once.

@@ -1,21 +1,23 @@
-//! The questions that a framework asks about one queue.
+//! The reads that frameworks build on: counts, delayed sets, fetches of jobs and scans.
 
 use std::any::TypeId;
 use std::hash::Hash;
 use std::sync::Arc;
 
+use futures::{join, try_join};
 use queuewake_core::{QueueSample, ReadError, Warning};
 use redis::{ToRedisArgs, Value};
 
-use super::Delayed;
-use crate::arrivals::{self, List};
-use crate::layout::{command, presence};
+use super::delayed::{Delayed, ScoreScale, wait};
+use crate::arrivals::{self, CountedList};
+use crate::command::command;
+use crate::layout::presence;
 use crate::reader::Reader;
-use crate::scan::{Found, Structure};
+use crate::scan::{ScanFormat, ScanResult};
 use crate::{ListEnd, errors, reply};
 
 /// One queue during one read.
-pub struct Queue<'a> {
+pub struct QueueReader<'a> {
     pub name: &'a str,
     /// Its source's first queue carries the jobs that could be any queue's, so that they count once.
     pub is_first: bool,
@@ -24,51 +26,78 @@ pub struct Queue<'a> {
     pub reader: &'a Reader,
 }
 
-impl<'a> Queue<'a> {
+impl<'a> QueueReader<'a> {
     pub fn new(name: &'a str, index: usize, waking: bool, reader: &'a Reader) -> Self {
         Self { name, is_first: index == 0, waking, reader }
     }
 
     /// An empty sample. `traced` says that the queue, or a lasting trace of it, is there.
-    pub fn sample(&self, traced: bool) -> QueueSample {
-        QueueSample { name: self.name.to_owned(), presence: presence(traced), ..QueueSample::default() }
+    pub fn sample(&self, exists: bool) -> QueueSample {
+        QueueSample { name: self.name.to_owned(), presence: presence(exists), ..QueueSample::default() }
     }
 
     /// A command whose reply is small, whatever users store. A refusal or another shape fails the read.
-    pub async fn ask<T>(
+    pub async fn request<T>(
         &self,
         verb: &str,
         key: &str,
         arguments: impl ToRedisArgs,
         shape: impl FnOnce(&Value) -> Option<T>,
     ) -> Result<T, ReadError> {
-        let replies = self.reader.ask(vec![command((verb, key, arguments))]).await?;
+        let replies = self.reader.request(vec![command((verb, key, arguments))]).await?;
         reply::decode(replies.first(), verb, key, shape)
     }
 
     /// A command that takes only a key and gives a number, such as `LLEN` or `EXISTS`.
     pub async fn count(&self, verb: &str, key: &str) -> Result<u64, ReadError> {
-        self.ask(verb, key, None::<u8>, reply::count).await
+        self.request(verb, key, None::<u8>, reply::count).await
     }
 
     /// A number that a framework keeps in a string, and 0 before its first use. `None` if it may not be read.
     pub async fn counter(&self, key: &str) -> Result<Option<u64>, ReadError> {
-        let replies = self.reader.ask(vec![command(("GET", key))]).await?;
+        let replies = self.reader.request(vec![command(("GET", key))]).await?;
         Ok(match replies.first() {
             Some(Value::Nil) => Some(0),
             other => other.and_then(reply::text).and_then(|text| text.parse().ok()),
         })
     }
 
+    /// A sorted set that is this queue's alone, scored by due time. It costs the same whatever its size.
+    pub async fn delayed(&self, key: &str, ScoreScale(per_second): ScoreScale) -> Result<Delayed, ReadError> {
+        let members = self.count("ZCARD", key).await?;
+        if members == 0 {
+            return Ok(Delayed::default());
+        }
+        let now = self.reader.now();
+        let horizon = self.reader.horizon();
+        let up_to = |time: f64| self.request("ZCOUNT", key, ("-inf", time * per_second), reply::count);
+        let (overdue, due) = try_join!(up_to(now), up_to(horizon))?;
+        // The set may change between two commands.
+        let due = due.max(overdue);
+        let time_at = async |wanted: bool, rank: u64, what: &str| {
+            if !wanted {
+                return None;
+            }
+            let what = format!("the {what} due time in {key:?}");
+            let found = self.fetch(&what, "ZRANGE", key, (rank, rank, "WITHSCORES")).await?;
+            Some(reply::first_scored(&found)?.1 / per_second)
+        };
+        let wakes = self.waking && due > 0;
+        let (earliest, next) =
+            join!(time_at(overdue > 0 && !wakes, 0, "earliest"), time_at(members > due && !wakes, due, "next"));
+        let next_due_in = next.and_then(|next| wait(horizon, next));
+        Ok(Delayed { members: members.max(due), due, overdue, earliest, next_due_in, lower_bound: false })
+    }
+
     /// Counts the arrivals in the list that holds the sample's ready jobs. Producers push to `newest_end`.
     pub async fn count_arrivals(&self, key: &str, length: u64, newest_end: ListEnd, sample: &mut QueueSample) {
-        let list = List { key, length, newest_end, may_be_reversed: false };
+        let list = CountedList { key, length, newest_end, may_be_reversed: false };
         arrivals::count(self.reader, list, self.waking, sample).await;
     }
 
-    /// Says that this source's counts and counters show what passes through it, so that pushes need not be believed.
+    /// Says that this source's counts and counters show what passes through it, so that a push alone is not taken for traffic.
     pub fn shows_traffic(&self) {
-        self.reader.describe(|sample| sample.shows_traffic = true);
+        self.reader.update_sample(|sample| sample.shows_traffic = true);
     }
 
     /// A command whose reply carries jobs. `what` names it among this queue's fetches, and the warning that a miss
@@ -115,20 +144,28 @@ impl<'a> Queue<'a> {
 
     /// Goes through a structure, sharing the work with every signal that reads it. `length` is this read's count of
     /// its entries. Call it only where that is not 0, and watch the key. A scan that is incomplete gives a warning.
-    pub async fn scan(&self, structure: &'static Structure, key: &str, length: u64) -> Result<Found, ReadError> {
-        let found = self.reader.scan(structure, key, length).await?;
-        found.warning(key).into_iter().for_each(|warning| self.reader.warn(warning));
+    pub async fn scan(&self, format: &'static ScanFormat, key: &str, length: u64) -> Result<ScanResult, ReadError> {
+        let found = self.reader.scan(format, key, length).await?;
+        if let Some(warning) = found.warning(key) {
+            self.reader.warn(warning);
+        }
         Ok(found)
     }
 
-    /// This queue's part of a scan whose entries bear these labels, by their due times.
-    pub fn share<'l>(&self, found: &Found, labels: impl IntoIterator<Item = &'l str>) -> Delayed {
-        let labels = labels.into_iter().map(Some).chain(self.is_first.then_some(None));
-        let (now, horizon) = (self.reader.now(), self.reader.horizon());
-        let shares = labels.map(|label| Delayed::of(found.times(label), now, horizon));
-        let unseen =
-            Delayed { lower_bound: !found.is_complete, ..Delayed::of(found.frontier.as_slice(), now, horizon) };
-        shares.fold(Delayed { members: 0, due: 0, overdue: 0, earliest: None, ..unseen }, Delayed::and)
+    /// The scanned jobs that have one of these labels. The first queue also gets those with no label.
+    pub fn jobs_with_labels<'l>(&self, found: &ScanResult, labels: impl IntoIterator<Item = &'l str>) -> Delayed {
+        let now = self.reader.now();
+        let horizon = self.reader.horizon();
+        // A job that has not been read yet may become due when the scan's frontier does.
+        let next_due_in = Delayed::of(found.frontier.as_slice(), now, horizon).next_due_in;
+        let mut jobs = Delayed { next_due_in, lower_bound: !found.is_complete, ..Delayed::default() };
+        for label in labels {
+            jobs = jobs.and(Delayed::of(found.times(Some(label)), now, horizon));
+        }
+        if self.is_first {
+            jobs = jobs.and(Delayed::of(found.times(None), now, horizon));
+        }
+        jobs
     }
 
     pub fn warn(&self, reason: &'static str, message: impl Into<String>) {

@@ -2,12 +2,17 @@
 
 use queuewake_core::ReadError;
 
-use super::group::{EntryId, Group, Waiting};
-use super::{DELIVERED_SLOT, HEAD_SLOT, PAGE_SLOT};
-use crate::layout::command;
-use crate::payloads::Missed;
+use super::group::{Backlog, EntryId, Group};
+use crate::command::command;
+use crate::payloads::FetchError;
 use crate::reader::Reader;
 use crate::reply;
+
+// The slots that tell a stream's fetches apart. See `Reader::fetch`.
+const HEAD_SLOT: usize = 0;
+const PAGE_SLOT: usize = 1;
+pub const PENDING_SLOT: usize = 2;
+const DELIVERED_SLOT: usize = 3;
 
 /// A scan stops at this many entries or bytes, which costs Redis about a millisecond.
 const SCAN_ENTRIES: u64 = 1000;
@@ -16,15 +21,18 @@ const SCAN_BYTES: usize = 512 << 10;
 /// A page is at most this many times the entries seen so far, since their size is only a guess at the next ones'.
 const PAGE_GROWTH: u64 = 32;
 
-const MISSED: &str = "its count rests on the group's lag, and its age may not be known";
+const MISSED: &str = "its count comes from the group's lag, and its age may not be known";
 
 /// Scans the entries after the last delivery.
-pub async fn waiting(key: &str, group: Group, reader: &Reader) -> Result<Waiting, ReadError> {
-    let mut seen = Waiting { settled: true, ..Waiting::default() };
-    let (mut after, mut bytes) = (group.last_delivered, 0);
+pub async fn waiting(key: &str, group: Group, reader: &Reader) -> Result<Backlog, ReadError> {
+    let mut seen = Backlog { is_final: true, ..Backlog::default() };
+    let mut after = group.last_delivered;
+    let mut bytes = 0;
     // Two entries show at once whether a lag of 1 is all there is.
     let mut page_size = if group.lag == Some(1) { 2 } else { 1 };
-    while let Some(start) = after.next().filter(|_| group.length > 0) {
+    while group.length > 0
+        && let Some(start) = after.next()
+    {
         let range = command(("XRANGE", key, start.to_string(), "+", "COUNT", page_size));
         let page = match seen.count {
             0 if group.lag == Some(0) => reader.confirm_empty(range).await,
@@ -35,17 +43,17 @@ pub async fn waiting(key: &str, group: Group, reader: &Reader) -> Result<Waiting
             Ok(page) => page,
             Err(missed) => {
                 reader.warn(missed.warning(key, MISSED));
-                let at_least = seen.count.max(u64::from(missed == Missed::TooLarge));
-                return Ok(group.estimate(Waiting { count: at_least, settled: false, ..seen }, 0));
+                let at_least = seen.count.max(u64::from(missed == FetchError::TooLarge));
+                return Ok(group.estimate(Backlog { count: at_least, is_final: false, ..seen }, 0));
             }
         };
         let ids = reply::decode(Some(&page), "XRANGE", key, EntryId::of_entries)?;
         seen.first = seen.first.or(ids.first().copied());
         seen.count += ids.len() as u64;
-        let Some(&last) = ids.last().filter(|_| ids.len() as u64 >= page_size) else { break };
+        let Some(last) = last_of_full_page(&ids, page_size) else { break };
         // Before the first delivery, everything waits.
         if group.last_delivered == EntryId::default() {
-            return Ok(Waiting { count: seen.count.max(group.length), ..seen });
+            return Ok(Backlog { count: seen.count.max(group.length), ..seen });
         }
         after = last;
         bytes += reply::size(&page);
@@ -57,33 +65,41 @@ pub async fn waiting(key: &str, group: Group, reader: &Reader) -> Result<Waiting
     Ok(seen)
 }
 
-/// Sizes a backlog that is too long to scan. Deleting and trimming spoil the lag, but also leave few delivered
-/// entries, and the rest of the stream is the backlog.
-async fn all_but_the_delivered(key: &str, group: Group, seen: Waiting, reader: &Reader) -> Result<Waiting, ReadError> {
+/// Sizes a backlog that is too long to scan. Deleting and trimming make the lag wrong, but also leave few delivered
+/// entries. So count those, and take the rest of the stream for the backlog.
+async fn all_but_the_delivered(key: &str, group: Group, seen: Backlog, reader: &Reader) -> Result<Backlog, ReadError> {
     let by_lag = group.estimate(seen, 0);
     if group.has_lost_nothing() && !by_lag.lower_bound {
         return Ok(by_lag);
     }
-    let (mut next, mut delivered, mut bytes, mut page_size) = (Some(EntryId::default()), 0, 0, 1);
+    let mut next = Some(EntryId::default());
+    let mut delivered = 0;
+    let mut bytes = 0;
+    let mut page_size = 1;
     while let Some(start) = next {
         let range = command(("XRANGE", key, start.to_string(), group.last_delivered.to_string(), "COUNT", page_size));
         let page = match reader.fetch(DELIVERED_SLOT, range).await {
             Ok(page) => page,
             Err(missed) => {
                 reader.warn(missed.warning(key, MISSED));
-                return Ok(group.estimate(Waiting { settled: false, ..seen }, delivered));
+                return Ok(group.estimate(Backlog { is_final: false, ..seen }, delivered));
             }
         };
         let ids = reply::decode(Some(&page), "XRANGE", key, EntryId::of_entries)?;
         delivered += ids.len() as u64;
         bytes += reply::size(&page);
-        next = ids.last().filter(|_| ids.len() as u64 >= page_size).and_then(|last| last.next());
+        next = last_of_full_page(&ids, page_size).and_then(EntryId::next);
         page_size = next_page_size(delivered, bytes);
         if next.is_some() && page_size == 0 {
             return Ok(group.estimate(seen, delivered));
         }
     }
-    Ok(Waiting { count: group.length.saturating_sub(delivered).max(seen.count), ..seen })
+    Ok(Backlog { count: group.length.saturating_sub(delivered).max(seen.count), ..seen })
+}
+
+/// `None` for a short page, which ends a scan.
+fn last_of_full_page(ids: &[EntryId], page_size: u64) -> Option<EntryId> {
+    if (ids.len() as u64) < page_size { None } else { ids.last().copied() }
 }
 
 /// How many more entries a scan may ask for, after it has brought so many in so many bytes.

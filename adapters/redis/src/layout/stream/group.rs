@@ -43,12 +43,12 @@ impl std::fmt::Display for EntryId {
 
 /// The entries not yet delivered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Waiting {
+pub struct Backlog {
     pub count: u64,
     pub lower_bound: bool,
     pub first: Option<EntryId>,
-    /// Another look at the same entries would show no more.
-    pub settled: bool,
+    /// Another scan of the same entries would show no more.
+    pub is_final: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -82,7 +82,7 @@ impl Group {
     pub fn added_since(&self, before: &Self) -> Option<u64> {
         let by_lag = self.lag.zip(before.lag).and_then(|(now, then)| u64::try_from(now.checked_sub(then)?).ok());
         let added = self.length.saturating_sub(before.length).max(by_lag.unwrap_or(0)).min(self.length);
-        (added > 0 && self.last_delivered == before.last_delivered).then_some(added)
+        if added > 0 && self.last_delivered == before.last_delivered { Some(added) } else { None }
     }
 
     /// Whether another entry would change the lag. Some servers cap it at the length.
@@ -98,15 +98,18 @@ impl Group {
     /// How many entries were ever added, where the server gives a lag.
     pub fn added(&self) -> Option<u64> {
         // A group that has read nothing has no count of it.
-        let read = self.entries_read.or((self.last_delivered == EntryId::default()).then_some(0));
+        let read = match self.entries_read {
+            None if self.last_delivered == EntryId::default() => Some(0),
+            read => read,
+        };
         u64::try_from(self.lag?.checked_add(read?)?).ok()
     }
 
     /// Completes a count that stopped early, in a stream that holds at least `delivered` entries that do not wait.
-    pub fn estimate(&self, seen: Waiting, delivered: u64) -> Waiting {
+    pub fn estimate(&self, seen: Backlog, delivered: u64) -> Backlog {
         match self.lag.and_then(|lag| u64::try_from(lag).ok()).filter(|&lag| lag >= seen.count) {
-            Some(lag) => Waiting { count: lag.min(self.length.saturating_sub(delivered)).max(seen.count), ..seen },
-            None => Waiting { count: seen.count.max(1), lower_bound: true, ..seen },
+            Some(lag) => Backlog { count: lag.min(self.length.saturating_sub(delivered)).max(seen.count), ..seen },
+            None => Backlog { count: seen.count.max(1), lower_bound: true, ..seen },
         }
     }
 }
@@ -130,7 +133,7 @@ mod tests {
             (None, 10, (10, true)),
             (None, 0, (1, true)),
         ] {
-            let waiting = group(50, lag).estimate(Waiting { count: seen, ..Waiting::default() }, 5);
+            let waiting = group(50, lag).estimate(Backlog { count: seen, ..Backlog::default() }, 5);
             assert_eq!((waiting.count, waiting.lower_bound), expected, "lag {lag:?}, {seen} seen");
         }
     }

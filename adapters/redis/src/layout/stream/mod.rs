@@ -9,31 +9,47 @@ mod group;
 use futures::future::{BoxFuture, join};
 use queuewake_core::{Count, Counter, ErrorKind, Flow, QueueSample, ReadError, Warning};
 use redis::Value;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use self::group::{EntryId, Group, Waiting};
-use super::{Layout, Queues, command, presence};
-use crate::frameworks::kit::{Delayed, Queue, Unit};
-use crate::reader::{Reader, Version};
+use self::count::PENDING_SLOT;
+use self::group::{Backlog, EntryId, Group};
+use super::{Layout, SamplesResult, presence};
+use crate::command::command;
+use crate::frameworks::kit::{Delayed, QueueReader, ScoreScale};
+use crate::reader::{KeysVersion, Reader};
 use crate::watches::WatchedKey;
-use crate::{StreamSource, reply, time};
-
-const HEAD_SLOT: usize = 0;
-const PAGE_SLOT: usize = 1;
-const PENDING_SLOT: usize = 2;
-const DELIVERED_SLOT: usize = 3;
+use crate::{reply, time};
 
 const NO_IN_FLIGHT: &str = "no entry has been seen pending yet, and with NOACK none ever is, so a running job may not \
     show; read without NOACK, or set linger to the longest job";
+
+/// One consumer group of a Redis stream.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StreamSource {
+    /// The stream.
+    #[schemars(length(min = 1, max = 1024))]
+    pub key: String,
+    /// The consumer group that the workers read as.
+    #[schemars(length(min = 1, max = 1024))]
+    pub group: String,
+    /// A sorted set of delayed entries, scored by due time in milliseconds, that only a worker moves to the stream.
+    /// Left out, it is Symfony Messenger's: the stream's name and __queue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 1024))]
+    pub delayed_key: Option<String>,
+}
 
 /// An entry has been seen pending, so the workers do not read with `NOACK`.
 #[derive(Clone, Copy)]
 struct ShowsPending;
 
 #[derive(Clone, Copy)]
-struct Memory {
-    version: Option<Version>,
+struct StreamState {
+    version: Option<KeysVersion>,
     group: Group,
-    waiting: Waiting,
+    waiting: Backlog,
     pending_gone: bool,
 }
 
@@ -46,7 +62,7 @@ impl Layout for StreamSource {
         vec![WatchedKey::new(&self.key, true), WatchedKey::new(&delayed_key(self), false)]
     }
 
-    fn read<'a>(&'a self, reader: &'a Reader) -> BoxFuture<'a, Queues> {
+    fn read<'a>(&'a self, reader: &'a Reader) -> BoxFuture<'a, SamplesResult> {
         Box::pin(async move {
             // In the order in which an entry moves, so that one that moves meanwhile counts twice.
             let (delayed, queue) = join(delayed(self, reader), read(self, reader)).await;
@@ -61,7 +77,7 @@ fn delayed_key(source: &StreamSource) -> String {
 }
 
 async fn delayed(source: &StreamSource, reader: &Reader) -> Result<Delayed, ReadError> {
-    let found = Queue::new(&source.key, 0, false, reader).delayed(&delayed_key(source), Unit::MILLIS).await;
+    let found = QueueReader::new(&source.key, 0, false, reader).delayed(&delayed_key(source), ScoreScale::MILLIS).await;
     match found {
         // Symfony's name is only a guess, so it must not fail the streams of others.
         Err(error) if source.delayed_key.is_none() && error.kind == ErrorKind::WrongType => Ok(Delayed::default()),
@@ -75,7 +91,7 @@ async fn delayed(source: &StreamSource, reader: &Reader) -> Result<Delayed, Read
 
 async fn read(source: &StreamSource, reader: &Reader) -> Result<QueueSample, ReadError> {
     let StreamSource { key, group: name, .. } = source;
-    let replies = reader.ask(vec![command(("XLEN", key)), command(("XINFO", "GROUPS", key))]).await?;
+    let replies = reader.request(vec![command(("XLEN", key)), command(("XINFO", "GROUPS", key))]).await?;
     let length = reply::decode(replies.first(), "XLEN", key, reply::count)?;
     let exists = !matches!(replies.get(1), Some(Value::ServerError(error)) if error.details() == Some("no such key"));
     let queue =
@@ -95,7 +111,7 @@ async fn read(source: &StreamSource, reader: &Reader) -> Result<QueueSample, Rea
         return Ok(QueueSample { ready: length.min(1), ..queue });
     };
 
-    let (waiting, pending_gone) = examine(source, group, reader).await?;
+    let StreamState { waiting, pending_gone, .. } = examine(source, group, reader).await?;
     if pending_gone {
         let message = format!(
             "the group {name:?} has pending entries that were deleted or trimmed from {key:?}, and they keep workers up; \
@@ -104,13 +120,13 @@ async fn read(source: &StreamSource, reader: &Reader) -> Result<QueueSample, Rea
         reader.warn(Warning::new("PendingEntriesGone", message));
     }
     if group.pending > 0 {
-        reader.remember(ShowsPending);
+        reader.save_state(ShowsPending);
     }
-    let shows_pending = reader.recall::<ShowsPending>().is_some();
+    let shows_pending = reader.load_state::<ShowsPending>().is_some();
     if !shows_pending {
         reader.warn(Warning::in_flight_unknown(NO_IN_FLIGHT));
     }
-    reader.describe(|sample| sample.shows_traffic = true);
+    reader.update_sample(|sample| sample.shows_traffic = true);
     Ok(QueueSample {
         ready: waiting.count,
         in_flight: if shows_pending { Count::exactly(group.pending) } else { Count::UNSEEN },
@@ -125,28 +141,32 @@ async fn read(source: &StreamSource, reader: &Reader) -> Result<QueueSample, Rea
     })
 }
 
-/// What waits, and whether a pending entry is gone. It fetches only what the last read does not settle.
-async fn examine(source: &StreamSource, group: Group, reader: &Reader) -> Result<(Waiting, bool), ReadError> {
+/// What waits, and whether a pending entry is gone. It reuses the last read's result if the stream is unchanged.
+async fn examine(source: &StreamSource, group: Group, reader: &Reader) -> Result<StreamState, ReadError> {
     let version = reader.version();
-    if let Some(before) = reader.recall::<Memory>() {
+    if let Some(before) = reader.load_state::<StreamState>() {
         // An entry added to a capped stream leaves its length alone, but shows in a push, or in a lag below the cap.
-        let unwritten = if version.is_some() { before.version == version } else { group.lag_shows_additions() };
-        if unwritten && before.group == group && before.waiting.settled {
-            return Ok((before.waiting, before.pending_gone));
+        let unchanged = if version.is_some() { before.version == version } else { group.lag_shows_additions() };
+        if unchanged && before.group == group && before.waiting.is_final {
+            return Ok(before);
         }
-        if let Some(count) = group.added_since(&before.group).filter(|_| reader.hinted && before.waiting.count == 0) {
+        if reader.hinted
+            && before.waiting.count == 0
+            && let Some(count) = group.added_since(&before.group)
+        {
             // A wake is waiting for this answer. The next read counts.
-            let waiting = Waiting { count, ..Waiting::default() };
-            reader.remember(Memory { version, group, waiting, ..before });
-            return Ok((waiting, before.pending_gone));
+            let state = StreamState { version, group, waiting: Backlog { count, ..Backlog::default() }, ..before };
+            reader.save_state(state);
+            return Ok(state);
         }
     }
     let (waiting, oldest_gone) =
         join(count::waiting(&source.key, group, reader), oldest_pending_is_gone(source, group, reader)).await;
     let waiting = waiting?;
     let pending_gone = group.pending > group.length || oldest_gone == Some(true);
-    reader.remember(Memory { version, group, waiting, pending_gone });
-    Ok((waiting, pending_gone))
+    let state = StreamState { version, group, waiting, pending_gone };
+    reader.save_state(state);
+    Ok(state)
 }
 
 /// An entry that is gone is never finished, so in time it becomes the oldest. `None` if it cannot be told.
@@ -155,7 +175,8 @@ async fn oldest_pending_is_gone(source: &StreamSource, group: Group, reader: &Re
         return None;
     }
     let oldest = async || {
-        let replies = reader.ask(vec![command(("XPENDING", &source.key, &source.group, "-", "+", 1))]).await.ok()?;
+        let replies =
+            reader.request(vec![command(("XPENDING", &source.key, &source.group, "-", "+", 1))]).await.ok()?;
         EntryId::of_entries(replies.first()?)?.pop()
     };
     let id = oldest().await?;

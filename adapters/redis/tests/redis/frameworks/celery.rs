@@ -10,7 +10,7 @@ use crate::fixture::{Fixture, assert_about, client, list, now, read, read_all, r
 
 const DAY: u64 = 86_400;
 
-/// A real application, and a reader with the manual's rights.
+/// A real application, and a reader with the manual's permissions.
 struct App {
     redis: Fixture,
     library: Library,

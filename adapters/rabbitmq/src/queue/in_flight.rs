@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use super::{Counts, QUORUM_LAG};
+use super::replies::{QUORUM_LAG, QueueTotals};
 
 #[derive(Debug, Default)]
-pub(super) struct BlindWindow {
+pub(super) struct InFlightEstimator {
     /// The highest live ready count since the read before, and the unacknowledged count that went with it.
     last: Option<(u64, u64)>,
     /// Oldest first. A read adds one at most, and none outlives [`QUORUM_LAG`].
@@ -22,15 +22,15 @@ struct Fall {
     lowest_ready: u64,
 }
 
-impl BlindWindow {
+impl InFlightEstimator {
     /// Notes a live count between reads, so that the next read knows of work that came and was taken meanwhile.
     pub fn note_ready(&mut self, ready: u64) {
         let (highest, _) = self.last.get_or_insert_default();
         *highest = ready.max(*highest);
     }
 
-    /// How many messages may be in flight, beside `live_ready` or, for want of it, the totals' ready count.
-    pub fn in_flight(&mut self, totals: Counts, live_ready: Option<u64>, now: Instant) -> u64 {
+    /// How many messages may be in flight, beside `live_ready`, or beside the totals' ready count without it.
+    pub fn in_flight(&mut self, totals: QueueTotals, live_ready: Option<u64>, now: Instant) -> u64 {
         let ready = live_ready.unwrap_or(totals.ready);
         self.falls.retain(|fall| now < fall.until);
         if let Some((ready_before, unacked)) = self.last.filter(|&(ready_before, _)| ready < ready_before) {

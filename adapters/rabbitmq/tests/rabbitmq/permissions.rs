@@ -1,4 +1,4 @@
-//! What the documented rights allow, and a broker that wants more for a passive declare.
+//! What the documented permissions allow, and a broker that wants more for a passive declare.
 
 use std::net::SocketAddr;
 
@@ -66,7 +66,7 @@ async fn a_refused_passive_declare_goes_on_through_the_management_api() {
 }
 
 #[tokio::test]
-async fn the_least_rights_count_messages_but_cannot_take_purge_or_delete_them() {
+async fn the_least_permissions_count_messages_but_cannot_take_purge_or_delete_them() {
     let site = Site::new().await;
     site.vhost.declare("jobs", QueueType::Classic).await;
     site.vhost.publish("jobs", "work", 1).await;

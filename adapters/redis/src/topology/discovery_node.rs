@@ -6,43 +6,44 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use queuewake_core::{ErrorKind, READ_DEADLINE, ReadError};
+use queuewake_core::{Address, ErrorKind, READ_DEADLINE, ReadError};
 use redis::{Pipeline, Value};
 use tokio::time::{Instant, timeout};
 
-use crate::connection::{Link, Options};
+use crate::connection::{ConnectionOptions, Link};
 use crate::errors;
-use crate::settings::{Access, Address};
+use crate::settings::Access;
 
 /// Room for a cluster in which no two neighbouring slots have the same owner.
 const BYTE_LIMIT: usize = 16 << 20;
 
-/// A server that is asked about others, on a connection of its own.
-pub struct Witness {
+/// A Sentinel or cluster node that is asked for the topology, on a connection of its own.
+pub struct DiscoveryNode {
     link: Link,
     /// Its last answer did not come.
-    is_absent: AtomicBool,
+    last_query_failed: AtomicBool,
 }
 
-impl Witness {
+impl DiscoveryNode {
     pub fn new(address: &Address, access: &Access) -> Arc<Self> {
-        let link = Link::new(address, access, Options { byte_limit: BYTE_LIMIT, listener: None });
-        Arc::new(Self { link, is_absent: AtomicBool::new(false) })
+        let link = Link::new(address, access, ConnectionOptions { byte_limit: BYTE_LIMIT, listener: None });
+        Arc::new(Self { link, last_query_failed: AtomicBool::new(false) })
     }
 
-    async fn ask(self: Arc<Self>, questions: Arc<Pipeline>) -> Result<Vec<Value>, ReadError> {
-        let replies = self.exchange(&questions).await;
-        self.is_absent.store(replies.is_err(), Relaxed);
+    async fn request(self: Arc<Self>, commands: Arc<Pipeline>) -> Result<Vec<Value>, ReadError> {
+        let replies = self.exchange(&commands).await;
+        self.last_query_failed.store(replies.is_err(), Relaxed);
         replies
     }
 
-    async fn exchange(&self, questions: &Pipeline) -> Result<Vec<Value>, ReadError> {
-        let (asked, address) = (Instant::now(), self.link.address());
+    async fn exchange(&self, commands: &Pipeline) -> Result<Vec<Value>, ReadError> {
+        let asked = Instant::now();
+        let address = self.link.address();
         let connection = self.link.connection().await?;
         let give_up = |error| self.link.failed(&connection, error, asked);
         connection.meter.reset();
         let mut sender = connection.commands.clone();
-        let replies = timeout(READ_DEADLINE, sender.send_packed_commands(questions, 0, questions.len())).await;
+        let replies = timeout(READ_DEADLINE, sender.send_packed_commands(commands, 0, commands.len())).await;
         let replies = replies.map_err(|_| give_up(errors::timeout(address)))?;
         let replies = replies.map_err(|error| give_up(errors::transport(&error, address)))?;
         if let Some(Value::ServerError(error)) = replies.first()
@@ -55,34 +56,35 @@ impl Witness {
     }
 }
 
-pub struct Canvass<T> {
+pub struct Answers<T> {
     pub answers: Vec<T>,
-    /// The failure that says most, and of those the first witness's, so that the words stay the same.
+    /// A refusal in preference to a network error, and then the first node's, so that the message stays the same.
     pub failure: Option<ReadError>,
 }
 
-/// Asks all at once. One that was absent the last time is waited for only while the answers are not `enough`, so a
+/// Asks all at once. A node that failed the last time is waited for only while the answers are not `enough`, so a
 /// silent server delays one read and not each.
-pub async fn canvass<T>(
-    witnesses: &[Arc<Witness>],
-    questions: Pipeline,
+pub async fn query_all<T>(
+    discovery_nodes: &[Arc<DiscoveryNode>],
+    commands: Pipeline,
     parse: impl Fn(&[Value], &Address) -> Result<T, ReadError>,
     enough: impl Fn(&[T]) -> bool,
-) -> Canvass<T> {
-    let questions = Arc::new(questions);
-    let expected: Vec<_> = witnesses.iter().map(|witness| !witness.is_absent.load(Relaxed)).collect();
+) -> Answers<T> {
+    let commands = Arc::new(commands);
+    let expected: Vec<_> = discovery_nodes.iter().map(|node| !node.last_query_failed.load(Relaxed)).collect();
     let mut awaited = expected.iter().filter(|&&expected| expected).count();
-    let asks = witnesses.iter().enumerate().map(|(index, witness)| {
-        let ask = tokio::spawn(witness.clone().ask(questions.clone()));
-        async move { (index, ask.await) }
+    let requests = discovery_nodes.iter().enumerate().map(|(index, node)| {
+        let request = tokio::spawn(node.clone().request(commands.clone()));
+        async move { (index, request.await) }
     });
-    let mut asks: FuturesUnordered<_> = asks.collect();
-    let (mut answers, mut failures) = (Vec::new(), Vec::new());
+    let mut requests: FuturesUnordered<_> = requests.collect();
+    let mut answers = Vec::new();
+    let mut failures = Vec::new();
     while (awaited > 0 || !enough(&answers))
-        && let Some((index, replies)) = asks.next().await
+        && let Some((index, replies)) = requests.next().await
     {
         awaited -= usize::from(expected[index]);
-        let address = witnesses[index].link.address();
+        let address = discovery_nodes[index].link.address();
         match replies.unwrap_or_else(|_| Err(errors::connection(address))).and_then(|replies| parse(&replies, address))
         {
             Ok(answer) => answers.push(answer),
@@ -92,5 +94,5 @@ pub async fn canvass<T>(
     let is_network =
         |error: &ReadError| matches!(error.kind, ErrorKind::Dns | ErrorKind::Connection | ErrorKind::Timeout);
     let failure = failures.into_iter().min_by_key(|(index, error)| (is_network(error), *index));
-    Canvass { answers, failure: failure.map(|(_, error)| error) }
+    Answers { answers, failure: failure.map(|(_, error)| error) }
 }

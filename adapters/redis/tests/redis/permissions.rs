@@ -8,7 +8,7 @@ use queuewake_redis::Score;
 use crate::fixture::*;
 
 fn grants(source: &str) -> BTreeSet<String> {
-    rights_of(source).split(' ').filter_map(|word| word.strip_prefix('+')).map(str::to_owned).collect()
+    permissions_of(source).split(' ').filter_map(|word| word.strip_prefix('+')).map(str::to_owned).collect()
 }
 
 #[tokio::test]

@@ -1,70 +1,74 @@
-//! Zeros that RabbitMQ gives for a quorum queue when it does not know. The last count stands in for them for a while.
+//! RabbitMQ reports 0 for a quorum queue whose counts it does not know. For a while, the last count is used instead.
 
 use std::time::{Duration, Instant};
 
-use super::{Counts, Live, QUORUM_LAG};
+use super::replies::{DeclareCounts, QUORUM_LAG, QueueTotals};
 
 /// Outlasts an election. It is short because a purge, or a worker that polls with basic.get, looks just the same.
-const UNATTENDED_DOUBT: Duration = Duration::from_secs(30);
+const KEEP_WITHOUT_CONSUMERS: Duration = Duration::from_secs(30);
 
 /// Outlasts the restart of a node. Work and all of its consumers seldom vanish at the same moment.
-const ATTENDED_DOUBT: Duration = Duration::from_secs(300);
+const KEEP_WITH_CONSUMERS: Duration = Duration::from_secs(300);
 
 /// With no leader, or one that takes over 250 ms, a passive declare says no messages and no consumers.
 #[derive(Debug, Default)]
-pub(super) struct DeclareDoubt {
+pub(super) struct DeclareZeroGuard {
     /// The last answer that showed a message or a consumer, which only the queue itself can give.
-    last: Option<Live>,
-    blank_since: Option<Instant>,
+    last: Option<DeclareCounts>,
+    empty_since: Option<Instant>,
 }
 
-/// A ready count that stands in for a zero.
-pub(super) struct Kept {
+/// The ready count to use in place of a zero.
+pub(super) struct KeptCount {
     pub ready: u64,
     pub lag: Duration,
 }
 
-impl DeclareDoubt {
-    pub fn note(&mut self, live: Live) {
+impl DeclareZeroGuard {
+    pub fn note(&mut self, live: DeclareCounts) {
         if live.ready > 0 || live.consumers > 0 {
-            *self = Self { last: Some(live), blank_since: None };
+            *self = Self { last: Some(live), empty_since: None };
         }
     }
 
     /// `None` where the answer is believed.
-    pub fn check(&mut self, live: Live, now: Instant) -> Option<Kept> {
+    pub fn check(&mut self, live: DeclareCounts, now: Instant) -> Option<KeptCount> {
         self.note(live);
         let last = self.last.filter(|last| last.ready > 0 && live.ready == 0)?;
-        let blank_for = now.saturating_duration_since(*self.blank_since.get_or_insert(now));
-        let limit = if last.consumers > 0 { ATTENDED_DOUBT } else { UNATTENDED_DOUBT };
-        // Even the first stand-in is older than the read.
-        (blank_for < limit).then(|| Kept { ready: last.ready, lag: blank_for.max(Duration::from_millis(1)) })
+        let empty_for = now.saturating_duration_since(*self.empty_since.get_or_insert(now));
+        let limit = if last.consumers > 0 { KEEP_WITH_CONSUMERS } else { KEEP_WITHOUT_CONSUMERS };
+        // The lag is never 0, which would mark the count as live.
+        let lag = empty_for.max(Duration::from_millis(1));
+        if empty_for < limit { Some(KeptCount { ready: last.ready, lag }) } else { None }
     }
 }
 
 /// A node that has just begun to lead a queue, after an election or a restart, has totals of 0 until it publishes some.
 #[derive(Debug, Default)]
-pub(super) struct TotalsDoubt {
-    last: Option<Counts>,
+pub(super) struct TotalsZeroGuard {
+    last: Option<QueueTotals>,
     interrupted: bool,
     until: Option<Instant>,
 }
 
-impl TotalsDoubt {
+impl TotalsZeroGuard {
     pub fn interrupt(&mut self) {
         self.interrupted = true;
     }
 
     /// The totals to go by.
-    pub fn check(&mut self, mut counts: Counts, now: Instant) -> Counts {
+    pub fn check(&mut self, mut counts: QueueTotals, now: Instant) -> QueueTotals {
         let interrupted = std::mem::take(&mut self.interrupted);
-        if let Some(last) = self.last.filter(|_| counts.ready == 0 && counts.unacked == 0) {
-            // Armed once for a run of zeros on one leader, so that reads which keep failing cannot keep a count for ever.
+        if counts.ready == 0
+            && counts.unacked == 0
+            && let Some(last) = self.last
+        {
+            // Failed reads start the timer only once for a run of zeros, so they cannot keep a count for ever.
             if last.leader != counts.leader || (interrupted && self.until.is_none()) {
                 self.until = Some(now + QUORUM_LAG);
             }
             if self.until.is_some_and(|until| now < until) {
-                counts = Counts { leader: counts.leader, ..last };
+                counts = QueueTotals { leader: counts.leader, ..last };
             }
         } else {
             self.until = None;
@@ -77,10 +81,10 @@ impl TotalsDoubt {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::queue::Kind;
+    use crate::queue::QueueType;
 
     #[test]
-    fn a_blank_declare_is_doubted_for_a_while_after_work() {
+    fn an_empty_declare_is_distrusted_for_a_while_after_work() {
         // Each step: second, ready, consumers, and the count that stands in.
         type Step = (u64, u64, u64, Option<u64>);
         let stories: [(&str, &[Step]); 5] = [
@@ -91,16 +95,16 @@ mod tests {
             ("twice", &[(0, 5, 0, None), (1, 0, 0, Some(5)), (29, 3, 0, None), (40, 0, 0, Some(3))]),
         ];
         for (title, steps) in stories {
-            let (mut doubt, start) = (DeclareDoubt::default(), Instant::now());
+            let (mut guard, start) = (DeclareZeroGuard::default(), Instant::now());
             for &(at, ready, consumers, expected) in steps {
-                let kept = doubt.check(Live { ready, consumers }, start + Duration::from_secs(at));
+                let kept = guard.check(DeclareCounts { ready, consumers }, start + Duration::from_secs(at));
                 assert_eq!(kept.map(|kept| kept.ready), expected, "{title}, at {at} s");
             }
         }
     }
 
     #[test]
-    fn zero_totals_are_doubted_after_an_election_or_a_failed_read() {
+    fn zero_totals_are_distrusted_after_an_election_or_a_failed_read() {
         // Each step: second, whether a read failed before, leader, ready, and the count to go by.
         type Step = (u64, bool, u64, u64, u64);
         let stories: [(&str, &[Step]); 4] = [
@@ -110,14 +114,19 @@ mod tests {
             ("published", &[(0, false, 1, 5, 5), (1, true, 2, 0, 5), (2, false, 2, 3, 3), (3, false, 2, 0, 0)]),
         ];
         for (title, steps) in stories {
-            let (mut doubt, start) = (TotalsDoubt::default(), Instant::now());
+            let (mut guard, start) = (TotalsZeroGuard::default(), Instant::now());
             for &(at, failed, leader, ready, expected) in steps {
                 if failed {
-                    doubt.interrupt();
+                    guard.interrupt();
                 }
-                let counts =
-                    Counts { kind: Kind::Quorum, ready, unacked: 0, leader: Some(leader), is_temporary: false };
-                assert_eq!(doubt.check(counts, start + Duration::from_secs(at)).ready, expected, "{title}, at {at} s");
+                let counts = QueueTotals {
+                    kind: QueueType::Quorum,
+                    ready,
+                    unacked: 0,
+                    leader: Some(leader),
+                    is_temporary: false,
+                };
+                assert_eq!(guard.check(counts, start + Duration::from_secs(at)).ready, expected, "{title}, at {at} s");
             }
         }
     }

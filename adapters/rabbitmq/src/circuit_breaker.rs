@@ -1,28 +1,29 @@
-//! Keeps reads away from a broker that has just failed.
+//! Fails reads at once while a broker that has just failed is being backed off from.
 
 use std::time::Instant;
 
 use queuewake_core::{Backoff, ReadError};
 
 #[derive(Debug)]
-pub(crate) struct Gate {
+pub(crate) struct CircuitBreaker {
     backoff: Backoff,
-    closed: Option<(Instant, ReadError)>,
+    /// Until when the circuit is open, and the error that opened it.
+    open: Option<(Instant, ReadError)>,
     current: Attempt,
 }
 
-/// Requests that set out together share an attempt, so that their failures count as one.
+/// Requests that start together share an attempt, so that their failures count as one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Attempt(u64);
 
-impl Gate {
+impl CircuitBreaker {
     pub fn new() -> Self {
-        Self { backoff: Backoff::reconnect(), closed: None, current: Attempt(0) }
+        Self { backoff: Backoff::reconnect(), open: None, current: Attempt(0) }
     }
 
     /// Fails with the last error until its wait is over.
     pub fn enter(&self, now: Instant) -> Result<Attempt, ReadError> {
-        match &self.closed {
+        match &self.open {
             Some((until, error)) if now < *until => Err(error.clone()),
             _ => Ok(self.current),
         }
@@ -33,7 +34,7 @@ impl Gate {
         let first = attempt == self.current;
         if first {
             self.current.0 += 1;
-            self.closed = Some((now + self.backoff.fail(), error.clone()));
+            self.open = Some((now + self.backoff.fail(), error.clone()));
         }
         first
     }
@@ -54,21 +55,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn failures_of_one_attempt_count_once_and_a_second_attempt_closes_the_gate() {
-        let (mut gate, now) = (Gate::new(), Instant::now());
+    fn failures_of_one_attempt_count_once_and_a_second_attempt_opens_the_circuit() {
+        let (mut breaker, now) = (CircuitBreaker::new(), Instant::now());
         let error = ReadError::new(ErrorKind::Connection, "refused");
-        let first = gate.enter(now).unwrap();
-        assert!(gate.fail(first, &error, now));
-        assert!(!gate.fail(first, &error, now));
+        let first = breaker.enter(now).unwrap();
+        assert!(breaker.fail(first, &error, now));
+        assert!(!breaker.fail(first, &error, now));
 
-        let second = gate.enter(now).unwrap();
-        gate.fail(second, &error, now);
-        assert_eq!(gate.enter(now), Err(error.clone()));
+        let second = breaker.enter(now).unwrap();
+        breaker.fail(second, &error, now);
+        assert_eq!(breaker.enter(now), Err(error.clone()));
 
         let later = now + Duration::from_millis(250);
-        let third = gate.enter(later).unwrap();
-        gate.succeed(third);
-        gate.fail(third, &error, later);
-        assert!(gate.enter(later).is_ok());
+        let third = breaker.enter(later).unwrap();
+        breaker.succeed(third);
+        breaker.fail(third, &error, later);
+        assert!(breaker.enter(later).is_ok());
     }
 }
