@@ -111,7 +111,8 @@ impl RabbitMq {
             }));
             let query = query.clone();
             let queues = Arc::clone(queues);
-            // Under tokio's cooperative budget, thousands of ready reads would be polled again for every few that finish.
+            // Under tokio's cooperative budget, thousands of ready reads would be polled again for every few that
+            // finish.
             answers.push(unconstrained(parts).map(move |parts| match &query.source.pattern {
                 None => self.answer(&query, &queues, combine(parts)),
                 Some(text) => {

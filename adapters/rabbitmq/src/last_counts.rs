@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use queuewake_core::{Presence, Sample};
 
-/// A polled count can replace a read for this long: two rounds at the default interval, for a source with several queues.
+/// A polled count can replace a read for this long: two rounds at the default interval, for a source with several
+/// queues.
 const READY_COUNT_TTL: Duration = Duration::from_millis(250);
 
 /// What the fast poll showed of one queue.
@@ -59,7 +60,8 @@ impl LastCounts {
         self.idle = sample.filter(is_idle).map(|sample| (now, sample.clone()));
     }
 
-    /// Notes a polled count, where `None` is a queue that has gone. Returns whether it rose, or `None` if it is unchanged.
+    /// Notes a polled count, where `None` is a queue that has gone.
+    /// Returns whether it rose, or `None` if it is unchanged.
     pub fn note_poll(&mut self, index: usize, polled_count: Option<ReadyCount>) -> Option<bool> {
         let last = self.queues.get_mut(index)?;
         let before = last.ready?;

@@ -32,8 +32,8 @@ const AMQP_ALONE: &str = "AMQP alone does not show unacknowledged messages, so a
 const AUTO_ACK: &str = "a consumer takes messages with automatic acknowledgement, so a running job cannot be seen; \
     acknowledge each message when its job is done, or set linger to the longest job";
 
-const ACKS_UNKNOWN: &str = "the queue has had no statistics, which alone show whether its consumers acknowledge \
-    messages, so a running job may not show; set linger to the longest job, or to 30s if they do";
+const ACKS_UNKNOWN: &str = "the broker has given no statistics for the queue, so it is not known whether its consumers \
+    acknowledge messages, and a running job may not show; set linger to the longest job, or to 30s if they do";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Observation {
@@ -277,8 +277,9 @@ fn flow(statistics: &Statistics, lag: Duration) -> Flow {
 }
 
 fn empty_unconfirmed() -> Warning {
-    let message = "a queue that had work now shows no messages and no consumers, as a quorum queue with no leader also \
-                   does over AMQP, so its last count is kept for a while; set managementUrl, which tells the two apart";
+    let message = "a queue that had work now shows no messages and no consumers, and over AMQP a quorum queue with \
+                   no leader looks the same, so the last count is kept for 30 s, or for 5 minutes if it had consumers; set \
+                   managementUrl, which tells the two apart";
     Warning::new("EmptyUnconfirmed", message)
 }
 

@@ -163,7 +163,8 @@ impl Settings {
         Ok(settings)
     }
 
-    /// Checks `tls`, and uses it for each URL that is `amqps://` or `https://`. With `None` they trust the system's roots.
+    /// Checks `tls`, and uses it for each URL that is `amqps://` or `https://`.
+    /// With `None` they trust the system's roots.
     pub fn with_tls(mut self, tls: Option<Tls>) -> Result<Self, SettingsError> {
         let amqps = self.amqp.as_mut().filter(|amqp| amqp.tls.is_some());
         let https = self.management.as_mut().filter(|api| api.tls.is_some());

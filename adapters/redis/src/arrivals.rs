@@ -1,4 +1,5 @@
-//! Counts what is pushed to a list. Each read keeps the newest item as a marker, and the next finds how far it has moved.
+//! Counts what is pushed to a list.
+//! Each read keeps the newest item as a marker, and the next finds how far it has moved.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -43,8 +43,8 @@ impl ServerFeatures {
         const ROLE: &str = "Redis refuses ROLE, so a replica that is not in sync could read as empty; \
             grant +role, or make sure that the URL names the primary";
         const TIME: &str = "Redis refuses TIME, so ages and due times use queuewake's own clock; grant +time";
-        const REPLICA: &str = "the URL names a replica, whose counts are out of date from when its link breaks until \
-            it notices (repl-timeout); name the primary";
+        const REPLICA: &str = "the URL names a replica, which can give outdated counts for up to repl-timeout after \
+            it loses its primary; name the primary";
         [
             (self.tracking, "TrackingRefused", TRACKING),
             (self.role, "RoleRefused", ROLE),

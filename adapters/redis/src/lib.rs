@@ -7,9 +7,10 @@
 //! ```
 //!
 //! A layout is plain async code that reads one source, in as many rounds as it needs. The batch joins the rounds of all
-//! sources into pipelines. Replies of a known small size travel on one connection, and replies that carry users' items on
-//! another, so that no item is ever in front of a count. With Sentinel or Cluster, `topology` finds the primaries, each
-//! with those two connections, and `routing` takes each command to the primary that holds its key.
+//! sources into pipelines. Replies of a known small size travel on one connection, and replies that carry users'
+//! items on another, so that no item is ever in front of a count. With Sentinel or Cluster, `topology` finds the
+//! primaries, each with those two connections, and `routing` takes each command to the primary that holds its
+//! key.
 
 mod arrivals;
 mod batch;

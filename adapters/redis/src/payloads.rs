@@ -1,7 +1,8 @@
 //! The connection for replies that carry users' items, and so may be of any size.
 //!
 //! Redis cannot say how large a reply will be. So fetches go out in batches whose replies are cut off at a limit, and
-//! a fetch that proves too large is left alone for a while. The source that has fetched the fewest bytes lately goes first.
+//! a fetch that proves too large is left alone for a while.
+//! The source that has fetched the fewest bytes lately goes first.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;

@@ -166,7 +166,8 @@ impl Reader {
         self.batch.routing.servers.now()
     }
 
-    /// Returns a check to run after a round: whether the reply to TIME showed [`now`](Self::now) to be wrong at this call.
+    /// Returns a check to run after a round: whether the reply to TIME showed [`now`](Self::now) to be wrong at
+    /// this call.
     pub fn check_clock(&self) -> impl Fn() -> bool {
         let offset = || self.now() - time::local();
         let forecast = offset();
@@ -250,7 +251,7 @@ impl Reader {
         if quiet { Some(KeysVersion(self.changes_at_start)) } else { None }
     }
 
-    /// What an earlier read of this source gave to [`Self::remember`].
+    /// What an earlier read of this source gave to [`Self::save_state`].
     pub fn load_state<T: Clone + 'static>(&self) -> Option<T> {
         self.state.lock().saved.get(&TypeId::of::<T>())?.downcast_ref().cloned()
     }

@@ -1,4 +1,5 @@
-//! What the reply to ROLE says about a server's counts. A replica may be read on purpose, but a former primary never is.
+//! What the reply to ROLE says about a server's counts.
+//! A replica may be read on purpose, but a former primary never is.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;

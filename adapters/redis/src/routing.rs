@@ -63,10 +63,14 @@ impl Routing {
         for _ in 0..=MAX_REDIRECTS {
             let parts = self.split(&commands, std::mem::take(&mut unanswered))?;
             let sent = parts.iter().map(|part| {
-                let words = part.commands.iter().flat_map(|&(index, asking)| {
-                    asking.then(|| cmd("ASKING")).into_iter().chain([commands[index].clone()])
-                });
-                send(part.node.clone(), words.collect())
+                let mut pipeline = Vec::new();
+                for &(index, asking) in &part.commands {
+                    if asking {
+                        pipeline.push(cmd("ASKING"));
+                    }
+                    pipeline.push(commands[index].clone());
+                }
+                send(part.node.clone(), pipeline)
             });
             for (part, replies) in parts.iter().zip(join_all(sent).await) {
                 let (replies, offered) = replies?;

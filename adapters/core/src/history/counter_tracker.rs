@@ -19,7 +19,8 @@ pub struct CounterTracker {
 }
 
 impl CounterTracker {
-    /// Returns how far the counter has risen beyond what the length has shown, which is `shown` more since the last call.
+    /// Returns how far the counter has risen beyond what the length has shown, which is `shown` more since the
+    /// last call.
     /// `None` if the counter is absent, new or reset.
     pub fn update(&mut self, counter: Option<Counter>, shown: u64, now: Instant) -> Option<u64> {
         let value = counter.map(|counter| counter.value);

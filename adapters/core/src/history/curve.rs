@@ -1,4 +1,5 @@
-//! When the items of one queue arrived. Queues are first in, first out, so of N waiting items the head is the Nth newest.
+//! When the items of one queue arrived.
+//! Queues are first in, first out, so of N waiting items the head is the Nth newest.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};

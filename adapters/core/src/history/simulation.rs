@@ -67,12 +67,20 @@ impl SimulatedQueue {
 
 /// Returns how many readings of a wait over half a minute were estimates, and how many were bounds.
 fn simulate(broker: Counters, seed: u64) -> [u32; 2] {
-    let (mut random, start) = (Rng::with_seed(seed), Instant::now());
-    let (mut queue, mut history) = (SimulatedQueue::default(), History::default());
-    let (mut rate_in, mut rate_out, mut counters, mut consumers) = (0, 0, (0, 0), 1);
-    let (mut heads, mut kinds) = (Vec::new(), [0; 2]);
+    let mut random = Rng::with_seed(seed);
+    let start = Instant::now();
+    let mut queue = SimulatedQueue::default();
+    let mut history = History::default();
+    let (mut rate_in, mut rate_out) = (0, 0);
+    let mut counters = (0, 0);
+    let mut consumers = 1;
+    let mut heads = Vec::new();
+    let mut kinds = [0; 2];
+    let mut read_at = 0;
+    let mut next_read = 0;
     // What may blur an estimate: the longest time between two reads, and the last reset of a counter or requeue.
-    let (mut read_at, mut longest_gap, mut next_read, mut disturbed_at) = (0, 1, 0, None);
+    let mut longest_gap = 1;
+    let mut disturbed_at = None;
     for second in 0..600 {
         if second % 40 == 1 {
             (rate_in, rate_out) = ([0, 2, 20][random.usize(..3)], [0, 5, 30][random.usize(..3)]);
@@ -85,7 +93,8 @@ fn simulate(broker: Counters, seed: u64) -> [u32; 2] {
             4 => next_read = second + random.u64(2..5),
             5 if broker != Counters::Absent => {
                 queue.requeue();
-                (consumers, disturbed_at) = (consumers + 1, Some(second));
+                consumers += 1;
+                disturbed_at = Some(second);
             }
             _ => {}
         }
@@ -98,7 +107,8 @@ fn simulate(broker: Counters, seed: u64) -> [u32; 2] {
         if second < next_read {
             continue;
         }
-        (longest_gap, read_at) = (longest_gap.max(second - read_at), second);
+        longest_gap = longest_gap.max(second - read_at);
+        read_at = second;
 
         let lag = if broker == Counters::Late { REFRESH } else { 0 };
         let counter = |value| Counter { value, lag: Duration::from_secs(lag) };
@@ -126,7 +136,8 @@ fn simulate(broker: Counters, seed: u64) -> [u32; 2] {
             assert!(value == 0.0 || queue.requeues >= 2, "{broker:?}, seed {seed}, second {second}: {age:?}");
             continue;
         };
-        let (wait, case) = ((second - head) as f64, format!("{broker:?}, seed {seed}, second {second}: {age:?}"));
+        let wait = (second - head) as f64;
+        let case = format!("{broker:?}, seed {seed}, second {second}: {age:?}");
         // A requeued item is waiting again, but for how long it was with a worker is not known to the second.
         if queue.requeued > 0 {
             continue;

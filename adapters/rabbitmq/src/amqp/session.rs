@@ -28,8 +28,8 @@ pub(super) enum ChannelGroup {
     FastPoll,
 }
 
-/// How many channels each [`ChannelGroup`] has, and so how many declares run at once. More than eight read a thousand queues
-/// no faster. With the channel for pings they come to 16.
+/// How many channels each [`ChannelGroup`] has, and so how many declares run at once.
+/// More than eight read a thousand queues no faster. With the channel for pings they come to 16.
 const CHANNELS: [usize; 2] = [8, 7];
 
 /// For the socket. The handshake after it takes many round trips, and goes on past the read that began it.
@@ -170,7 +170,8 @@ impl Session {
     async fn ping_until_lost(&self) {
         loop {
             sleep(PING_AFTER).await;
-            // AMQP has no ping. This sets the default prefetch on a channel that consumes nothing, so it changes nothing.
+            // AMQP has no ping.
+            // This sets the default prefetch on a channel that consumes nothing, so it changes nothing.
             match timeout(self.ping_deadline, self.ping_channel.basic_qos(0, BasicQosOptions::default())).await {
                 Ok(Ok(())) => *self.last_ping.lock() = Some(Instant::now()),
                 Ok(Err(_)) => return self.abort(self.endpoint.connection()),

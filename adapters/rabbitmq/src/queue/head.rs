@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::replies::{QueueTotals, STATISTICS_LAG, Statistics};
 
-/// Stamps and the `Date` header count whole seconds, so two right clocks can differ by this much.
+/// Stamps and the `Date` header count whole seconds, so two correct clocks can differ by this much.
 const CLOCK_RESOLUTION: Duration = Duration::from_secs(2);
 
 /// A run of live reads in which messages waited and none was seen to leave.
@@ -36,7 +36,7 @@ impl UnchangedHead {
         let age = head.age + now.saturating_duration_since(statistics.asked);
         // A stamp younger than the run comes from a clock that is ahead. The estimate is nearer the truth.
         let credible = age + CLOCK_RESOLUTION >= now.saturating_duration_since(self.since);
-        (taken_in_run && credible).then_some(age)
+        if taken_in_run && credible { Some(age) } else { None }
     }
 }
 

@@ -72,7 +72,7 @@ impl Framework for Arq {
             queue.reader.warn(Warning::keeps_awake(AwakeReason::SchedulerInWorker, message));
         }
         queue.shows_traffic();
-        // What was not examined counts as ready, so the depth is right however many were.
+        // Jobs that were not examined count as ready, so the depth is correct either way.
         let running = earliest.running.min(jobs.overdue);
         Ok(QueueSample {
             ready: jobs.overdue - running,

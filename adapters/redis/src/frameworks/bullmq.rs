@@ -53,7 +53,8 @@ impl Framework for BullMq {
             queue.count("EXISTS", &meta),
             queue.request("ZCOUNT", &marker, (0, 0), reply::count),
         )?;
-        // From version 5 a ready job is announced in the key `marker`. A wake then need not check `wait` for old markers.
+        // From version 5 a ready job is announced in the key `marker`.
+        // A wake then need not check `wait` for old markers.
         let mut next = None;
         if counts.wait > 0 && !(queue.waking && announced > 0) {
             let last = queue.fetch("its age", "LRANGE", &keys.of("wait"), (-2, -1)).await;

@@ -224,8 +224,8 @@ impl ListTasks {
         let found = queue.reader.scan(&WAITING, key, length).await?;
         let timed = queue.jobs_with_labels(&found, [TIMED]);
         let plain = found.times(Some(PLAIN)).len() as u64;
-        // The unread part counts as ready, unless most tasks have an ETA. A stopping worker puts those back, and they must
-        // not wake it again.
+        // The unread part counts as ready, unless most tasks have an ETA.
+        // A stopping worker puts those back, and they must not wake it again.
         if timed.members > plain {
             if let Some(warning) = found.warning(key) { queue.reader.warn(warning); }
             return Ok(Self { ready: plain.min(length), timed });

@@ -156,7 +156,8 @@ sample.exact_age = oldest.and_then(|job| time::age(ready_since(job)?, now));
     }
 }
 
-/// When a job became ready. Delays and retries keep `createdAt`, so it is known only for a first attempt with a `delay`.
+/// When a job became ready.
+/// Delays and retries keep `createdAt`, so it is known only for a first attempt with a `delay`.
 fn ready_since(job: &[u8]) -> Option<f64> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]

@@ -209,7 +209,7 @@ let allowed = format!("{limit}:allowed");
             return none();
         }
         let jobs = self.jobs(queue, WHAT, &held, ["status", "origin"]).await?;
-        let waiting = jobs.into_iter().filter_map(|[status, origin]| (status == "rate_limited").then_some(origin));
+        let waiting = jobs.into_iter().filter(|[status, _]| status == "rate_limited").map(|[_, origin]| origin);
         let origins: Vec<_> = waiting.take(free).collect();
         Some(Stranded { is_complete: origins.len() == free || held.len() < JOBS_PER_LIMIT, origins })
     }

@@ -24,7 +24,7 @@ pub trait Layout: Sync {
     /// The keys whose change is a reason to read.
     fn keys(&self) -> Vec<WatchedKey>;
 
-    /// Reads every queue of the source. When idle it should need one [`Reader::ask`] and no fetch.
+    /// Reads every queue of the source. When idle it should need one [`Reader::request`] and no fetch.
     fn read<'a>(&'a self, reader: &'a Reader) -> BoxFuture<'a, SamplesResult>;
 }
 
@@ -32,8 +32,8 @@ pub trait Layout: Sync {
 fn warn_of_unseen_work(reader: &Reader, why: &str) {
     reader.warn(Warning::in_flight_unknown(why));
     if !reader.is_tracked() {
-        let message = "Redis refuses CLIENT TRACKING and the source shows no running job, so a job can pass with no \
-                       sign at all; grant +client|tracking, or set linger to the longest job";
+        let message = "Redis refuses CLIENT TRACKING and the source shows no running job, so a job can start \
+                       unnoticed; grant +client|tracking, or set linger to the longest job";
         reader.warn(Warning::keeps_awake(AwakeReason::TrafficUnseen, message));
     }
 }

@@ -1,6 +1,7 @@
 //! Goes through structures whose entries must be read to be counted, once for all signals.
 //!
-//! A pass goes on from poll to poll until it is complete, whatever changes meanwhile. It is then kept until its key changes.
+//! A pass goes on from poll to poll until it is complete, whatever changes meanwhile.
+//! It is then kept until its key changes.
 
 mod progress;
 

@@ -8,7 +8,7 @@ pub const DEFAULT_PORT: u16 = 6379;
 pub const SENTINEL_PORT: u16 = 26379;
 
 pub const BAD_HOST: Problem = "has no valid host; write one host, as in redis://host:6379/0 or redis://[::1]:6379/0";
-pub const UNEXPANDED: Problem = "holds a variable or placeholder that nothing fills in; write its value";
+pub const UNEXPANDED: Problem = "holds a variable or placeholder that was not expanded; write its value";
 
 /// Each may have to be tried within one read's deadline.
 const MAX_ADDRESSES: usize = 64;
@@ -54,7 +54,9 @@ fn without_list_brackets(text: &str) -> &str {
 fn without_scheme(word: &str, tls: bool) -> Result<&str, Problem> {
     let rest = match word.split_once("://") {
         Some((scheme, rest)) => match scheme_has_tls(scheme) {
-            Ok(true) if !tls => return Err("has an entry that asks for TLS, which is off; set tls, if only to {}"),
+            Ok(true) if !tls => {
+                return Err("has an entry that asks for TLS, which is off; set tls (tls: {} is enough)");
+            }
             Ok(_) => rest.trim_end_matches('/'),
             Err(_) => return Err("has an entry with an unknown scheme; write each as host:port"),
         },

@@ -1,7 +1,7 @@
 //! Finds the server that holds each key: the only one, the primary that Sentinels name, or a cluster's node.
 //!
-//! A primary that was replaced while it was cut off still calls itself one. So with Sentinel or Cluster each read begins
-//! with a lookup, which asks other servers.
+//! A primary that was replaced while it was cut off still calls itself one.
+//! So with Sentinel or Cluster each read begins with a lookup, which asks other servers.
 
 mod address;
 mod cluster;

@@ -78,8 +78,8 @@ impl SentinelReport {
 
 /// The latest epoch wins, as it does among the Sentinels.
 fn decide(reports: &[SentinelReport]) -> Result<Address, ReadError> {
-    let latest = reports.iter().max_by_key(|report| report.epoch);
-    let Some(latest) = latest.filter(|_| reports.iter().any(|report| report.has_quorum)) else {
+    let has_quorum = reports.iter().any(|report| report.has_quorum);
+    let (true, Some(latest)) = (has_quorum, reports.iter().max_by_key(|report| report.epoch)) else {
         return Err(errors::unavailable(
             "Sentinel has no quorum, so its primary may have been replaced; see SENTINEL CKQUORUM, and bring back the others",
         ));

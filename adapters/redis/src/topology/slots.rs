@@ -43,7 +43,7 @@ impl<T> SlotMap<T> {
 
     fn owner(&self, slot: u16) -> Option<&T> {
         let span = self.0.get(self.0.partition_point(|span| span.last < slot))?;
-        (span.first <= slot).then_some(&span.owner)
+        if span.first <= slot { Some(&span.owner) } else { None }
     }
 
     /// One for each run of slots, so an owner may come more than once.
@@ -70,11 +70,12 @@ impl SlotMap<Address> {
             let [host, port, ..] = reply::items(primary)? else { return None };
             let host = if *host == Value::Nil { "" } else { reply::text(host)? };
             let span = Span { first: number(first)?, last: number(last)?, owner: endpoint(host, number(port)?, from)? };
-            (span.first <= span.last && span.last < SLOTS).then_some(span)
+            if span.first <= span.last && span.last < SLOTS { Some(span) } else { None }
         });
         let mut spans: Vec<_> = spans.collect::<Option<_>>()?;
         spans.sort_by_key(|span| span.first);
-        spans.windows(2).all(|pair| pair[0].last < pair[1].first).then_some(Self(spans))
+        let overlaps = spans.windows(2).any(|pair| pair[0].last >= pair[1].first);
+        if overlaps { None } else { Some(Self(spans)) }
     }
 
     /// Each owner once, in a fixed order.

@@ -40,8 +40,8 @@ impl Exchanges<'_> {
         format!("{}_kombu.binding.{exchange}", self.prefix)
     }
 
-    /// Fails if the queue is bound with another separator, since its prioritised tasks would then go unseen. Says whether
-    /// an exchange of its name has bindings.
+    /// Fails if the queue is bound with another separator, since its prioritised tasks would then go unseen.
+    /// Says whether an exchange of its name has bindings.
     pub async fn check_separator(&self, queue: &QueueReader<'_>) -> Result<bool, ReadError> {
         let [own, default] = [queue.name, DEFAULT_EXCHANGE].map(|exchange| self.bindings(exchange));
         // An ACL may leave out the default exchange.

@@ -52,7 +52,8 @@ impl<F: Framework> Layout for F {
     }
 }
 
-/// Jobs move between keys in a circle, so no order of commands is sure to see one. A fall to zero is therefore read twice.
+/// Jobs move between keys in a circle, so no order of commands is sure to see one.
+/// A fall to zero is therefore read twice.
 async fn read_and_confirm(framework: &impl Framework, reader: &Reader) -> SamplesResult {
     if framework.queues().is_empty() {
         return Err(ReadError::new(ErrorKind::Settings, "the source has no queues; name at least one"));

@@ -95,7 +95,8 @@ impl<'a> QueueReader<'a> {
         arrivals::count(self.reader, list, self.waking, sample).await;
     }
 
-    /// Says that this source's counts and counters show what passes through it, so that a push alone is not taken for traffic.
+    /// Says that this source's counts and counters show what passes through it, so that a push alone is not taken
+    /// for traffic.
     pub fn shows_traffic(&self) {
         self.reader.update_sample(|sample| sample.shows_traffic = true);
     }

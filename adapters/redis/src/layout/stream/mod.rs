@@ -21,8 +21,8 @@ use crate::reader::{KeysVersion, Reader};
 use crate::watches::WatchedKey;
 use crate::{reply, time};
 
-const NO_IN_FLIGHT: &str = "no entry has been seen pending yet, and with NOACK none ever is, so a running job may not \
-    show; read without NOACK, or set linger to the longest job";
+const NO_IN_FLIGHT: &str = "no pending entry has been seen yet, so the workers may be reading with NOACK, which hides \
+    running jobs; read without NOACK, or set linger to the longest job";
 
 /// One consumer group of a Redis stream.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -104,8 +104,8 @@ async fn read(source: &StreamSource, reader: &Reader) -> Result<QueueSample, Rea
     let Some(group) = reply::decode(replies.get(1), "XINFO GROUPS", key, |groups| Group::find(groups, name, length))?
     else {
         let message = format!(
-            "the stream {key:?} has no group {name:?}, so any entries read as 1, for a worker to create it; \
-             check the name, or run XGROUP CREATE"
+            "the stream {key:?} has no group {name:?}, so its entries count as 1 item, to start a worker that \
+             creates it; check the name, or run XGROUP CREATE"
         );
         reader.warn(Warning::new("GroupMissing", message));
         return Ok(QueueSample { ready: length.min(1), ..queue });
