@@ -2,9 +2,7 @@
 
 use std::process::ExitCode;
 
-use clap::CommandFactory;
-
-use super::{Cli, output};
+use super::output;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
@@ -15,10 +13,10 @@ pub struct Args {
     shell: clap_complete::Shell,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: &Args, mut command: clap::Command) -> anyhow::Result<ExitCode> {
     // The library panics on a closed pipe, so it writes to memory.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "queuewake", &mut script);
+    clap_complete::generate(args.shell, &mut command, "queuewake", &mut script);
     output::print(&String::from_utf8_lossy(&script))?;
     Ok(ExitCode::SUCCESS)
 }

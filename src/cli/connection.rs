@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 
 use crate::api::names::is_namespace;
 use crate::k8s;
+use crate::scaling::workload::needs_scaled_to_zero;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -23,9 +24,17 @@ pub struct Args {
 }
 
 /// A cluster that has answered.
-pub struct Connection {
+pub struct ClusterConnection {
     pub client: kube::Client,
     pub namespace: String,
+}
+
+impl ClusterConnection {
+    /// Whether this cluster's HPAs wake only the workloads that they took to zero themselves.
+    pub async fn needs_scaled_to_zero(&self) -> anyhow::Result<bool> {
+        let version = k8s::within_deadline(self.client.apiserver_version()).await;
+        Ok(needs_scaled_to_zero(&version.context("cannot read the cluster's version")?))
+    }
 }
 
 impl Args {
@@ -34,13 +43,13 @@ impl Args {
         self.namespace.as_deref().filter(|name| !name.is_empty())
     }
 
-    pub async fn connect(&self) -> anyhow::Result<Connection> {
+    pub async fn connect(&self) -> anyhow::Result<ClusterConnection> {
         let config = k8s::configure(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
-        let namespace = self.namespace.as_ref().filter(|name| !name.is_empty()).unwrap_or(&config.default_namespace);
+        let namespace = self.given_namespace().unwrap_or(&config.default_namespace);
         ensure!(
             is_namespace(namespace),
             "{namespace:?} is not a namespace's name: use lower-case letters, digits and '-'"
         );
-        Ok(Connection { namespace: namespace.clone(), client: k8s::connect(&config).await? })
+        Ok(ClusterConnection { namespace: namespace.to_owned(), client: k8s::connect(&config).await? })
     }
 }

@@ -12,6 +12,7 @@ mod output;
 mod passwords;
 mod probe;
 mod serve;
+mod served_value;
 mod status;
 mod threads;
 mod wake;
@@ -85,7 +86,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Status(args) => status::run(args).await,
             Command::Wake(args) => wake::run(args).await,
             Command::Canary(command) => canary::run(command).await,
-            Command::Completions(args) => completions::run(&args),
+            Command::Completions(args) => completions::run(&args, Cli::command()),
             Command::Import(command) => import::run(command),
             Command::Doctor(args) => doctor::run(args).await,
             Command::Crds => crds::run(),
@@ -94,4 +95,14 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     // A name lookup cannot be cancelled, and must not keep the process.
     runtime.shutdown_background();
     result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_of_every_command_are_consistent() {
+        Cli::command().debug_assert();
+    }
 }

@@ -1,14 +1,13 @@
-//! Writes a command's result to standard output.
+//! Formats a command's result, and writes it out.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
+use anstyle::Style;
 use anyhow::Context;
 use serde::Serialize;
 
-use crate::cli::manifest::{is_unprintable, printable};
-
-/// A reader that has seen enough, such as `head`, is no failure.
+/// A closed pipe, as after `| head`, is no failure.
 pub fn print(text: &str) -> anyhow::Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
@@ -28,26 +27,46 @@ pub fn has_colour() -> bool {
     io::stdout().is_terminal() && variable("NO_COLOR").is_none() && variable("TERM").is_none_or(|term| term != "dumb")
 }
 
+/// The text in that style, if `colour` is on.
+pub fn paint(colour: bool, style: Style, text: &str) -> String {
+    if colour { format!("{style}{text}{style:#}") } else { text.to_owned() }
+}
+
+/// Whether a terminal would act on this character, hide it, or reorder text for it.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+}
+
+/// Text from a file or a broker, as one line that a terminal only shows.
+pub fn printable(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_unprintable(c) { line.extend(c.escape_default()) } else { line.push(c) }
+    }
+    line
+}
+
 /// Indented JSON. It also escapes the characters that JSON allows but a terminal would act on.
 pub fn json(value: &impl Serialize) -> anyhow::Result<String> {
-    Ok(escaped(&serde_json::to_string_pretty(value)?) + "\n")
-}
-
-/// Quoted unless every YAML reader takes it for this string. kubectl's takes `no` for false, and `010` for 8.
-pub fn yaml_string(text: &str) -> String {
-    const RESERVED: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
-    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
-        && !RESERVED.contains(&text.to_ascii_lowercase().as_str());
-    if is_plain { text.into() } else { escaped(&serde_json::Value::from(text).to_string()) }
-}
-
-fn escaped(json: &str) -> String {
     let mut text = String::new();
-    for c in json.chars() {
+    for c in serde_json::to_string_pretty(value)?.chars() {
         if c != '\n' && is_unprintable(c) { text += &format!("\\u{:04x}", u32::from(c)) } else { text.push(c) }
     }
-    text
+    Ok(text + "\n")
+}
+
+/// YAML that kubectl reads back as the same value: the library quotes text such as `no` and `010`.
+pub fn yaml(value: &impl Serialize) -> anyhow::Result<String> {
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false, compact_list_indent: false };
+    let text = serde_saphyr::to_string_with_options(value, options)?;
+    // The library does not escape invisible characters. JSON is YAML too, and ours does.
+    if text.lines().any(|line| line.contains(is_unprintable)) { json(value) } else { Ok(text) }
+}
+
+/// The value, or `-` where it is unknown or absent.
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
 }
 
 /// Such as `1 pod` or `2 pods`.

@@ -17,14 +17,14 @@ pub fn may_hold_password(url: &str) -> bool {
 /// Runs before the parser, because its errors and those of the commands quote what they were given.
 pub fn refuse_misplaced(arguments: impl IntoIterator<Item = OsString>) -> anyhow::Result<()> {
     let mut follows_url_flag = false;
-    for (place, argument) in arguments.into_iter().enumerate().skip(1) {
+    for (position, argument) in arguments.into_iter().enumerate().skip(1) {
         let text = argument.to_string_lossy();
         let is_in_place = follows_url_flag || text.split_once('=').is_some_and(|(flag, _)| URL_FLAGS.contains(&flag));
         // The second is a .NET connection string.
         let is_url = text.contains("://") || text.to_ascii_lowercase().contains(",password=");
         ensure!(
             is_in_place || !(is_url && may_hold_password(&text)),
-            "argument {place} is a URL that may hold a password: only init takes one, with --broker or --management-url"
+            "argument {position} is a URL that may hold a password: only init takes one, with --broker or --management-url"
         );
         follows_url_flag = URL_FLAGS.contains(&&*text);
     }

@@ -10,7 +10,7 @@ use anyhow::ensure;
 use futures::{StreamExt, stream};
 use queuewake_core::Reading;
 
-use self::report::{Report, Row};
+use self::report::{ProbeReport, SignalRow};
 use super::output;
 use crate::api::{Connection, Key, QueueBroker, QueueSignal, SecretValues};
 use crate::cli::manifest::{Manifests, Problems};
@@ -39,9 +39,9 @@ enum Format {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let input = Input::load(&args)?;
+    let input = ProbeInput::load(&args)?;
     ensure!(!input.signals.is_empty(), "the input holds no QueueSignal: pass the file that has one with -f");
-    let report = Report { signals: input.read().await };
+    let report = ProbeReport { signals: input.read().await };
     output::print(&match args.output {
         Format::Table => report.table(),
         Format::Json => output::json(&report)?,
@@ -50,17 +50,18 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// The valid resources of the files.
-struct Input {
+struct ProbeInput {
     signals: Vec<QueueSignal>,
     brokers: BTreeMap<Key, QueueBroker>,
     secrets: BTreeMap<String, SecretValues>,
 }
 
-impl Input {
+impl ProbeInput {
     fn load(args: &Args) -> Result<Self, Problems> {
         let mut problems = Problems::default();
         let manifests = Manifests::read(&args.files, args.namespace.as_deref(), &mut problems);
-        let (mut brokers, mut wanted) = (BTreeMap::new(), BTreeSet::new());
+        let mut brokers = BTreeMap::new();
+        let mut wanted = BTreeSet::new();
         for (object, broker) in manifests.decode::<QueueBroker>(&mut problems) {
             if let Err(error) = broker.spec.check_inline() {
                 problems.add(format!("{object}: {error}"));
@@ -74,7 +75,7 @@ impl Input {
     }
 
     /// A row for each signal, in the order of the files.
-    async fn read(&self) -> Vec<Row> {
+    async fn read(&self) -> Vec<SignalRow> {
         let mut by_broker = BTreeMap::<_, Vec<_>>::new();
         for (index, signal) in self.signals.iter().enumerate() {
             by_broker.entry(Key::of(signal).sibling(&signal.spec.broker)).or_default().push(index);
@@ -84,7 +85,7 @@ impl Input {
             stream::iter(indices.into_iter().zip(results))
         });
         let results: BTreeMap<_, _> = reads.buffer_unordered(BROKERS_AT_ONCE).flatten().collect().await;
-        results.into_iter().map(|(index, result)| Row::new(Key::of(&self.signals[index]), result)).collect()
+        results.into_iter().map(|(index, result)| SignalRow::new(Key::of(&self.signals[index]), result)).collect()
     }
 
     async fn read_broker(&self, broker: &Key, indices: &[usize]) -> Vec<Result<Reading, String>> {
@@ -102,7 +103,9 @@ impl Input {
     fn connection(&self, key: &Key) -> Result<Connection, String> {
         let Some(broker) = self.brokers.get(key) else {
             return Err(match self.brokers.keys().find(|other| other.name == key.name) {
-                Some(other) => format!("QueueBroker {key} is not in the input, and {other} is in another namespace"),
+                Some(other) => format!(
+                    "QueueBroker {key} is not in the input, and {other} is in another namespace: put both in one"
+                ),
                 None => format!("QueueBroker {key} is not in the input: add its file with -f, or correct spec.broker"),
             });
         };

@@ -7,7 +7,8 @@ use tokio::runtime::{Builder, Runtime};
 /// Two threads carry ten thousand signals, and each further one costs memory on a large node.
 const WORKER_THREADS: usize = 2;
 
-/// Threads for blocking work take turns, so with tokio's 10 s a trickle keeps all that a burst began, each with its heap.
+/// tokio hands blocking work to its idle threads in rotation. With its default of 10 s, a trickle of work would keep
+/// alive every thread that a burst started, each with its heap.
 const BLOCKING_THREAD_IDLE: Duration = Duration::from_millis(100);
 
 pub fn build() -> std::io::Result<Runtime> {
@@ -28,7 +29,8 @@ mod tests {
     #[test]
     fn a_trickle_of_blocking_work_does_not_keep_the_threads_of_a_burst() {
         const BURST: usize = 12;
-        let (runtime, together) = (build().unwrap(), Arc::new(Barrier::new(BURST)));
+        let runtime = build().unwrap();
+        let together = Arc::new(Barrier::new(BURST));
         let burst = [(); BURST].map(|()| {
             let together = together.clone();
             runtime.spawn_blocking(move || (together.wait(), thread::current().id()).1)

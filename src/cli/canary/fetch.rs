@@ -5,18 +5,18 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::{Api, DynamicObject, ListParams};
 
-use super::report::Report;
+use super::report::CanaryReport;
 use crate::api::names::{close_to, is_object_name};
 use crate::api::{CanaryPolicy, Key};
-use crate::cli::manifest::printable;
+use crate::cli::output::printable;
 use crate::k8s::{Error, list_in_pages, untyped, within_deadline};
 
 /// A status holds some tens of kilobytes of evidence.
-const PAGE: u32 = 100;
+const PAGE_SIZE: u32 = 100;
 
 const SUGGESTIONS: usize = 5;
 
-pub struct Policies {
+pub struct PolicyReader {
     pub client: kube::Client,
     /// `None` for all.
     pub namespace: Option<String>,
@@ -24,8 +24,8 @@ pub struct Policies {
     pub name: Option<String>,
 }
 
-impl Policies {
-    pub fn place(&self) -> String {
+impl PolicyReader {
+    pub fn scope(&self) -> String {
         self.namespace.as_ref().map_or("any namespace".into(), |namespace| format!("namespace {namespace}"))
     }
 
@@ -35,40 +35,42 @@ impl Policies {
     }
 
     /// Like [`read`](Self::read), where an unknown name is an error, and each error names its fix.
-    pub async fn first_read(&self) -> anyhow::Result<Vec<Report>> {
+    pub async fn first_read(&self) -> anyhow::Result<Vec<CanaryReport>> {
         let reports = self.read().await.map_err(|error| match error.code() {
             Some(404) => anyhow!("the cluster has no CanaryPolicy resource: run `queuewake crds | kubectl apply -f -`"),
-            _ => anyhow!("cannot read canary policies in {}: {}", self.place(), printable(&error.to_string())),
+            _ => anyhow!("cannot read canary policies in {}: {}", self.scope(), printable(&error.to_string())),
         })?;
-        if let Some(name) = self.name.as_ref().filter(|_| reports.is_empty()) {
-            bail!("there is no CanaryPolicy {name:?} in {}{}", self.place(), printable(&self.suggest(name).await));
+        if let Some(name) = &self.name
+            && reports.is_empty()
+        {
+            bail!("there is no CanaryPolicy {name:?} in {}{}", self.scope(), printable(&self.suggest(name).await));
         }
         Ok(reports)
     }
 
     /// Those that exist now, in order.
-    pub async fn read(&self) -> Result<Vec<Report>, Error> {
+    pub async fn read(&self) -> Result<Vec<CanaryReport>, Error> {
         let api = self.api(self.namespace.as_deref());
         let mut reports = Vec::new();
         match &self.name {
             Some(name) if !is_object_name(name) => {}
             Some(name) => match within_deadline(api.get(name)).await {
-                Ok(object) => reports.push(Report::new(&object, Timestamp::now())),
+                Ok(object) => reports.push(CanaryReport::new(&object, Timestamp::now())),
                 // The 404 for a resource that is not served names no object.
                 Err(Error::Refused(status))
                     if status.code == 404 && status.details.as_ref().is_some_and(|it| it.name == *name) => {}
                 Err(error) => return Err(error),
             },
             None => {
-                let keep = |object| reports.push(Report::new(&object, Timestamp::now()));
-                list_in_pages(&api, ListParams::default().limit(PAGE), u32::MAX, keep).await?;
+                let keep = |object| reports.push(CanaryReport::new(&object, Timestamp::now()));
+                list_in_pages(&api, ListParams::default().limit(PAGE_SIZE), u32::MAX, keep).await?;
             }
         }
         reports.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(reports)
     }
 
-    /// It looks in this namespace, and then in the others, as far as the user may.
+    /// Looks for similar names in this namespace, and then in any other that the user may list.
     async fn suggest(&self, name: &str) -> String {
         for namespace in [self.namespace.as_deref(), None] {
             let listed = within_deadline(self.api(namespace).list_metadata(&ListParams::default().limit(1000))).await;

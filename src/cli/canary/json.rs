@@ -1,26 +1,27 @@
-//! The report for programs. Its shape is a public contract, and so is written out here, apart from the stored form.
+//! The report for programs. Its shape is a public contract, so it is spelled out here and not derived from the
+//! stored status.
 
 use serde_json::{Value, json};
 
-use super::report::{Report, Standing, wakes_in_all};
+use super::report::{CanaryReport, PolicyState, all_passed, total_wakes};
 use crate::api::{BaselineStatus, Check, Measures, WakeRecord};
 use crate::runtime::canary::{Point, UNBOUNDED};
 
-pub fn document(reports: &[Report]) -> Value {
-    json!({"passed": super::all_passed(reports), "policies": reports.iter().map(policy).collect::<Vec<_>>()})
+pub fn document(reports: &[CanaryReport]) -> Value {
+    json!({"passed": all_passed(reports), "policies": reports.iter().map(policy).collect::<Vec<_>>()})
 }
 
-fn policy(report: &Report) -> Value {
-    let (spec, status, run) = (report.spec.as_ref(), &report.status, report.run.as_ref());
-    let (phase, problem) = match report.standing {
-        Standing::Phase(phase) => (Some(phase), None),
-        Standing::Gap(_) => (None, Some(report.standing.name())),
+fn policy(report: &CanaryReport) -> Value {
+    let CanaryReport { spec, status, run, .. } = report;
+    let (phase, problem) = match report.state {
+        PolicyState::Phase(phase) => (Some(phase), None),
+        PolicyState::NoPhase(_) => (None, Some(report.state.name())),
     };
     json!({
         "namespace": report.key.namespace,
         "name": report.key.name,
-        "hpa": spec.map(|spec| &spec.hpa),
-        "sloSeconds": spec.map(|spec| spec.slo.0.as_secs_f64()),
+        "hpa": spec.as_ref().map(|spec| &spec.hpa),
+        "sloSeconds": spec.as_ref().map(|spec| spec.slo.0.as_secs_f64()),
         "passed": report.has_passed(),
         "phase": phase,
         "problem": problem,
@@ -32,8 +33,8 @@ fn policy(report: &Report) -> Value {
         "measures": status.measures.as_ref().map(measures),
         "baseline": status.baseline.as_ref().map(baseline),
         "wakes": run.iter().flat_map(|run| &run.wakes).map(wake).collect::<Vec<_>>(),
-        "wakesOmitted": run.map_or(0, |run| wakes_in_all(run) - run.wakes.len() as u64),
-        "series": run.map(|run| json!({
+        "wakesOmitted": run.as_ref().map_or(0, |run| total_wakes(run) - run.wakes.len() as u64),
+        "series": run.as_ref().map(|run| json!({
             "stepSeconds": run.series.step_seconds,
             "points": run.series.points.iter().map(|it| it.map(point)).collect::<Vec<_>>(),
         })),
@@ -75,7 +76,10 @@ fn baseline(baseline: &BaselineStatus) -> Value {
 }
 
 pub fn wake(wake: &WakeRecord) -> Value {
-    let phase = |(name, start, seconds): (&str, f64, f64)| json!({"name": name, "startSeconds": start, "seconds": (seconds * 1e6).round() / 1e6});
+    let phase = |(name, start, seconds): (&str, f64, f64)| {
+        let seconds = (seconds * 1e6).round() / 1e6;
+        json!({"name": name, "startSeconds": start, "seconds": seconds})
+    };
     json!({
         "raisedAt": wake.raised_at,
         "trigger": wake.trigger,

@@ -1,10 +1,10 @@
 //! The report for a pull request, in GitHub's Markdown.
 
 use super::prose::{self, CHECK_COLUMNS, LIST_COLUMNS, Section};
-use super::report::Report;
-use crate::cli::manifest::printable;
+use super::report::CanaryReport;
+use crate::cli::output::printable;
 
-pub fn document(reports: &[Report]) -> String {
+pub fn document(reports: &[CanaryReport]) -> String {
     let overview = match reports.len() {
         0 => Some("There is no CanaryPolicy.\n".into()),
         1 => None,
@@ -13,7 +13,7 @@ pub fn document(reports: &[Report]) -> String {
     overview.into_iter().chain(reports.iter().map(report)).collect::<Vec<_>>().join("\n")
 }
 
-fn report(report: &Report) -> String {
+fn report(report: &CanaryReport) -> String {
     let mut text = format!(
         "## CanaryPolicy {}\n\n**{}:** {}\n\n{}\n",
         escape(&report.key.to_string()),
@@ -36,7 +36,7 @@ fn table<const N: usize>(columns: [&str; N], rows: impl Iterator<Item = [String;
     format!("| {} |\n{}|\n{rows}", columns.join(" | "), "|---".repeat(N))
 }
 
-/// For text inside a line. No text of the cluster's starts one.
+/// Enough for text inside a line. Text from the cluster never starts a line.
 fn escape(text: &str) -> String {
     let mut escaped = String::new();
     for c in printable(text).chars() {

@@ -1,11 +1,12 @@
 //! `queuewake canary report`.
 //!
 //! ```text
-//! fetch, wait ──▶ Report ──▶ json
+//! fetch, wait ──▶ report ──▶ json
 //!                    └──▶ prose ──▶ text, markdown, html
 //! ```
 //!
-//! From `Report` on it is all pure. It holds the cluster's text as it came, and each medium escapes it.
+//! Only `fetch` and `wait` call the cluster. A `CanaryReport` holds the cluster's text unescaped, and each output
+//! format escapes it.
 
 mod fetch;
 mod html;
@@ -18,9 +19,9 @@ mod wait;
 
 use std::process::ExitCode;
 
-use self::fetch::Policies;
+use self::fetch::PolicyReader;
 pub use self::json::wake as wake_json;
-use self::report::Report;
+use self::report::{CanaryReport, all_passed};
 use super::{connection, output};
 use crate::api::GoDuration;
 
@@ -74,14 +75,14 @@ enum Format {
 
 pub async fn run(Command::Report(args): Command) -> anyhow::Result<ExitCode> {
     let connection = args.connection.connect().await?;
-    let namespace = (!args.all_namespaces).then_some(connection.namespace);
-    let policies = Policies { client: connection.client, namespace, name: args.name };
+    let namespace = if args.all_namespaces { None } else { Some(connection.namespace) };
+    let policies = PolicyReader { client: connection.client, namespace, name: args.name };
     let mut reports = policies.first_read().await?;
     if args.wait {
         reports = wait::for_verdicts(&policies, reports, args.timeout).await?;
     }
     if reports.is_empty() {
-        output::note(&format!("There is no CanaryPolicy in {}.", policies.place()));
+        output::note(&format!("There is no CanaryPolicy in {}.", policies.scope()));
     }
     output::print(&match (args.output, reports.as_slice()) {
         (Format::Text, [report]) if policies.name.is_some() => text::report(report, output::has_colour()),
@@ -95,12 +96,7 @@ pub async fn run(Command::Report(args): Command) -> anyhow::Result<ExitCode> {
 
 /// A policy's phase, or the name of what keeps it from having one.
 pub fn phase(policy: &kube::api::DynamicObject, now: jiff::Timestamp) -> &'static str {
-    Report::new(policy, now).standing.name()
-}
-
-/// A gate on no policy at all must not open.
-fn all_passed(reports: &[Report]) -> bool {
-    !reports.is_empty() && reports.iter().all(Report::has_passed)
+    CanaryReport::new(policy, now).state.name()
 }
 
 #[cfg(test)]

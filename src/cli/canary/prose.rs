@@ -1,7 +1,8 @@
 //! The words that the terminal, Markdown and HTML share. Nothing here is escaped.
 
-use super::report::{Report, Standing};
+use super::report::{CanaryReport, PolicyState};
 use crate::api::{BaselineStatus, Check, CheckResult, Measures, Phase};
+use crate::cli::output::or_dash;
 use crate::runtime::canary::words::{number, time};
 
 pub const CHECK_COLUMNS: [&str; 6] = ["Check", "Result", "Observed", "Limit", "Baseline", "Samples"];
@@ -13,7 +14,7 @@ pub struct Section {
     pub rows: Vec<(String, String)>,
 }
 
-/// How good some news is.
+/// Whether a result is good or bad, which chooses its colour.
 #[derive(Clone, Copy)]
 pub enum Tone {
     Good,
@@ -22,13 +23,13 @@ pub enum Tone {
     Plain,
 }
 
-impl From<Standing> for Tone {
-    fn from(standing: Standing) -> Self {
-        match standing {
-            Standing::Phase(Phase::Passed) => Self::Good,
-            Standing::Phase(Phase::Failed) => Self::Bad,
-            Standing::Phase(Phase::Inconclusive) | Standing::Gap(_) => Self::Doubtful,
-            Standing::Phase(Phase::Baseline | Phase::Running) => Self::Plain,
+impl From<PolicyState> for Tone {
+    fn from(state: PolicyState) -> Self {
+        match state {
+            PolicyState::Phase(Phase::Passed) => Self::Good,
+            PolicyState::Phase(Phase::Failed) => Self::Bad,
+            PolicyState::Phase(Phase::Inconclusive) | PolicyState::NoPhase(_) => Self::Doubtful,
+            PolicyState::Phase(Phase::Baseline | Phase::Running) => Self::Plain,
         }
     }
 }
@@ -44,19 +45,20 @@ impl From<CheckResult> for Tone {
     }
 }
 
-pub fn verdict(report: &Report) -> String {
-    match report.standing {
-        Standing::Phase(phase) if phase.is_verdict() => phase.name().into(),
-        Standing::Phase(phase) => format!("{}, no verdict yet", phase.name()),
-        Standing::Gap(_) => "No verdict".into(),
+pub fn verdict(report: &CanaryReport) -> String {
+    match report.state {
+        PolicyState::Phase(phase) if phase.is_verdict() => phase.name().into(),
+        PolicyState::Phase(phase) => format!("{}, no verdict yet", phase.name()),
+        PolicyState::NoPhase(_) => "No verdict".into(),
     }
 }
 
 /// Such as "HPA orders, SLO 2m, ran for 24h from 2027-01-15 08:00:00 UTC".
-pub fn subject(report: &Report) -> String {
+pub fn subject(report: &CanaryReport) -> String {
     let Some(spec) = &report.spec else { return "HPA unknown".into() };
     let run = report.run.as_ref().map(|run| {
-        let (elapsed, from) = (time(run.elapsed().round()), run.started_at.strftime("%Y-%m-%d %H:%M:%S UTC"));
+        let elapsed = time(run.elapsed().round());
+        let from = run.started_at.strftime("%Y-%m-%d %H:%M:%S UTC");
         match run.verdict {
             Some(_) => format!(", ran for {elapsed} from {from}"),
             None => format!(", {elapsed} into a run of {} from {from}", spec.duration),
@@ -66,10 +68,10 @@ pub fn subject(report: &Report) -> String {
 }
 
 /// A line for `--wait`. It changes with each tenth of the run, each wake and each failing check, and no more often.
-pub fn progress(report: &Report) -> String {
-    let Report { key, message, next_step, .. } = report;
-    match (report.standing, &report.spec, &report.run) {
-        (Standing::Phase(Phase::Running), Some(spec), Some(run)) => {
+pub fn progress(report: &CanaryReport) -> String {
+    let CanaryReport { key, message, next_step, .. } = report;
+    match (report.state, &report.spec, &report.run) {
+        (PolicyState::Phase(Phase::Running), Some(spec), Some(run)) => {
             let percent = (run.elapsed() / spec.duration.0.as_secs_f64() * 10.0).floor().min(10.0) * 10.0;
             let failing = report.checks().filter(|check| check.result == CheckResult::Fail);
             let failing: String = failing.map(|check| format!(", {} is failing", check.name)).collect();
@@ -79,14 +81,11 @@ pub fn progress(report: &Report) -> String {
                 spec.min_wakes
             )
         }
-        (Standing::Phase(phase), ..) if phase.is_verdict() => format!("{key}: {}", phase.name()),
-        // The estimate that follows the semicolon moves all the time.
-        _ => format!("{key}: {}. {next_step}", message.split_once("; ").map_or(message.as_str(), |(first, _)| first)),
+        (PolicyState::Phase(phase), ..) if phase.is_verdict() => format!("{key}: {}", phase.name()),
+        // The status's own message holds an estimate, which changes at every read.
+        (PolicyState::Phase(Phase::Baseline), ..) => format!("{key}: recording a baseline. {next_step}"),
+        _ => format!("{key}: {message}. {next_step}"),
     }
-}
-
-fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or("-".into(), |value| value.to_string())
 }
 
 pub fn check_cells(check: &Check) -> [String; 6] {
@@ -94,26 +93,29 @@ pub fn check_cells(check: &Check) -> [String; 6] {
     [check.name.clone(), check.result.name().into(), observed, limit, baseline, or_dash(check.samples)]
 }
 
-pub fn list_cells(report: &Report) -> [String; 6] {
+pub fn list_cells(report: &CanaryReport) -> [String; 6] {
     [
         report.key.namespace.clone(),
         report.key.name.clone(),
         or_dash(report.spec.as_ref().map(|spec| &spec.hpa)),
-        report.standing.name().into(),
+        report.state.name().into(),
         or_dash(report.status.measures.as_ref().map(|measures| measures.wakes)),
         report.message.clone(),
     ]
 }
 
 /// All that follows the table of checks.
-pub fn sections(report: &Report) -> Vec<Section> {
+pub fn sections(report: &CanaryReport) -> Vec<Section> {
     let why = |check: &Check| (check.name.clone(), check.message.clone().unwrap_or_default());
     let baseline = report.status.baseline.as_ref();
-    let is_before_the_run = report.standing == Standing::Phase(Phase::Baseline);
+    let savings = match baseline {
+        Some(baseline) if report.state == PolicyState::Phase(Phase::Baseline) => estimate(baseline),
+        _ => Vec::new(),
+    };
     let sections = [
         ("Not passed", report.checks().filter(|check| check.result != CheckResult::Pass).map(why).collect()),
         ("Measures", report.status.measures.as_ref().map(|it| measures(it, baseline)).unwrap_or_default()),
-        ("What sleeping would save", baseline.filter(|_| is_before_the_run).map(estimate).unwrap_or_default()),
+        ("What sleeping would save", savings),
         ("Baseline", baseline.map(recorded).unwrap_or_default()),
         ("Skipped", report.skipped().map(why).collect()),
     ];
@@ -137,7 +139,7 @@ fn measures(measures: &Measures, baseline: Option<&BaselineStatus>) -> Vec<(Stri
     let slo_left = |left: f64| if left < 0.0 { format!("none, {} over", time(-left)) } else { time(left) };
     known([
         ("Idle time", Some(share(measures.idle_seconds))),
-        ("Blind time", (measures.blind_seconds > 0.0).then(|| share(measures.blind_seconds))),
+        ("Time with no fresh reading", (measures.blind_seconds > 0.0).then(|| share(measures.blind_seconds))),
         ("Replica-hours", Some(format!("{}{}", number(measures.replica_hours), daily.unwrap_or_default()))),
         ("Drain rate", measures.drained_per_second.map(|rate| format!("{} a second", number(rate)))),
         ("SLO left after a cold start", measures.slo_left_seconds.map(slo_left)),

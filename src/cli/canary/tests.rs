@@ -1,7 +1,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::report::Report;
+use super::report::CanaryReport;
 use super::{all_passed, html, json, markdown, prose, text, wait};
 use crate::api::Phase;
 use crate::cli::output;
@@ -48,11 +48,11 @@ fn policy(phase: Phase) -> Value {
     })
 }
 
-fn report(policy: &Value) -> Report {
-    Report::new(&serde_json::from_value(policy.clone()).unwrap(), START + SignedDuration::from_secs(61))
+fn report(policy: &Value) -> CanaryReport {
+    CanaryReport::new(&serde_json::from_value(policy.clone()).unwrap(), START + SignedDuration::from_secs(61))
 }
 
-fn passed_but(changes: &[(&str, Value)]) -> Report {
+fn passed_but(changes: &[(&str, Value)]) -> CanaryReport {
     let mut policy = policy(Phase::Passed);
     for (pointer, value) in changes {
         let (parent, key) = pointer.rsplit_once('/').unwrap();
@@ -98,7 +98,7 @@ Next step: Go on.
 ";
     assert_eq!(text::report(&passed_but(&[]), false), expected);
     let coloured = text::report(&passed_but(&[]), true);
-    assert_has(&coloured, &["\x1b[1;32mPassed\x1b[0m", "\x1b[1;32mPass\x1b[0m"]);
+    assert_has(&coloured, &["\x1b[1m\x1b[32mPassed\x1b[0m", "\x1b[1m\x1b[32mPass\x1b[0m"]);
     assert_eq!(regex::Regex::new("\x1b\\[[0-9;]*m").unwrap().replace_all(&coloured, ""), expected);
 }
 
@@ -111,7 +111,7 @@ fn before_the_run_it_says_what_sleeping_would_save() {
 }
 
 #[test]
-fn only_a_current_and_readable_pass_opens_the_gate() {
+fn only_a_current_and_readable_pass_counts_as_passed() {
     let refused = json!([{
         "type": "Finished", "status": "False", "reason": "EvidenceUnreadable", "message": "too new",
         "lastTransitionTime": "2027-01-15T08:00:00Z",
@@ -142,10 +142,10 @@ fn only_a_current_and_readable_pass_opens_the_gate() {
 }
 
 #[test]
-fn a_run_that_nobody_saves_says_so() {
+fn a_run_that_is_no_longer_saved_points_at_the_adapter() {
     let running = policy(Phase::Running);
     assert_eq!(prose::progress(&report(&running)), "shop/orders: all is well: 50% done, 1 of 5 wakes");
-    let later = Report::new(&serde_json::from_value(running).unwrap(), START + SignedDuration::from_mins(11));
+    let later = CanaryReport::new(&serde_json::from_value(running).unwrap(), START + SignedDuration::from_mins(11));
     assert_eq!(later.message, "nothing was saved for 10m: queuewake may not be running");
 }
 
@@ -158,12 +158,12 @@ fn deleting_or_replacing_a_policy_ends_the_wait_without_a_pass() {
     for now in [vec![], vec![passed_but(std::slice::from_ref(&uid))], vec![passed_but(&[uid, name])]] {
         let reports = wait::with_deleted(running(), now);
         assert!(wait::is_over(&reports) && !all_passed(&reports));
-        assert_eq!(reports[0].standing.name(), "Deleted");
+        assert_eq!(reports[0].state.name(), "Deleted");
     }
 }
 
 #[test]
-fn the_clusters_text_is_only_text_in_each_medium() {
+fn text_from_the_cluster_is_escaped_in_each_format() {
     let odd = json!("<b>|*x*\n\x1b[2J\u{202e}");
     let fields = ["/metadata/name", "/spec/hpa", "/status/message", "/status/nextStep", "/status/checks/1/message"];
     let cells = ["/status/checks/0/name", "/status/checks/0/observed", "/status/checks/1/name"];
@@ -217,7 +217,7 @@ fn the_chart_shows_what_is_not_known() {
 }
 
 #[test]
-fn the_waterfall_shows_failed_wakes_and_owns_up_to_omitted_ones() {
+fn the_waterfall_shows_failed_wakes_and_counts_omitted_ones() {
     let reports = [passed_but(&[
         ("/status/evidence/run/wakes/0/outcome", json!("Abandoned")),
         ("/status/evidence/run/wakes/0/stuck", json!({"reason": "Unschedulable", "message": "no room"})),
@@ -229,7 +229,7 @@ fn the_waterfall_shows_failed_wakes_and_owns_up_to_omitted_ones() {
 }
 
 #[test]
-fn odd_figures_still_draw() {
+fn extreme_numbers_still_draw() {
     for (pointer, value) in [
         ("series", json!({"stepSeconds": 0, "points": [null]})),
         (

@@ -1,29 +1,31 @@
 //! The report for a terminal.
 
-use super::prose::{self, CHECK_COLUMNS, LIST_COLUMNS, Section, Tone};
-use super::report::Report;
-use crate::cli::manifest::printable;
-use crate::cli::output;
+use anstyle::{AnsiColor, Style};
 
-pub fn report(report: &Report, colour: bool) -> String {
+use super::prose::{self, CHECK_COLUMNS, LIST_COLUMNS, Section, Tone};
+use super::report::CanaryReport;
+use crate::cli::output;
+use crate::cli::output::printable;
+
+pub fn report(report: &CanaryReport, colour: bool) -> String {
     let paint = |tone: Tone, text: &str| {
-        let code = match tone {
-            Tone::Good => "1;32",
-            Tone::Bad => "1;31",
-            Tone::Doubtful => "1;33",
-            Tone::Plain => "1",
+        let style = match tone {
+            Tone::Good => AnsiColor::Green.on_default(),
+            Tone::Bad => AnsiColor::Red.on_default(),
+            Tone::Doubtful => AnsiColor::Yellow.on_default(),
+            Tone::Plain => Style::new(),
         };
-        if colour { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_owned() }
+        output::paint(colour, style.bold(), text)
     };
     let mut text = format!(
         "CanaryPolicy {}\n{}\n\n{}: {}\n",
         printable(&report.key.to_string()),
         printable(&prose::subject(report)),
-        paint(report.standing.into(), &prose::verdict(report)),
+        paint(report.state.into(), &prose::verdict(report)),
         printable(&report.message),
     );
     if report.checks().next().is_some() {
-        // Colour comes after the layout, since it has no width.
+        // Colour is added after the layout, because escape codes would count towards the column widths.
         let table = table(CHECK_COLUMNS, report.checks().map(prose::check_cells));
         let mut lines = table.lines();
         text += &format!("\n{}\n", lines.next().unwrap_or_default());
@@ -44,7 +46,7 @@ pub fn report(report: &Report, colour: bool) -> String {
     text + &format!("\n{} {}\n", paint(Tone::Plain, "Next step:"), printable(&report.next_step))
 }
 
-pub fn list(reports: &[Report]) -> String {
+pub fn list(reports: &[CanaryReport]) -> String {
     if reports.is_empty() { String::new() } else { table(LIST_COLUMNS, reports.iter().map(prose::list_cells)) }
 }
 

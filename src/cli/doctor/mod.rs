@@ -1,18 +1,18 @@
-//! `queuewake doctor`: follows the chain from broker to pod, and reports each break.
+//! `queuewake doctor`: follows the chain from broker to pod, and reports each fault.
 //!
 //! ```text
-//! cluster or files ──▶ gather ──▶ snapshot ──▶ checks (pure) ──▶ report
+//! cluster or files ──▶ gather ──▶ inventory ──▶ checks (pure) ──▶ report
 //! ```
 
 mod checks;
 mod gather;
+mod inventory;
 mod report;
-mod snapshot;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use self::report::Name;
+use self::report::FindingName;
 use super::{connection, output};
 use crate::api::Key;
 use crate::api::names::{is_namespace, is_object_name};
@@ -37,7 +37,7 @@ pub struct Args {
     all_namespaces: bool,
     /// Leave out the findings of these names
     #[arg(long, value_name = "NAME", value_enum, value_delimiter = ',', hide_possible_values = true)]
-    ignore: Vec<Name>,
+    ignore: Vec<FindingName>,
     /// The adapter's account [default: queuewake, in the namespace that its APIService names]
     #[arg(long, value_name = "NAMESPACE/NAME", value_parser = account)]
     service_account: Option<Key>,
@@ -60,12 +60,12 @@ fn account(text: &str) -> Result<Key, &'static str> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let snapshot = if args.files.is_empty() {
+    let inventory = if args.files.is_empty() {
         gather::from_cluster(&args.connection.connect().await?, args.all_namespaces, args.service_account).await?
     } else {
         gather::from_files(&args.files, args.connection.given_namespace())?
     };
-    let mut report = checks::all(&snapshot);
+    let mut report = checks::all(&inventory);
     report.ignore(&args.ignore);
     output::print(&match args.output {
         Format::Text => report.text(output::has_colour()),

@@ -3,16 +3,16 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::fields::{Notes, items, shown};
-use super::input::Input;
+use super::fields::{Notes, items, safe_name};
+use super::input::ImportInput;
 
 /// A setting's value, its place in a Secret, or both. It has no `Debug`, because it may be a password.
 pub struct Setting {
     pub text: Option<String>,
-    pub secret: Option<SecretKey>,
+    pub secret: Option<SecretLocation>,
 }
 
-pub struct SecretKey {
+pub struct SecretLocation {
     pub namespace: String,
     pub name: String,
     pub key: String,
@@ -24,22 +24,26 @@ impl Setting {
     }
 
     /// A key of a `Secret`, which need not be in the input, or of a `ConfigMap`, which must.
-    pub fn stored(input: &Input, kind: &str, namespace: &str, name: &str, key: &str) -> Result<Self> {
+    pub fn stored(input: &ImportInput, kind: &str, namespace: &str, name: &str, key: &str) -> Result<Self> {
         let text = input.value(kind, namespace, name, key);
-        let secret = SecretKey { namespace: namespace.into(), name: name.into(), key: key.into() };
-        let (name, key) = (shown(name), shown(key));
+        if kind == "Secret" {
+            let secret = SecretLocation { namespace: namespace.into(), name: name.into(), key: key.into() };
+            return Ok(Self { text, secret: Some(secret) });
+        }
         ensure!(
-            kind == "Secret" || text.is_some(),
-            "add ConfigMap {namespace}/{name}, with its key {key}, to the input"
+            text.is_some(),
+            "add ConfigMap {namespace}/{}, with its key {}, to the input",
+            safe_name(name),
+            safe_name(key)
         );
-        Ok(Self { text, secret: (kind == "Secret").then_some(secret) })
+        Ok(Self { text, secret: None })
     }
 }
 
 pub struct Environment<'a> {
-    pub input: &'a Input<'a>,
+    pub input: &'a ImportInput<'a>,
     pub namespace: &'a str,
-    /// Its kind and name.
+    /// The workload's kind and name.
     pub title: String,
     pub workload: Option<&'a Value>,
     pub container: Option<String>,
@@ -54,7 +58,7 @@ impl Environment<'_> {
         let container = containers.iter().find(|it| wanted.is_none_or(|name| it["name"] == name));
         let container = container.with_context(|| format!("{title} has no such container: correct its name"))?;
         let Some(variable) = items(&container["env"]).iter().rfind(|it| it["name"] == name) else {
-            return self.imported(container, name, notes);
+            return self.search_env_from(container, name, notes);
         };
         for (field, kind) in [("secretKeyRef", "Secret"), ("configMapKeyRef", "ConfigMap")] {
             let reference = &variable["valueFrom"][field];
@@ -66,12 +70,12 @@ impl Environment<'_> {
             Value::String(text) if !text.contains("$(") => Ok(Setting::inline(text)),
             Value::Number(number) => Ok(Setting::inline(&number.to_string())),
             Value::Null if variable["valueFrom"].is_null() => Ok(Setting::inline("")),
-            _ => bail!("{title} works this variable out when a pod starts: put its whole value in a Secret"),
+            _ => bail!("{title} computes this variable when a pod starts: put its whole value in a Secret"),
         }
     }
 
     /// Looks through `envFrom`, where a later entry wins.
-    fn imported(&self, container: &Value, variable: &str, notes: &mut Notes) -> Result<Setting> {
+    fn search_env_from(&self, container: &Value, variable: &str, notes: &mut Notes) -> Result<Setting> {
         let mut candidates = Vec::new();
         for entry in items(&container["envFrom"]) {
             let Some(key) = variable.strip_prefix(entry["prefix"].as_str().unwrap_or_default()) else { continue };
@@ -91,7 +95,10 @@ impl Environment<'_> {
         };
         let setting = Setting::stored(self.input, kind, self.namespace, name, key)?;
         if setting.text.is_none() {
-            notes.push(format!("envFrom: assumed that Secret {}, which is not in the input, has the key", shown(name)));
+            notes.push(format!(
+                "envFrom: assumed that Secret {}, which is not in the input, has the key",
+                safe_name(name)
+            ));
         }
         Ok(setting)
     }

@@ -6,12 +6,12 @@ use serde_json::{Map, Value};
 /// What has no equivalent or changes meaning.
 pub type Notes = Vec<String>;
 
-pub struct Fields {
+pub struct Mapping {
     pub path: String,
     rest: Map<String, Value>,
 }
 
-impl Fields {
+impl Mapping {
     pub fn new(path: String, value: Value) -> Result<Self> {
         match value {
             Value::Object(rest) => Ok(Self { path, rest }),
@@ -20,8 +20,8 @@ impl Fields {
         }
     }
 
-    pub fn at(&self, key: &str) -> String {
-        if self.path.is_empty() { shown(key) } else { format!("{}.{}", self.path, shown(key)) }
+    pub fn path_of(&self, key: &str) -> String {
+        if self.path.is_empty() { safe_name(key) } else { format!("{}.{}", self.path, safe_name(key)) }
     }
 
     /// As in KEDA, an empty text is no value.
@@ -30,11 +30,11 @@ impl Fields {
     }
 
     pub fn mapping(&mut self, key: &str) -> Result<Self> {
-        Self::new(self.at(key), self.take(key).unwrap_or_default())
+        Self::new(self.path_of(key), self.take(key).unwrap_or_default())
     }
 
     pub fn mappings(&mut self, key: &str) -> Result<Vec<Self>> {
-        let path = self.at(key);
+        let path = self.path_of(key);
         let Value::Array(items) = self.take(key).unwrap_or(Value::Array(Vec::new())) else {
             bail!("{path}: write a list")
         };
@@ -45,37 +45,37 @@ impl Fields {
         match self.take(key) {
             None => Ok(None),
             Some(Value::String(text)) => Ok(Some(text)),
-            Some(Value::Array(_) | Value::Object(_)) => bail!("{}: write text", self.at(key)),
+            Some(Value::Array(_) | Value::Object(_)) => bail!("{}: write text", self.path_of(key)),
             Some(other) => Ok(Some(other.to_string())),
         }
     }
 
     pub fn required(&mut self, key: &str) -> Result<String> {
-        self.text(key)?.with_context(|| format!("{}: required", self.at(key)))
+        self.text(key)?.with_context(|| format!("{}: required", self.path_of(key)))
     }
 
     pub fn count(&mut self, key: &str) -> Result<Option<i32>> {
         let Some(text) = self.text(key)? else { return Ok(None) };
         let count = text.trim().parse().ok().filter(|count| *count >= 0);
-        count.map(Some).with_context(|| format!("{}: write a whole number from 0 to {}", self.at(key), i32::MAX))
+        count.map(Some).with_context(|| format!("{}: write a whole number from 0 to {}", self.path_of(key), i32::MAX))
     }
 
     pub fn number(&mut self, key: &str) -> Result<Option<f64>> {
         let Some(text) = self.text(key)? else { return Ok(None) };
         let number = text.trim().parse().ok().filter(|number| (0.0..=1e15).contains(number));
-        number.map(Some).with_context(|| format!("{}: write a number from 0 to 1e15", self.at(key)))
+        number.map(Some).with_context(|| format!("{}: write a number from 0 to 1e15", self.path_of(key)))
     }
 
     pub fn flag(&mut self, key: &str) -> Result<bool> {
         match self.text(key)?.map(|text| text.to_lowercase()).as_deref() {
             None | Some("false" | "f" | "0") => Ok(false),
             Some("true" | "t" | "1") => Ok(true),
-            _ => bail!("{}: write true or false", self.at(key)),
+            _ => bail!("{}: write true or false", self.path_of(key)),
         }
     }
 
     pub fn note(&self, key: &str, text: &str, notes: &mut Notes) {
-        notes.push(format!("{}: {text}", self.at(key)));
+        notes.push(format!("{}: {text}", self.path_of(key)));
     }
 
     /// Takes a field that has no equivalent, and says what happens instead unless it was switched off.
@@ -94,8 +94,8 @@ impl Fields {
     }
 }
 
-/// The start of a name. In `{host:amqp://…}` a lost space has made the value part of the key.
-pub fn shown(name: &str) -> String {
+/// The part of a name that is safe to print. In `{host:amqp://…}` a lost space has made the value part of the key.
+pub fn safe_name(name: &str) -> String {
     let start: String = name.chars().take(253).take_while(|c| c.is_alphanumeric() || "-_./".contains(*c)).collect();
     if start.len() < name.len() { start + "…" } else { start }
 }

@@ -6,24 +6,24 @@ use base64::prelude::*;
 use serde_json::Value;
 
 use super::fields::items;
-use crate::cli::manifest::{Manifests, Object};
+use crate::cli::manifest::{ManifestObject, Manifests};
 
 pub const LOCAL: &str = "TriggerAuthentication";
 pub const CLUSTER_WIDE: &str = "ClusterTriggerAuthentication";
 
-pub struct Input<'a> {
+pub struct ImportInput<'a> {
     manifests: &'a Manifests,
     pub keda_namespace: &'a str,
 }
 
-impl<'a> Input<'a> {
+impl<'a> ImportInput<'a> {
     pub fn new(manifests: &'a Manifests, keda_namespace: &'a str) -> Self {
         Self { manifests, keda_namespace }
     }
 
     /// The last of that name, as it would be after `kubectl apply`.
     pub fn find(&self, group: &str, kind: &str, namespace: &str, name: &str) -> Option<&'a Value> {
-        let placed = |object: &Object| kind == CLUSTER_WIDE || object.key.namespace == namespace;
+        let placed = |object: &ManifestObject| kind == CLUSTER_WIDE || object.key.namespace == namespace;
         let found = self.manifests.of_kind(group, kind).into_iter().rfind(|it| it.key.name == name && placed(it));
         found.map(|object| &object.value)
     }
@@ -40,17 +40,19 @@ impl<'a> Input<'a> {
         }
     }
 
-    pub fn unused_authentications(&self, users: &[&Object]) -> Vec<&'a Object> {
+    pub fn unused_authentications(&self, users: &[&ManifestObject]) -> Vec<&'a ManifestObject> {
         let mut used = BTreeSet::new();
         for user in users {
             for reference in items(&user.value["spec"]["triggers"]).iter().map(|it| &it["authenticationRef"]) {
-                let namespace = (reference["kind"] != CLUSTER_WIDE).then_some(user.key.namespace.as_str());
+                let namespace =
+                    if reference["kind"] == CLUSTER_WIDE { None } else { Some(user.key.namespace.as_str()) };
                 used.insert((namespace, reference["name"].as_str()));
             }
         }
         let mut all = [LOCAL, CLUSTER_WIDE].map(|kind| self.manifests.of_kind("keda.sh", kind)).concat();
         all.retain(|it| {
-            !used.contains(&((it.kind == LOCAL).then_some(it.key.namespace.as_str()), Some(it.key.name.as_str())))
+            let namespace = if it.kind == LOCAL { Some(it.key.namespace.as_str()) } else { None };
+            !used.contains(&(namespace, Some(it.key.name.as_str())))
         });
         all
     }

@@ -1,35 +1,36 @@
 //! `queuewake import keda`: turns ScaledObjects into our resources and an HPA, with no cluster.
 //!
 //! ```text
-//! input ──▶ scaled_object ──▶ trigger ──▶ redis, rabbitmq ──▶ review ──▶ yaml
+//! input ──▶ scaled_object ──▶ trigger ──▶ redis, rabbitmq ──▶ validate ──▶ YAML or JSON
 //!                               └─ settings (metadata, authentication, environment)
 //! ```
 //!
-//! A field is taken out of its mapping as it is converted, and what remains is named, so none is lost in silence.
+//! A field is taken out of its mapping as it is converted, and what remains is named, so none is dropped silently.
 
+mod args;
 mod environment;
 mod fields;
 mod input;
+mod queue;
 mod rabbitmq;
 mod redis;
-mod review;
 mod scaled_object;
 mod settings;
 mod trigger;
-mod yaml;
+mod validate;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
 use serde_json::json;
 
-use self::input::Input;
-use self::review::Review;
+use self::args::{Args, Format};
+use self::input::ImportInput;
+use self::scaled_object::HPA;
+use self::validate::OutputValidator;
 use super::output;
-use crate::cli::manifest::{Manifests, Problems, printable};
-
-const HPA: &str = "HorizontalPodAutoscaler";
+use crate::cli::manifest::{Manifests, Problems};
+use crate::cli::output::printable;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -46,34 +47,6 @@ pub enum Command {
     Keda(Args),
 }
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    /// A manifest file, a folder of them, or - for standard input. May be repeated
-    #[arg(short = 'f', long = "filename", value_name = "FILE", required = true)]
-    files: Vec<PathBuf>,
-    /// The namespace of objects that name none [default: none is written]
-    #[arg(short, long)]
-    namespace: Option<String>,
-    /// Use Object metrics, which work while KEDA owns the external metrics API
-    #[arg(long)]
-    beside_keda: bool,
-    /// Leave the HPAs out, to see the signals work while KEDA still scales
-    #[arg(long)]
-    without_hpa: bool,
-    /// Where the Secrets of ClusterTriggerAuthentications are
-    #[arg(long, value_name = "NAMESPACE", default_value = "keda")]
-    keda_namespace: String,
-    /// The output format
-    #[arg(short, long, value_enum, default_value_t = Format::Yaml)]
-    output: Format,
-}
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Format {
-    Yaml,
-    Json,
-}
-
 pub fn run(Command::Keda(mut args): Command) -> anyhow::Result<ExitCode> {
     args.namespace.take_if(|name| name.is_empty());
     let mut problems = Problems::default();
@@ -83,35 +56,44 @@ pub fn run(Command::Keda(mut args): Command) -> anyhow::Result<ExitCode> {
     sources.extend(manifests.of_kind("keda.sh", "ScaledJob"));
     ensure!(!sources.is_empty(), "the input holds no ScaledObject: pass the file that has one with -f");
 
-    let input = Input::new(&manifests, &args.keda_namespace);
-    let mut review = Review::new();
-    let (mut text, mut items, mut status) = (String::new(), Vec::new(), ExitCode::SUCCESS);
+    let input = ImportInput::new(&manifests, &args.keda_namespace);
+    let mut validator = OutputValidator::new();
+    let mut text = String::new();
+    let mut items = Vec::new();
+    let mut status = ExitCode::SUCCESS;
     for &source in &sources {
         let mut notes = Vec::new();
         let converted = scaled_object::convert(source, &input, &args, &mut notes);
-        let converted = converted.and_then(|objects| review.accept(objects, &source.key.namespace));
+        let converted = converted.and_then(|objects| validator.accept(objects, &source.key.namespace));
         let mut objects = converted.unwrap_or_else(|error| {
             notes.push(format!("not converted: {error:#}"));
             status = ExitCode::FAILURE;
             Vec::new()
         });
         objects.retain(|object| !args.without_hpa || object["kind"] != HPA);
-        text += &yaml::comment(&format!("From {source}"));
+        text += &comment(&format!("From {source}"));
         for note in &notes {
             output::note(&format!("{source}: {note}"));
-            text += &yaml::comment(&format!("- {note}"));
+            text += &comment(&format!("- {note}"));
         }
-        text.extend(objects.iter().map(yaml::document));
+        for object in &objects {
+            text += &output::yaml(object)?;
+            text += "---\n";
+        }
         items.extend(objects);
     }
     for unused in input.unused_authentications(&sources) {
-        let note = printable(&format!("{unused}: no trigger in the input uses it"));
+        let note = format!("{unused}: no trigger in the input uses it");
         output::note(&note);
-        text += &yaml::comment(&note);
+        text += &comment(&note);
     }
     output::print(&match args.output {
         Format::Yaml => text,
         Format::Json => output::json(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?,
     })?;
     Ok(status)
+}
+
+fn comment(text: &str) -> String {
+    format!("# {}\n", printable(text))
 }

@@ -6,18 +6,22 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::environment::Setting;
-use super::fields::shown;
-use super::settings::Place::{Auth, Env, Metadata};
-use super::settings::Settings;
-use super::trigger::{ANY_WORK_WAKES, Queue};
+use super::fields::safe_name;
+use super::queue::{ANY_WORK_WAKES, QueueTrigger};
+use super::settings::SettingOrigin::{Auth, Env, Metadata};
+use super::settings::TriggerSettings;
 
 /// KEDA's default for `queueLength`.
 const DEFAULT_TARGET: f64 = 20.0;
 
-pub fn convert(settings: &mut Settings) -> Result<Queue> {
-    let Settings { metadata, notes, .. } = settings;
+pub fn convert(settings: &mut TriggerSettings) -> Result<QueueTrigger> {
+    let TriggerSettings { metadata, notes, .. } = settings;
     if let Some(mode) = metadata.text("mode")?.filter(|mode| mode != "QueueLength") {
-        bail!("{}: {} has no equivalent, as no rate is served: use QueueLength", metadata.at("mode"), shown(&mode));
+        bail!(
+            "{}: {} has no equivalent, as no rate is served: use QueueLength",
+            metadata.path_of("mode"),
+            safe_name(&mode)
+        );
     }
     let target = match metadata.number("value")? {
         Some(value) => value,
@@ -30,15 +34,16 @@ pub fn convert(settings: &mut Settings) -> Result<Queue> {
     if metadata.text("operation")?.is_some_and(|operation| operation != "sum") {
         metadata.note("operation", "left out: queues are always summed, which may ask for more replicas", notes);
     }
-    let (name, is_pattern) = (metadata.required("queueName")?, metadata.flag("useRegex")?);
+    let name = metadata.required("queueName")?;
+    let is_pattern = metadata.flag("useRegex")?;
     let broker = broker(settings)?;
-    let Settings { metadata, notes, .. } = settings;
+    let TriggerSettings { metadata, notes, .. } = settings;
     let over_amqp = broker.get("url").or(broker.get("urlFrom")).is_some();
     if is_pattern {
         ensure!(
             !over_amqp,
             "{}: it needs an http host: give one, or add its Secret to the input",
-            metadata.at("useRegex")
+            metadata.path_of("useRegex")
         );
         metadata.note(
             "useRegex",
@@ -49,11 +54,11 @@ pub fn convert(settings: &mut Settings) -> Result<Queue> {
         metadata.note("host", "AMQP does not show unacknowledged messages: add managementUrl to count them", notes);
     }
     let source = if is_pattern { json!({"pattern": name}) } else { json!({"queues": [name]}) };
-    Ok(Queue { broker: json!({"rabbitmq": broker}), source: json!({"rabbitmq": source}), target })
+    Ok(QueueTrigger { broker: json!({"rabbitmq": broker}), source: json!({"rabbitmq": source}), target })
 }
 
-fn broker(settings: &mut Settings) -> Result<Value> {
-    let field = settings.metadata.at("host");
+fn broker(settings: &mut TriggerSettings) -> Result<Value> {
+    let field = settings.metadata.path_of("host");
     let host = settings.get(&["host"], &[Metadata, Auth, Env])?.with_context(|| format!("{field}: required"))?;
     let protocol = settings.text(&["protocol"], &[Metadata, Auth])?.filter(|protocol| protocol != "auto");
     let mut spec = json!({});
@@ -65,25 +70,27 @@ fn broker(settings: &mut Settings) -> Result<Value> {
     let url = host.text.as_deref().map(parse).transpose().context(field.clone())?;
     settings.note_short_hosts(url.as_ref().and_then(Url::host_str));
     let over_http = url.as_ref().is_some_and(|url| url.scheme().starts_with("http"));
+    let url_protocol = if over_http { "http" } else { "amqp" };
     match (protocol.as_deref(), &url) {
         // The wrong vhost could hold an empty queue of the same name.
         (Some("http"), None) => bail!("{field}: an http URL may end in a vhost: add its Secret to the input"),
         (None, None) => settings.notes.push(format!("{field}: assumed to be AMQP, as its Secret is not in the input")),
-        (Some(protocol), _) if protocol != if over_http { "http" } else { "amqp" } => {
-            bail!("{}: write auto, or amqp or http as the host's URL has it", settings.metadata.at("protocol"));
+        (Some(protocol), _) if protocol != url_protocol => {
+            bail!("{}: write auto, or amqp or http as the host's URL has it", settings.metadata.path_of("protocol"));
         }
         _ => {}
     }
     let plain_text = url.as_ref().is_some_and(|url| !url.scheme().ends_with('s'));
     let name = if over_http { "managementUrl" } else { "url" };
-    match url.filter(|url| host.secret.is_none() || over_http && url.path() != "/") {
-        Some(url) => {
+    let may_hold_vhost = |url: &Url| over_http && url.path() != "/";
+    match url {
+        Some(url) if host.secret.is_none() || may_hold_vhost(&url) => {
             if host.secret.is_some() {
                 settings.notes.push(format!("{field}: read once from its Secret, to split the vhost from the URL"));
             }
-            spec[name] = json!(take_apart(url, &mut spec, settings).context(field)?);
+            spec[name] = json!(strip_url(url, &mut spec, settings).context(field)?);
         }
-        None => spec[format!("{name}From")] = settings.reference("host", host),
+        _ => spec[format!("{name}From")] = settings.reference("host", host),
     }
     if !plain_text && settings.tls_enabled()? {
         spec["tls"] = settings.certificates()?;
@@ -99,9 +106,11 @@ fn parse(text: &str) -> Result<Url> {
 }
 
 /// Moves the login, and an HTTP URL's vhost, into fields of their own. What is left may be printed.
-fn take_apart(mut url: Url, spec: &mut Value, settings: &mut Settings) -> Result<String> {
+fn strip_url(mut url: Url, spec: &mut Value, settings: &mut TriggerSettings) -> Result<String> {
     let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    if let Some(password) = url.password().filter(|_| spec.get("passwordFrom").is_none()) {
+    if let Some(password) = url.password()
+        && spec.get("passwordFrom").is_none()
+    {
         spec["passwordFrom"] = settings.reference("password", Setting::inline(password));
     }
     if !url.username().is_empty() && spec.get("usernameFrom").is_none() {

@@ -3,19 +3,19 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::settings::Place::{Auth, Env, Metadata};
-use super::settings::Settings;
-use super::trigger::{ANY_WORK_WAKES, Queue};
+use super::queue::{ANY_WORK_WAKES, QueueTrigger};
+use super::settings::SettingOrigin::{Auth, Env, Metadata};
+use super::settings::TriggerSettings;
 
 /// KEDA's default for `listLength` and `pendingEntriesCount`.
 const DEFAULT_TARGET: f64 = 5.0;
 
-pub fn convert(kind: &str, settings: &mut Settings) -> Result<Queue> {
+pub fn convert(kind: &str, settings: &mut TriggerSettings) -> Result<QueueTrigger> {
     let (source, target) = if kind.ends_with("-streams") { stream(settings)? } else { list(settings)? };
-    Ok(Queue { broker: json!({"redis": broker(kind, settings)?}), source, target })
+    Ok(QueueTrigger { broker: json!({"redis": broker(kind, settings)?}), source, target })
 }
 
-fn list(Settings { metadata, notes, .. }: &mut Settings) -> Result<(Value, f64)> {
+fn list(TriggerSettings { metadata, notes, .. }: &mut TriggerSettings) -> Result<(Value, f64)> {
     let key = metadata.required("listName")?;
     metadata.leave_out("activationListLength", ANY_WORK_WAKES, notes);
     let note =
@@ -24,10 +24,10 @@ fn list(Settings { metadata, notes, .. }: &mut Settings) -> Result<(Value, f64)>
     Ok((json!({"redisList": {"keys": [key]}}), metadata.number("listLength")?.unwrap_or(DEFAULT_TARGET)))
 }
 
-fn stream(Settings { metadata, notes, .. }: &mut Settings) -> Result<(Value, f64)> {
+fn stream(TriggerSettings { metadata, notes, .. }: &mut TriggerSettings) -> Result<(Value, f64)> {
     let key = metadata.required("stream")?;
     let Some(group) = metadata.text("consumerGroup")? else {
-        bail!("{}: a stream's length has no equivalent: name the workers' group", metadata.at("consumerGroup"));
+        bail!("{}: a stream's length has no equivalent: name the workers' group", metadata.path_of("consumerGroup"));
     };
     metadata.leave_out("activationLagCount", ANY_WORK_WAKES, notes);
     let (field, target) = match metadata.number("lagCount")?.filter(|lag| *lag > 0.0) {
@@ -38,7 +38,7 @@ fn stream(Settings { metadata, notes, .. }: &mut Settings) -> Result<(Value, f64
     Ok((json!({"redisStream": {"key": key, "group": group}}), target))
 }
 
-fn broker(kind: &str, settings: &mut Settings) -> Result<Value> {
+fn broker(kind: &str, settings: &mut TriggerSettings) -> Result<Value> {
     let addresses = addresses(settings)?;
     settings.note_short_hosts(addresses.iter().map(String::as_str));
     let mut spec = json!({});
@@ -47,7 +47,7 @@ fn broker(kind: &str, settings: &mut Settings) -> Result<Value> {
         settings.metadata.leave_out("databaseIndex", "a cluster has only database 0", settings.notes);
     } else if kind.contains("-sentinel") {
         let master = settings.text(&["sentinelMaster"], &[Metadata, Auth, Env])?;
-        let master = master.with_context(|| format!("{}: required", settings.metadata.at("sentinelMaster")))?;
+        let master = master.with_context(|| format!("{}: required", settings.metadata.path_of("sentinelMaster")))?;
         let mut sentinel = json!({"master": master, "addresses": addresses});
         settings.credential(&mut sentinel, "usernameFrom", "sentinelUsername", &[Metadata, Auth, Env])?;
         settings.credential(&mut sentinel, "passwordFrom", "sentinelPassword", &[Metadata, Auth, Env])?;
@@ -70,7 +70,7 @@ fn broker(kind: &str, settings: &mut Settings) -> Result<Value> {
 }
 
 /// At least one `host:port`.
-fn addresses(settings: &mut Settings) -> Result<Vec<String>> {
+fn addresses(settings: &mut TriggerSettings) -> Result<Vec<String>> {
     let path = settings.metadata.path.clone();
     let split = |text: Option<String>| -> Vec<String> {
         text.iter().flat_map(|text| text.split(',')).map(|part| part.trim().to_owned()).collect()
@@ -89,7 +89,7 @@ fn addresses(settings: &mut Settings) -> Result<Vec<String>> {
         };
         addresses = hosts.iter().zip(&ports).map(join).collect();
     }
-    // Anything more may hold a password.
+    // An address is printed, so refuse any with a part that could hold a password.
     let plain = |address: &String| {
         let Some((host, port)) = address.rsplit_once(':') else { return false };
         port.parse::<u16>().is_ok() && !host.contains(['@', '/', '?', '#', '%']) && url::Host::parse(host).is_ok()

@@ -6,14 +6,16 @@ use k8s_openapi::api::autoscaling::v2::HPAScalingRules;
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
+use super::args::Args;
 use super::environment::Environment;
-use super::fields::{Fields, Notes, shown};
-use super::input::Input;
-use super::trigger::{self, Shared};
-use super::{Args, HPA};
+use super::fields::{Mapping, Notes, safe_name};
+use super::input::ImportInput;
+use super::trigger::{self, ConvertedTrigger, TriggerContext};
 use crate::api::names::is_object_name;
-use crate::cli::manifest::Object;
+use crate::cli::manifest::ManifestObject;
 use crate::scaling::workload::ScaleUp;
+
+pub const HPA: &str = "HorizontalPodAutoscaler";
 
 const DEFAULT_MAX_REPLICAS: i32 = 100;
 /// Under KEDA every sync of the HPA reads the broker, so a longer interval would serve it older numbers than before.
@@ -21,14 +23,15 @@ const MAX_POLL_SECONDS: i32 = 15;
 /// A signal's name is a label value.
 const MAX_NAME: usize = 63;
 
-pub fn convert(source: &Object, input: &Input, args: &Args, notes: &mut Notes) -> Result<Vec<Value>> {
+pub fn convert(source: &ManifestObject, input: &ImportInput, args: &Args, notes: &mut Notes) -> Result<Vec<Value>> {
     ensure!(
         source.kind == "ScaledObject",
         "an HPA cannot start Jobs: leave it to KEDA, or run the worker as a Deployment"
     );
     ensure!(is_object_name(&source.key.name), "metadata.name: write lower-case letters, digits, '-' and '.'");
-    let mut root = Fields::new(String::new(), source.value.clone())?;
-    let (mut metadata, mut spec) = (root.mapping("metadata")?, root.mapping("spec")?);
+    let mut root = Mapping::new(String::new(), source.value.clone())?;
+    let mut metadata = root.mapping("metadata")?;
+    let mut spec = root.mapping("spec")?;
     for key in ["apiVersion", "kind", "status"] {
         root.take(key);
     }
@@ -46,43 +49,16 @@ pub fn convert(source: &Object, input: &Input, args: &Args, notes: &mut Notes) -
         }
         hpa["behavior"] = behavior;
     }
-    let mut signal = json!({"wake": "Always"});
-    if asleep {
-        signal["pin"] = json!("Asleep");
-    }
-    // KEDA's default says nothing of the longest job, so it does not stand in for ours.
-    if let Some(cooldown) = spec.count("cooldownPeriod")? {
-        signal["linger"] = json!(format!("{cooldown}s"));
-        if min == 0 && !asleep {
-            let note = format!(
-                "now linger: {cooldown}s, after which the HPA's scale-down window (300 s by default) passes too"
-            );
-            spec.note("cooldownPeriod", &note, notes);
-        }
-    } else if min == 0 && !asleep {
-        let note = "not set, so linger is 30s, or 30m where running jobs cannot be seen; the HPA's scale-down window \
-                    (300 s by default) follows it";
-        spec.note("cooldownPeriod", note, notes);
-    }
-    spec.leave_out("initialCooldownPeriod", "only the HPA's scale-down window delays the first sleep", notes);
-    let instead =
-        "while the broker cannot be read, replicas are held; whenStale: KeepOne also wakes a sleeping workload";
-    spec.leave_out("fallback", instead, notes);
-    let poll_seconds = spec.count("pollingInterval")?;
-    if poll_seconds.is_some_and(|seconds| seconds > MAX_POLL_SECONDS) {
-        spec.note(
-            "pollingInterval",
-            &format!("now {MAX_POLL_SECONDS}s, because the HPA is served these readings too"),
-            notes,
-        );
-    }
-    let poll_seconds = poll_seconds.map(|seconds| seconds.clamp(1, MAX_POLL_SECONDS));
-    let shared = Shared { environment, poll_seconds, signal, beside_keda: args.beside_keda };
+    let signal = signal_spec(&mut spec, min, asleep, notes)?;
+    let poll_seconds = poll_seconds(&mut spec, notes)?;
+    let context = TriggerContext { environment, poll_seconds, signal, beside_keda: args.beside_keda };
 
     let triggers = spec.mappings("triggers")?;
     spec.finish(notes);
-    let (metrics, mut objects) = all_triggers(triggers, &source.key.name, &shared, notes)?;
-    hpa["metrics"] = json!(metrics);
+    let converted = all_triggers(triggers, &source.key.name, &context, notes)?;
+    hpa["metrics"] = converted.iter().map(|trigger| trigger.metric.clone()).collect();
+    let mut objects: Vec<_> = converted.into_iter().flat_map(|trigger| trigger.objects).collect();
+    ensure!(!objects.is_empty(), "spec.triggers: none reads Redis or RabbitMQ, so a plain HPA will do");
     objects
         .push(json!({"apiVersion": "autoscaling/v2", "kind": HPA, "metadata": {"name": source.key.name}, "spec": hpa}));
     if let Some(namespace) = namespace {
@@ -91,27 +67,64 @@ pub fn convert(source: &Object, input: &Input, args: &Args, notes: &mut Notes) -
     Ok(objects)
 }
 
+/// The fields that the QueueSignals of all triggers share.
+fn signal_spec(spec: &mut Mapping, min_replicas: i32, asleep: bool, notes: &mut Notes) -> Result<Value> {
+    let may_sleep = min_replicas == 0 && !asleep;
+    let mut signal = json!({"wake": "Always"});
+    if asleep {
+        signal["pin"] = json!("Asleep");
+    }
+    // KEDA's default cooldown says nothing about the longest job, so without one linger keeps its own default.
+    if let Some(cooldown) = spec.count("cooldownPeriod")? {
+        signal["linger"] = json!(format!("{cooldown}s"));
+        if may_sleep {
+            let note = format!(
+                "now linger: {cooldown}s, after which the HPA's scale-down window (300 s by default) passes too"
+            );
+            spec.note("cooldownPeriod", &note, notes);
+        }
+    } else if may_sleep {
+        let note = "not set, so linger is 30s, or 30m where running jobs cannot be seen; the HPA's scale-down window \
+                    (300 s by default) follows it";
+        spec.note("cooldownPeriod", note, notes);
+    }
+    spec.leave_out("initialCooldownPeriod", "only the HPA's scale-down window delays the first sleep", notes);
+    let instead =
+        "while the broker cannot be read, replicas are held; whenStale: KeepOne also wakes a sleeping workload";
+    spec.leave_out("fallback", instead, notes);
+    Ok(signal)
+}
+
+fn poll_seconds(spec: &mut Mapping, notes: &mut Notes) -> Result<Option<i32>> {
+    let poll_seconds = spec.count("pollingInterval")?;
+    if poll_seconds.is_some_and(|seconds| seconds > MAX_POLL_SECONDS) {
+        spec.note(
+            "pollingInterval",
+            &format!("now {MAX_POLL_SECONDS}s, because the HPA is served these readings too"),
+            notes,
+        );
+    }
+    Ok(poll_seconds.map(|seconds| seconds.clamp(1, MAX_POLL_SECONDS)))
+}
+
 fn all_triggers(
-    triggers: Vec<Fields>,
+    triggers: Vec<Mapping>,
     name: &str,
-    shared: &Shared,
+    context: &TriggerContext,
     notes: &mut Notes,
-) -> Result<(Vec<Value>, Vec<Value>)> {
+) -> Result<Vec<ConvertedTrigger>> {
     let several = triggers.len() > 1;
-    let (mut metrics, mut objects, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+    let mut converted = Vec::new();
+    let mut failures = Vec::new();
     for (index, fields) in triggers.into_iter().enumerate() {
         let name = shortened(if several { format!("{name}-{index}") } else { name.to_owned() });
-        match trigger::convert(fields, &name, shared, notes) {
-            Ok((metric, more)) => {
-                metrics.push(metric);
-                objects.extend(more);
-            }
+        match trigger::convert(fields, &name, context, notes) {
+            Ok(trigger) => converted.push(trigger),
             Err(error) => failures.push(format!("{error:#}")),
         }
     }
     ensure!(failures.is_empty(), "{}", failures.join("; "));
-    ensure!(!objects.is_empty(), "spec.triggers: none reads Redis or RabbitMQ, so a plain HPA will do");
-    Ok((metrics, objects))
+    Ok(converted)
 }
 
 fn shortened(name: String) -> String {
@@ -123,14 +136,14 @@ fn shortened(name: String) -> String {
     format!("{}-{hash}", name[..MAX_NAME - hash.len() - 1].trim_end_matches(['.', '-']))
 }
 
-/// Reads the annotations. Any other pause is refused, as an HPA would end it unasked.
-fn is_paused_at_zero(mut metadata: Fields, notes: &mut Notes) -> Result<bool> {
+/// Reads the metadata. A pause at any count but 0 is refused, because the new HPA would silently end it.
+fn is_paused_at_zero(mut metadata: Mapping, notes: &mut Notes) -> Result<bool> {
     let mut annotations = metadata.mapping("annotations")?;
     annotations.take("kubectl.kubernetes.io/last-applied-configuration");
     let key = "autoscaling.keda.sh/paused-replicas";
     let replicas = annotations.count(key)?;
     let asleep = replicas == Some(0);
-    ensure!(asleep || replicas.is_none(), "{}: an HPA cannot be paused: resume it first", annotations.at(key));
+    ensure!(asleep || replicas.is_none(), "{}: an HPA cannot be paused: resume it first", annotations.path_of(key));
     if asleep {
         annotations.note(key, "now pin: Asleep, with minReplicas: 0; undo both to resume", notes);
     }
@@ -139,7 +152,7 @@ fn is_paused_at_zero(mut metadata: Fields, notes: &mut Notes) -> Result<bool> {
         ensure!(
             !annotations.flag(&key)? || asleep,
             "{}: an HPA cannot be paused: resume it first",
-            annotations.at(&key)
+            annotations.path_of(&key)
         );
     }
     annotations.finish(notes);
@@ -153,19 +166,20 @@ fn is_paused_at_zero(mut metadata: Fields, notes: &mut Notes) -> Result<bool> {
 }
 
 fn scale_target<'a>(
-    spec: &mut Fields,
-    input: &'a Input<'a>,
+    spec: &mut Mapping,
+    input: &'a ImportInput<'a>,
     namespace: &'a str,
     notes: &mut Notes,
 ) -> Result<(Value, Environment<'a>)> {
     let mut target = spec.mapping("scaleTargetRef")?;
     let api_version = target.text("apiVersion")?.unwrap_or("apps/v1".into());
-    let (kind, name) = (target.text("kind")?.unwrap_or("Deployment".into()), target.required("name")?);
+    let kind = target.text("kind")?.unwrap_or("Deployment".into());
+    let name = target.required("name")?;
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
     let environment = Environment {
         input,
         namespace,
-        title: format!("{} {}", shown(&kind), shown(&name)),
+        title: format!("{} {}", safe_name(&kind), safe_name(&name)),
         workload: input.find(group, &kind, namespace, &name),
         container: target.text("envSourceContainerName")?,
     };
@@ -173,7 +187,8 @@ fn scale_target<'a>(
     Ok((json!({"apiVersion": api_version, "kind": kind, "name": name}), environment))
 }
 
-fn replica_range(spec: &mut Fields, notes: &mut Notes) -> Result<(i32, i32)> {
+/// The HPA's minReplicas and maxReplicas.
+fn replica_range(spec: &mut Mapping, notes: &mut Notes) -> Result<(i32, i32)> {
     let min = spec.count("minReplicaCount")?.unwrap_or(0);
     let max = spec.count("maxReplicaCount")?.unwrap_or(DEFAULT_MAX_REPLICAS);
     ensure!(max >= min.max(1), "spec.maxReplicaCount: write at least {}", min.max(1));
@@ -194,7 +209,7 @@ fn check_leaves_zero(scale_up: &Value, notes: &mut Notes) -> Result<()> {
         ));
     }
     let rules = json!({"selectPolicy": scale_up["selectPolicy"], "policies": scale_up["policies"]});
-    // The review names malformed rules.
+    // Malformed rules are reported later, when the whole HPA is validated.
     match ScaleUp::of(&serde_json::from_value::<HPAScalingRules>(rules).unwrap_or_default()) {
         ScaleUp::LeavesZero => {}
         ScaleUp::StaysAtZero => notes.push(format!(
@@ -209,12 +224,12 @@ fn check_leaves_zero(scale_up: &Value, notes: &mut Notes) -> Result<()> {
 }
 
 /// Returns the HPA's behavior.
-fn advanced(mut advanced: Fields, notes: &mut Notes) -> Result<Option<Value>> {
+fn advanced(mut advanced: Mapping, notes: &mut Notes) -> Result<Option<Value>> {
     let mut modifiers = advanced.mapping("scalingModifiers")?;
     if modifiers.take("formula").is_some() {
         bail!(
             "{}: formulas have no equivalent: remove it, and the trigger that asks for most wins",
-            modifiers.at("formula")
+            modifiers.path_of("formula")
         );
     }
     modifiers.finish(notes);

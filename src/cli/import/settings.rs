@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::environment::{Environment, SecretKey, Setting};
-use super::fields::{Fields, Notes, shown};
+use super::environment::{Environment, SecretLocation, Setting};
+use super::fields::{Mapping, Notes, safe_name};
 use super::input::{CLUSTER_WIDE, LOCAL};
 
 /// Where KEDA may look for a setting. The order differs from one setting to the next.
 #[derive(Clone, Copy)]
-pub enum Place {
+pub enum SettingOrigin {
     Metadata,
     Auth,
     Env,
@@ -28,20 +28,20 @@ const SECRET_STORES: [&str; 8] = [
     "filePath",
 ];
 
-pub struct Settings<'a> {
-    pub metadata: Fields,
+pub struct TriggerSettings<'a> {
+    pub metadata: Mapping,
     pub notes: &'a mut Notes,
     /// A user name that was inline. A QueueBroker takes it from a Secret, which is printed with it.
     pub users: BTreeMap<String, String>,
-    /// Of the QueueBroker.
+    /// The QueueBroker's name.
     name: &'a str,
     environment: &'a Environment<'a>,
     auth: BTreeMap<String, Setting>,
 }
 
-impl<'a> Settings<'a> {
+impl<'a> TriggerSettings<'a> {
     pub fn new(
-        trigger: &mut Fields,
+        trigger: &mut Mapping,
         name: &'a str,
         environment: &'a Environment<'a>,
         notes: &'a mut Notes,
@@ -57,17 +57,17 @@ impl<'a> Settings<'a> {
         Ok(Self { metadata, notes, users: BTreeMap::new(), name, environment, auth })
     }
 
-    /// The first that is set. Those that it overrides stay behind, and are named at the end.
-    pub fn get(&mut self, names: &[&str], order: &[Place]) -> Result<Option<Setting>> {
+    /// The first that is set. Any that it overrides are left, and `finish` reports them.
+    pub fn get(&mut self, names: &[&str], order: &[SettingOrigin]) -> Result<Option<Setting>> {
         for (place, name) in order.iter().flat_map(|place| names.iter().map(move |name| (place, *name))) {
             let found = match place {
-                Place::Metadata => self.metadata.text(name)?.as_deref().map(Setting::inline),
-                Place::Auth => self.auth.remove(name),
-                Place::Env => {
+                SettingOrigin::Metadata => self.metadata.text(name)?.as_deref().map(Setting::inline),
+                SettingOrigin::Auth => self.auth.remove(name),
+                SettingOrigin::Env => {
                     let field = format!("{name}FromEnv");
                     let Some(variable) = self.metadata.text(&field)? else { continue };
                     let setting = self.environment.variable(&variable, None, self.notes);
-                    Some(setting.with_context(|| self.metadata.at(&field))?)
+                    Some(setting.with_context(|| self.metadata.path_of(&field))?)
                 }
             };
             if let Some(found) = found.filter(|found| found.text.as_deref() != Some("")) {
@@ -78,11 +78,11 @@ impl<'a> Settings<'a> {
     }
 
     /// A setting that a QueueBroker takes only as text.
-    pub fn text(&mut self, names: &[&str], order: &[Place]) -> Result<Option<String>> {
+    pub fn text(&mut self, names: &[&str], order: &[SettingOrigin]) -> Result<Option<String>> {
         let Some(setting) = self.get(names, order)? else { return Ok(None) };
-        let field = self.metadata.at(names[0]);
-        if let Some(SecretKey { namespace, name, .. }) = &setting.secret {
-            let secret = format!("Secret {namespace}/{}", shown(name));
+        let field = self.metadata.path_of(names[0]);
+        if let Some(SecretLocation { namespace, name, .. }) = &setting.secret {
+            let secret = format!("Secret {namespace}/{}", safe_name(name));
             ensure!(setting.text.is_some(), "{field}: its value is needed: add {secret}, with this key, to the input");
             self.notes.push(format!("{field}: read once from {secret}, so later changes to it are not followed"));
         }
@@ -90,7 +90,7 @@ impl<'a> Settings<'a> {
     }
 
     /// Sets `field` to a reference to the credential, if there is one.
-    pub fn credential(&mut self, spec: &mut Value, field: &str, name: &str, order: &[Place]) -> Result<()> {
+    pub fn credential(&mut self, spec: &mut Value, field: &str, name: &str, order: &[SettingOrigin]) -> Result<()> {
         if let Some(setting) = self.get(&[name], order)? {
             spec[field] = self.reference(name, setting);
         }
@@ -101,9 +101,10 @@ impl<'a> Settings<'a> {
     pub fn reference(&mut self, key: &str, setting: Setting) -> Value {
         let path = &self.metadata.path;
         let (name, key) = match (setting.secret, setting.text) {
-            (Some(SecretKey { namespace, name, key }), _) => {
+            (Some(SecretLocation { namespace, name, key }), _) => {
                 let own = self.environment.namespace;
-                let note = format!("{path}: copy Secret {namespace}/{} into the workload's namespace", shown(&name));
+                let note =
+                    format!("{path}: copy Secret {namespace}/{} into the workload's namespace", safe_name(&name));
                 if namespace != own && !self.notes.contains(&note) {
                     self.notes.push(note);
                 }
@@ -125,7 +126,7 @@ impl<'a> Settings<'a> {
         json!({"secretKeyRef": {"name": name, "key": key}})
     }
 
-    /// Another server of the same short name could hold an empty queue.
+    /// A short host name may now resolve to another server, whose empty queue would put the workload to sleep.
     pub fn note_short_hosts<'h>(&mut self, hosts: impl IntoIterator<Item = &'h str>) {
         if hosts.into_iter().any(|host| !host.contains(['.', '['])) {
             self.notes.push(format!(
@@ -136,9 +137,9 @@ impl<'a> Settings<'a> {
         }
     }
 
-    /// Whether the authentication's `tls` turns TLS on. One that cannot be read is taken to.
+    /// Whether the authentication's `tls` turns TLS on. If its value is not in the input, TLS is assumed.
     pub fn tls_enabled(&mut self) -> Result<bool> {
-        let Some(setting) = self.get(&["tls"], &[Place::Auth])? else { return Ok(false) };
+        let Some(setting) = self.get(&["tls"], &[SettingOrigin::Auth])? else { return Ok(false) };
         match setting.text.as_deref().map(str::trim) {
             Some("enable") => Ok(true),
             Some("disable") => Ok(false),
@@ -153,7 +154,7 @@ impl<'a> Settings<'a> {
     pub fn certificates(&mut self) -> Result<Value> {
         let mut tls = json!({});
         for (field, name) in [("caFrom", "ca"), ("certFrom", "cert"), ("certFrom", "Cert"), ("keyFrom", "key")] {
-            self.credential(&mut tls, field, name, &[Place::Auth])?;
+            self.credential(&mut tls, field, name, &[SettingOrigin::Auth])?;
         }
         if self.auth.remove("keyPassword").is_some() {
             self.metadata.note("keyPassword", "left out: store the client key without a passphrase", self.notes);
@@ -180,20 +181,26 @@ fn authentication(
     notes: &mut Notes,
 ) -> Result<BTreeMap<String, Setting>> {
     ensure!(matches!(kind, LOCAL | CLUSTER_WIDE), "kind: write {LOCAL} or {CLUSTER_WIDE}");
-    let (input, title) = (environment.input, format!("{kind} {}", shown(name)));
+    let input = environment.input;
+    let title = format!("{kind} {}", safe_name(name));
     let object = input.find("keda.sh", kind, environment.namespace, name);
     let object = object.with_context(|| format!("add {title} to the input"))?;
     let namespace = if kind == LOCAL { environment.namespace } else { input.keda_namespace };
-    let mut spec = Fields::new(format!("{title}: spec"), object["spec"].clone())?;
-    let identity = spec.take("podIdentity").filter(|it| it["provider"] != "none").map(|_| "podIdentity");
-    if let Some(field) = identity.or_else(|| SECRET_STORES.into_iter().find(|field| spec.take(field).is_some())) {
-        bail!("{}: only Secrets are read: keep the login in one, and use secretTargetRef", spec.at(field));
+    let mut spec = Mapping::new(format!("{title}: spec"), object["spec"].clone())?;
+    let unsupported = if spec.take("podIdentity").is_some_and(|identity| identity["provider"] != "none") {
+        Some("podIdentity")
+    } else {
+        SECRET_STORES.into_iter().find(|field| spec.take(field).is_some())
+    };
+    if let Some(field) = unsupported {
+        bail!("{}: only Secrets are read: keep the login in one, and use secretTargetRef", spec.path_of(field));
     }
     let mut settings = BTreeMap::new();
     for (field, kind) in [("env", None), ("configMapTargetRef", Some("ConfigMap")), ("secretTargetRef", Some("Secret"))]
     {
         for mut entry in spec.mappings(field)? {
-            let (parameter, name) = (entry.required("parameter")?, entry.required("name")?);
+            let parameter = entry.required("parameter")?;
+            let name = entry.required("name")?;
             let setting = match kind {
                 Some(kind) => Setting::stored(input, kind, namespace, &name, &entry.required("key")?),
                 None => environment.variable(&name, entry.text("containerName")?.as_deref(), notes),

@@ -4,26 +4,14 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::environment::Environment;
-use super::fields::{Fields, Notes, shown};
-use super::settings::Settings;
+use super::fields::{Mapping, Notes, safe_name};
+use super::queue::QueueTrigger;
+use super::settings::TriggerSettings;
 use super::{rabbitmq, redis};
-use crate::api::API_VERSION;
-
-pub const ANY_WORK_WAKES: &str = "there is no activation threshold, so one message wakes the workload";
-
-const REDIS: [&str; 6] =
-    ["redis", "redis-cluster", "redis-sentinel", "redis-streams", "redis-cluster-streams", "redis-sentinel-streams"];
-
-/// The specs that a broker's trigger amounts to.
-pub struct Queue {
-    pub broker: Value,
-    pub source: Value,
-    /// Messages a pod.
-    pub target: f64,
-}
+use crate::api::{API_VERSION, Metric};
 
 /// What all triggers of a ScaledObject have in common.
-pub struct Shared<'a> {
+pub struct TriggerContext<'a> {
     pub environment: Environment<'a>,
     pub poll_seconds: Option<i32>,
     /// A QueueSignal's spec, without its broker and source.
@@ -31,18 +19,39 @@ pub struct Shared<'a> {
     pub beside_keda: bool,
 }
 
-/// Returns the metric, and the objects that it needs.
-pub fn convert(mut trigger: Fields, name: &str, shared: &Shared, notes: &mut Notes) -> Result<(Value, Vec<Value>)> {
+pub struct ConvertedTrigger {
+    /// An item of the HPA's `metrics`.
+    pub metric: Value,
+    /// The objects that serve the metric.
+    pub objects: Vec<Value>,
+}
+
+pub fn convert(
+    mut trigger: Mapping,
+    name: &str,
+    context: &TriggerContext,
+    notes: &mut Notes,
+) -> Result<ConvertedTrigger> {
     let kind = trigger.required("type")?;
     trigger.leave_out("name", &format!("triggers have no names; this one's resources are called {name}"), notes);
     trigger.leave_out("useCachedMetrics", "the HPA is always answered from the latest reading", notes);
     let converted = match kind.as_str() {
-        "cpu" | "memory" => (resource_metric(&kind, &mut trigger, notes)?, Vec::new()),
-        _ if kind == "rabbitmq" || REDIS.contains(&kind.as_str()) => queue(&kind, &mut trigger, name, shared, notes)?,
+        "cpu" | "memory" => {
+            ConvertedTrigger { metric: resource_metric(&kind, &mut trigger, notes)?, objects: Vec::new() }
+        }
+        "rabbitmq" => queue(rabbitmq::convert, &mut trigger, name, context, notes)?,
+        "redis"
+        | "redis-cluster"
+        | "redis-sentinel"
+        | "redis-streams"
+        | "redis-cluster-streams"
+        | "redis-sentinel-streams" => {
+            queue(|settings| redis::convert(&kind, settings), &mut trigger, name, context, notes)?
+        }
         _ => bail!(
             "{}: {} has no equivalent: leave this workload to KEDA, or remove the trigger",
-            trigger.at("type"),
-            shown(&kind)
+            trigger.path_of("type"),
+            safe_name(&kind)
         ),
     };
     trigger.finish(notes);
@@ -50,26 +59,25 @@ pub fn convert(mut trigger: Fields, name: &str, shared: &Shared, notes: &mut Not
 }
 
 fn queue(
-    kind: &str,
-    trigger: &mut Fields,
+    convert_settings: impl FnOnce(&mut TriggerSettings) -> Result<QueueTrigger>,
+    trigger: &mut Mapping,
     name: &str,
-    shared: &Shared,
+    context: &TriggerContext,
     notes: &mut Notes,
-) -> Result<(Value, Vec<Value>)> {
+) -> Result<ConvertedTrigger> {
     if trigger.text("metricType")?.is_some_and(|kind| kind != "AverageValue") {
         trigger.note("metricType", "now AverageValue, so the target is a depth for each pod: check it", notes);
     }
-    let mut settings = Settings::new(trigger, name, &shared.environment, notes)?;
-    let Queue { mut broker, source, target } =
-        if kind == "rabbitmq" { rabbitmq::convert(&mut settings)? } else { redis::convert(kind, &mut settings)? };
+    let mut settings = TriggerSettings::new(trigger, name, &context.environment, notes)?;
+    let QueueTrigger { mut broker, source, target } = convert_settings(&mut settings)?;
     let users = std::mem::take(&mut settings.users);
     settings.finish();
-    ensure!(target >= 0.001, "{}: the target must be at least 0.001", trigger.at("metadata"));
+    ensure!(target >= 0.001, "{}: the target must be at least 0.001", trigger.path_of("metadata"));
 
-    if let Some(seconds) = shared.poll_seconds {
+    if let Some(seconds) = context.poll_seconds {
         broker["pollInterval"] = json!(format!("{seconds}s"));
     }
-    let mut signal = shared.signal.clone();
+    let mut signal = context.signal.clone();
     signal["broker"] = json!(name);
     signal["source"] = source;
     let mut objects = Vec::new();
@@ -81,26 +89,27 @@ fn queue(
         objects.push(json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}));
     }
     let target = json!({"type": "AverageValue", "averageValue": target.to_string()});
-    let metric = if shared.beside_keda {
+    let depth = Metric::Depth.name();
+    let metric = if context.beside_keda {
         let signal = json!({"apiVersion": API_VERSION, "kind": "QueueSignal", "name": name});
-        json!({"type": "Object", "object": {"describedObject": signal, "metric": {"name": "queue_depth"}, "target": target}})
+        json!({"type": "Object", "object": {"describedObject": signal, "metric": {"name": depth}, "target": target}})
     } else {
-        let metric = json!({"name": "queue_depth", "selector": {"matchLabels": {"signal": name}}});
+        let metric = json!({"name": depth, "selector": {"matchLabels": {"signal": name}}});
         json!({"type": "External", "external": {"metric": metric, "target": target}})
     };
-    Ok((metric, objects))
+    Ok(ConvertedTrigger { metric, objects })
 }
 
-fn resource_metric(kind: &str, trigger: &mut Fields, notes: &mut Notes) -> Result<Value> {
+fn resource_metric(kind: &str, trigger: &mut Mapping, notes: &mut Notes) -> Result<Value> {
     let mut metadata = trigger.mapping("metadata")?;
     let target = match trigger.text("metricType")?.or(metadata.text("type")?).as_deref() {
         Some("Utilization") => {
             let percent = metadata.count("value")?.unwrap_or(0);
-            ensure!(percent > 0, "{}: write a percentage above 0", metadata.at("value"));
+            ensure!(percent > 0, "{}: write a percentage above 0", metadata.path_of("value"));
             json!({"type": "Utilization", "averageUtilization": percent})
         }
         Some("AverageValue") => json!({"type": "AverageValue", "averageValue": metadata.required("value")?}),
-        _ => bail!("{}: write Utilization or AverageValue", trigger.at("metricType")),
+        _ => bail!("{}: write Utilization or AverageValue", trigger.path_of("metricType")),
     };
     let metric = match metadata.text("containerName")? {
         Some(name) => {

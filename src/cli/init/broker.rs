@@ -6,12 +6,16 @@ use std::net::IpAddr;
 use anyhow::{Context, anyhow, ensure};
 use serde_json::{Map, Value, json};
 
+use super::scaling::NAME_RULE;
 use crate::api::names::is_object_name;
 use crate::api::{Connection, QueueBrokerSpec, SecretValues};
 use crate::cli::passwords::may_hold_password;
 
 const URL_VARIABLE: &str = "QUEUEWAKE_BROKER_URL";
 const MANAGEMENT_VARIABLE: &str = "QUEUEWAKE_MANAGEMENT_URL";
+
+const AMBIGUOUS_PATH: &str = "the path of an http --broker may be a vhost or a prefix of the API: name the vhost with \
+                              --vhost (RabbitMQ's default is /), and leave only a prefix in the URL";
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -38,9 +42,40 @@ pub struct Args {
     secret: Option<String>,
 }
 
-pub struct Broker {
-    /// `redis` or `rabbitmq`, and the fields under it.
-    pub kind: &'static str,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum BrokerKind {
+    Redis,
+    RabbitMq,
+}
+
+impl BrokerKind {
+    fn of_scheme(scheme: &str) -> Self {
+        // Redis URLs come in many forms, some with no scheme. Its parser refuses what is none of them.
+        let is_rabbitmq = scheme.starts_with("http") || scheme.contains("amqp") || scheme.contains("rabbitmq");
+        if is_rabbitmq { Self::RabbitMq } else { Self::Redis }
+    }
+
+    /// Its field in a QueueBroker's spec.
+    pub fn field(self) -> &'static str {
+        match self {
+            Self::Redis => "redis",
+            Self::RabbitMq => "rabbitmq",
+        }
+    }
+}
+
+/// A URL from the flags.
+struct UrlFlag<'a> {
+    /// Its field in the spec, which is also its key in the Secret.
+    field: &'static str,
+    /// The environment variable that can give it.
+    variable: &'static str,
+    url: &'a str,
+}
+
+pub struct BrokerConfig {
+    pub kind: BrokerKind,
+    /// What goes under the kind's field.
     pub fields: Map<String, Value>,
     pub connection: Connection,
     secret: String,
@@ -48,37 +83,58 @@ pub struct Broker {
     secret_keys: Vec<(&'static str, &'static str)>,
 }
 
-impl Broker {
-    pub fn new(args: &Args, name: &str) -> anyhow::Result<Self> {
-        let url = args.url.trim();
-        let scheme = url.split_once("://").unwrap_or_default().0.to_ascii_lowercase();
+impl Args {
+    /// Refuses the flags that do not go with this broker, and returns its URLs.
+    fn urls(&self, kind: BrokerKind, scheme: &str) -> anyhow::Result<Vec<UrlFlag<'_>>> {
         let is_http = scheme.starts_with("http");
-        let is_rabbitmq = is_http || scheme.contains("amqp") || scheme.contains("rabbitmq");
-        let kind = if is_rabbitmq { "rabbitmq" } else { "redis" };
-        let management = args.management_url.as_deref().map(str::trim).filter(|url| !url.is_empty());
-        ensure!(
-            management.is_none() || (is_rabbitmq && !is_http),
-            "--management-url goes with an amqp:// or amqps:// --broker: remove it, or unset {MANAGEMENT_VARIABLE}"
-        );
-        ensure!(is_rabbitmq || args.vhost.is_none(), "--vhost is for RabbitMQ only");
-        let mut topology = args.sentinel_master.iter().chain(&args.cluster_node).peekable();
-        ensure!(!is_rabbitmq || topology.peek().is_none(), "--sentinel-master and --cluster-node are for Redis only");
-        ensure!(
-            !topology.any(|text| may_hold_password(text)),
-            "--sentinel-master and --cluster-node take no login: put it in --broker"
-        );
-        ensure!(scheme != "sentinel" || args.sentinel_master.is_some(), "a sentinel:// URL needs --sentinel-master");
-        let secret = args.secret.clone().unwrap_or_else(|| format!("{name}-broker"));
-        ensure!(is_object_name(&secret), "--secret: a name has {}", super::NAME_RULE);
+        let field = if is_http { "managementUrl" } else { "url" };
+        let mut urls = vec![UrlFlag { field, variable: URL_VARIABLE, url: self.url.trim() }];
+        if let Some(url) = self.management_url.as_deref().map(str::trim)
+            && !url.is_empty()
+        {
+            ensure!(
+                kind == BrokerKind::RabbitMq && !is_http,
+                "--management-url goes with an amqp:// or amqps:// --broker: remove it, or unset {MANAGEMENT_VARIABLE}"
+            );
+            urls.push(UrlFlag { field: "managementUrl", variable: MANAGEMENT_VARIABLE, url });
+        }
+        let topology: Vec<_> = self.sentinel_master.iter().chain(&self.cluster_node).collect();
+        match kind {
+            BrokerKind::Redis => {
+                ensure!(self.vhost.is_none(), "--vhost is for RabbitMQ only");
+                ensure!(
+                    !topology.iter().any(|text| may_hold_password(text)),
+                    "--sentinel-master and --cluster-node take no login: put it in --broker"
+                );
+                ensure!(
+                    scheme != "sentinel" || self.sentinel_master.is_some(),
+                    "a sentinel:// URL needs --sentinel-master"
+                );
+            }
+            BrokerKind::RabbitMq => {
+                ensure!(topology.is_empty(), "--sentinel-master and --cluster-node are for Redis only")
+            }
+        }
+        Ok(urls)
+    }
+}
 
-        let (mut fields, mut values, mut secret_keys) = (Map::new(), BTreeMap::new(), Vec::new());
-        let first = (if is_http { "managementUrl" } else { "url" }, URL_VARIABLE, url);
-        let second = management.map(|url| ("managementUrl", MANAGEMENT_VARIABLE, url));
-        for (field, variable, url) in [first].into_iter().chain(second) {
+impl BrokerConfig {
+    pub fn new(args: &Args, name: &str) -> anyhow::Result<Self> {
+        let scheme = args.url.trim().split_once("://").unwrap_or_default().0.to_ascii_lowercase();
+        let kind = BrokerKind::of_scheme(&scheme);
+        let urls = args.urls(kind, &scheme)?;
+        let secret = args.secret.clone().unwrap_or_else(|| format!("{name}-broker"));
+        ensure!(is_object_name(&secret), "--secret: a name has {NAME_RULE}");
+
+        let mut fields = Map::new();
+        let mut secret_data = BTreeMap::new();
+        let mut secret_keys = Vec::new();
+        for UrlFlag { field, variable, url } in urls {
             // The whole URL goes into the Secret: nobody has to decode a password, and no part of one can stay behind.
             if may_hold_password(url) {
                 fields.insert(format!("{field}From"), json!({"secretKeyRef": {"name": secret, "key": field}}));
-                values.insert(field.to_owned(), url.as_bytes().to_vec().into());
+                secret_data.insert(field.to_owned(), url.as_bytes().to_vec().into());
                 secret_keys.push((field, variable));
             } else {
                 fields.insert(field.into(), url.into());
@@ -89,30 +145,29 @@ impl Broker {
         if !args.cluster_node.is_empty() {
             fields.insert("cluster".into(), json!({"addresses": args.cluster_node}));
         }
-        let spec: QueueBrokerSpec = serde_json::from_value(json!({kind: fields}))
+        let spec: QueueBrokerSpec = serde_json::from_value(json!({kind.field(): fields}))
             .map_err(|_| anyhow!("the broker's flags do not fit together"))?;
-        // KEDA's URLs end in the vhost, as do the UI's. Another vhost could hold an empty queue of the same name.
-        let check_path = |may_be_vhost: bool| {
-            ensure!(
-                !(is_http && may_be_vhost) || args.vhost.is_some(),
-                "the path of an http --broker may be a vhost or a prefix of the API: name the vhost with --vhost \
-                 (RabbitMQ's default is /), and leave only a prefix in the URL"
-            );
-            Ok(())
-        };
-        check_path(url.contains("#/queues/"))?;
-        let connection = spec.connection(&SecretValues::from([(secret.clone(), values)]));
+
+        // KEDA's http URLs end in the vhost, as do the UI's. Taking that for a prefix would read the default vhost,
+        // which could hold an empty queue of the same name.
+        let vhost_may_be_in_path = scheme.starts_with("http") && args.vhost.is_none();
+        ensure!(!(vhost_may_be_in_path && args.url.contains("#/queues/")), AMBIGUOUS_PATH);
+        let connection = spec.connection(&SecretValues::from([(secret.clone(), secret_data)]));
         let connection = connection.context("--broker or a flag beside it cannot be used")?;
-        check_path(matches!(&connection, Connection::RabbitMq(settings) if settings.has_management_prefix()))?;
+        let has_path = match &connection {
+            Connection::Redis(_) => false,
+            Connection::RabbitMq(settings) => settings.has_management_prefix(),
+        };
+        ensure!(!(vhost_may_be_in_path && has_path), AMBIGUOUS_PATH);
         Ok(Self { kind, fields, connection, secret, secret_keys })
     }
 
-    pub fn is_rabbitmq(&self) -> bool {
-        self.kind == "rabbitmq"
-    }
-
-    pub fn has_management(&self) -> bool {
-        self.fields.keys().any(|field| field.starts_with("managementUrl"))
+    /// A RabbitMQ without its management API, which can neither list queues nor show running jobs.
+    pub fn has_only_amqp(&self) -> bool {
+        match self.kind {
+            BrokerKind::Redis => false,
+            BrokerKind::RabbitMq => !self.fields.keys().any(|field| field.starts_with("managementUrl")),
+        }
     }
 
     /// What the user still has to do or know.

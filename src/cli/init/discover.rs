@@ -8,24 +8,24 @@ use queuewake_rabbitmq::RabbitMq;
 use queuewake_redis::{Discovered, Discovery, Redis};
 use serde_json::{Value, json};
 
-use super::broker::Broker;
-use super::source::Source;
+use super::broker::BrokerConfig;
+use super::source::SourceConfig;
 use crate::api::{Connection, QueueSignalSpec};
 use crate::cli::output;
 use crate::runtime::poller::read_once;
 
-const MOST_QUEUES: usize = 500;
+const MAX_QUEUES: usize = 500;
 
 /// The queues of one read share its deadline.
 const QUEUES_AT_ONCE: usize = 100;
 
-type Row = (Discovered, Result<Reading, String>);
+struct QueueRow {
+    queue: Discovered,
+    reading: Result<Reading, String>,
+}
 
-pub async fn run(broker: &Broker, as_json: bool) -> anyhow::Result<ExitCode> {
-    ensure!(
-        !broker.is_rabbitmq() || broker.has_management(),
-        "AMQP cannot list queues: add --management-url, as in http://rabbitmq:15672"
-    );
+pub async fn run(broker: &BrokerConfig, as_json: bool) -> anyhow::Result<ExitCode> {
+    ensure!(!broker.has_only_amqp(), "AMQP cannot list queues: add --management-url, as in http://rabbitmq:15672");
     let Discovery { mut queues, complete } = match list(broker.connection.clone()).await {
         Ok(discovery) => discovery,
         Err(error) => {
@@ -33,10 +33,10 @@ pub async fn run(broker: &Broker, as_json: bool) -> anyhow::Result<ExitCode> {
             return Ok(ExitCode::FAILURE);
         }
     };
-    let complete = complete && queues.len() <= MOST_QUEUES;
-    // Where the list is cut, plain keys go first: a cache may have thousands.
+    let complete = complete && queues.len() <= MAX_QUEUES;
+    // Sort plain keys last, so that they are the ones that are cut: a cache may have thousands.
     queues.sort_by_key(|queue| queue.source.starts_with("redis"));
-    queues.truncate(MOST_QUEUES);
+    queues.truncate(MAX_QUEUES);
     let mut rows = Vec::new();
     for queues in queues.chunks(QUEUES_AT_ONCE) {
         rows.extend(read(&broker.connection, queues).await);
@@ -51,7 +51,9 @@ pub async fn run(broker: &Broker, as_json: bool) -> anyhow::Result<ExitCode> {
         output::print(&output::table(["SOURCE", "QUEUE", "DEPTH", "FLAGS", "NOTE"], rows.iter().map(table_row)))?;
     }
     if !complete {
-        output::note("warning: the scan reached a bound or was refused a key, so there may be more queues");
+        output::note(
+            "warning: the scan stopped at its limit or lacked permission for a key, so there may be more queues",
+        );
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -68,20 +70,27 @@ async fn list(connection: Connection) -> Result<Discovery, ReadError> {
     }
 }
 
-async fn read(connection: &Connection, queues: &[Discovered]) -> Vec<Row> {
+async fn read(connection: &Connection, queues: &[Discovered]) -> Vec<QueueRow> {
     let signals: Vec<_> = queues.iter().map(signal).collect();
     let readable: Vec<_> = signals.iter().flatten().collect();
     let mut readings = read_once(connection.clone(), &readable).await.into_iter();
     let rows = queues.iter().zip(&signals).map(|(queue, signal)| {
-        let reading = signal.as_ref().and_then(|_| readings.next()).map(|read| read.map_err(|error| error.message));
-        (queue.clone(), reading.unwrap_or_else(|| Err("no consumer group was found".into())))
+        let reading = if signal.is_some()
+            && let Some(read) = readings.next()
+        {
+            read.map_err(|error| error.message)
+        } else {
+            Err("no consumer group was found".into())
+        };
+        QueueRow { queue: queue.clone(), reading }
     });
     rows.collect()
 }
 
 /// `None` for a stream with no group.
 fn signal(queue: &Discovered) -> Option<QueueSignalSpec> {
-    let Source { kind, mut fields, .. } = Source::of_queues(queue.source, std::slice::from_ref(&queue.name)).ok()?;
+    let SourceConfig { kind, mut fields, .. } =
+        SourceConfig::of_queues(queue.source, std::slice::from_ref(&queue.name)).ok()?;
     fields.extend(queue.prefix.iter().map(|prefix| ("prefix".into(), json!(prefix))));
     fields.extend(queue.group.iter().map(|group| ("group".into(), json!(group))));
     if kind == "redisSortedSet" {
@@ -91,17 +100,19 @@ fn signal(queue: &Discovered) -> Option<QueueSignalSpec> {
     serde_json::from_value(json!({"broker": "discover", "source": {kind: fields}})).ok()
 }
 
-fn json_row((queue, reading): &Row) -> Value {
-    let (reading, error) = (reading.as_ref().ok(), reading.as_ref().err());
+fn json_row(QueueRow { queue, reading }: &QueueRow) -> Value {
+    let error = reading.as_ref().err();
+    let reading = reading.as_ref().ok();
     json!({
         "source": queue.source, "queue": queue.name, "prefix": queue.prefix, "group": queue.group,
         "depth": reading.map(|reading| reading.depth().least()), "ready": reading.map(|reading| reading.ready.least()),
-        "inFlight": reading.and_then(|reading| reading.in_flight.reported()), "due": reading.map(|reading| reading.due.least()),
+        "inFlight": reading.and_then(|reading| reading.in_flight.reported()),
+        "due": reading.map(|reading| reading.due.least()),
         "error": error,
     })
 }
 
-fn table_row((queue, reading): &Row) -> [String; 5] {
+fn table_row(QueueRow { queue, reading }: &QueueRow) -> [String; 5] {
     let flags = [("prefix", &queue.prefix), ("group", &queue.group)].into_iter();
     let flags: Vec<_> =
         flags.filter_map(|(flag, value)| Some(format!("--{flag}={}", shell_word(value.as_ref()?)))).collect();

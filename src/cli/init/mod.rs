@@ -8,16 +8,18 @@
 mod broker;
 mod discover;
 mod manifests;
+mod scaling;
 mod source;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
-use self::broker::Broker;
-use self::manifests::Plan;
+use self::broker::BrokerConfig;
+use self::manifests::ManifestTemplate;
+use self::scaling::NAME_RULE;
 use super::output;
 use crate::api::names::{is_namespace, is_object_name};
 use crate::api::{CanaryPolicy, GoDuration, QueueBroker, QueueSignal};
@@ -48,7 +50,7 @@ pub struct Args {
     #[command(flatten)]
     source: source::Args,
     #[command(flatten)]
-    scaling: Scaling,
+    scaling: scaling::Args,
     /// The namespace to write into the manifests [default: none, so that kubectl chooses]
     #[arg(short, long, help_heading = "Output")]
     namespace: Option<String>,
@@ -72,35 +74,6 @@ impl std::fmt::Debug for Args {
     }
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Scaling")]
-struct Scaling {
-    /// The worker: deployment/NAME, statefulset/NAME, or a Deployment's name
-    #[arg(long, value_name = "KIND/NAME", required_unless_present = "discover")]
-    workload: Option<String>,
-    /// How many jobs one pod works on at once
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(i32).range(1..))]
-    concurrency: i32,
-    /// The most pods that the weakest service behind the worker can bear
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(i32).range(1..))]
-    max_replicas: i32,
-    /// How long the longest job takes. It sets linger, which is otherwise 30m where running jobs cannot be seen
-    #[arg(long, value_name = "DURATION")]
-    longest_job: Option<String>,
-    /// The longest that a message may wait, for the CanaryPolicy
-    #[arg(long, value_name = "DURATION", default_value = "2m")]
-    slo: String,
-    /// The name of the four objects [default: the workload's]
-    #[arg(long)]
-    name: Option<String>,
-    /// Start at minReplicas: 1, so that the CanaryPolicy records a baseline first
-    #[arg(long)]
-    baseline_first: bool,
-    /// Use Object metrics, which work where KEDA or another adapter owns the external metrics API
-    #[arg(long)]
-    beside_keda: bool,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
     Yaml,
@@ -113,36 +86,45 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let as_json = args.output == Some(Format::Json);
     if args.discover {
         ensure!(args.output != Some(Format::Yaml), "--discover prints a table or JSON: use -o json, or leave -o out");
-        return discover::run(&Broker::new(&args.broker, "discover")?, as_json).await;
+        return discover::run(&BrokerConfig::new(&args.broker, "discover")?, as_json).await;
     }
     ensure!(args.output != Some(Format::Table), "-o table is for --discover: use -o yaml or -o json");
 
-    let (kind, workload) = workload(args.scaling.workload.as_deref().unwrap_or_default())?;
-    let name = args.scaling.name.as_deref().unwrap_or(workload);
+    let workload = args.scaling.workload()?;
+    let name = args.scaling.name.as_deref().unwrap_or(workload.name);
     ensure!(is_object_name(name) && name.len() <= 63, "give a --name of at most 63 {NAME_RULE}");
     ensure!(!args.scaling.slo.contains(':'), "--slo: write a duration, such as 90s or 2m");
     let longest_job =
         args.scaling.longest_job.as_deref().map(str::parse::<GoDuration>).transpose().context("--longest-job")?;
     let namespace = args.namespace().await?;
-    let broker = Broker::new(&args.broker, name)?;
-    let source = args.source.build(broker.is_rabbitmq())?;
+    let broker = BrokerConfig::new(&args.broker, name)?;
+    let source = args.source.build(broker.kind)?;
     let namespace = namespace.as_deref();
-    let plan =
-        Plan { name, namespace, kind, workload, broker: &broker, source: &source, scaling: &args.scaling, longest_job };
-    let yaml = plan.yaml();
+    let template = ManifestTemplate {
+        name,
+        namespace,
+        workload,
+        broker: &broker,
+        source: &source,
+        scaling: &args.scaling,
+        longest_job,
+    };
+    let yaml = template.yaml()?;
     let items = check(&yaml)?;
     output::print(&if as_json {
         output::json(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?
     } else {
         yaml
     })?;
-    broker.notes(namespace).iter().map(String::as_str).chain(source.warning()).for_each(output::note);
-    plan.longest_job_note().as_deref().into_iter().for_each(output::note);
-    if source.fields.contains_key("pattern") && !broker.has_management() {
-        output::note(
-            "warning: AMQP cannot list queues for a pattern; give --management-url, or name each with --queue",
+    let mut notes = broker.notes(namespace);
+    notes.extend(source.warning().map(String::from));
+    notes.extend(template.longest_job_note());
+    if source.fields.contains_key("pattern") && broker.has_only_amqp() {
+        notes.push(
+            "warning: AMQP cannot list queues for a pattern; give --management-url, or name each with --queue".into(),
         );
     }
+    notes.iter().for_each(|note| output::note(note));
     Ok(ExitCode::SUCCESS)
 }
 
@@ -157,22 +139,6 @@ impl Args {
         ensure!(is_namespace(&namespace), "--namespace: use at most 63 {NAME_RULE}");
         Ok(Some(namespace))
     }
-}
-
-const NAME_RULE: &str = "lower-case letters, digits and '-', with a letter or digit at each end";
-
-/// The kind and the name, from the spellings that kubectl takes.
-fn workload(text: &str) -> anyhow::Result<(&'static str, &str)> {
-    let (kind, name) = text.split_once('/').unwrap_or(("deployment", text));
-    let kind = match kind.to_ascii_lowercase().trim_end_matches(".apps") {
-        "deployment" | "deployments" | "deploy" => "Deployment",
-        "statefulset" | "statefulsets" | "sts" => "StatefulSet",
-        _ => bail!(
-            "--workload: write deployment/NAME or statefulset/NAME; for another kind, edit scaleTargetRef afterwards"
-        ),
-    };
-    ensure!(is_object_name(name), "--workload: a name has {NAME_RULE}");
-    Ok((kind, name))
 }
 
 /// The objects, once they have passed the checks that the API server would make.

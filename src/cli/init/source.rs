@@ -4,6 +4,7 @@ use anyhow::{Context, bail, ensure};
 use clap::builder::PossibleValuesParser;
 use serde_json::{Map, Value, json};
 
+use super::broker::BrokerKind;
 use crate::api::{QueueSignal, SourceSpec};
 
 #[derive(clap::Args)]
@@ -41,25 +42,27 @@ fn names() -> Vec<&'static str> {
     NAMES.iter().map(String::as_str).collect()
 }
 
-pub struct Source {
+pub struct SourceConfig {
     pub kind: &'static str,
     pub fields: Map<String, Value>,
     is_celery_on_rabbitmq: bool,
 }
 
 impl Args {
-    pub fn build(&self, on_rabbitmq: bool) -> anyhow::Result<Source> {
-        let typed = self.source.as_deref().or(on_rabbitmq.then_some("rabbitmq")).unwrap_or_default();
-        let kind = names().into_iter().find(|name| name.eq_ignore_ascii_case(typed));
-        let kind =
-            kind.context("give --source, such as celery or redisList: --discover shows what is on the broker")?;
-        let is_celery_on_rabbitmq = on_rabbitmq && kind == "celery";
-        let kind = match (kind, on_rabbitmq) {
-            // Celery's queues on RabbitMQ are ordinary ones.
-            ("rabbitmq" | "celery", true) => "rabbitmq",
-            (_, true) => bail!("--source {kind} reads Redis, and --broker is a RabbitMQ: use --source rabbitmq"),
-            ("rabbitmq", false) => bail!("--source rabbitmq needs an amqp:// or amqps:// --broker"),
-            _ => kind,
+    pub fn build(&self, broker: BrokerKind) -> anyhow::Result<SourceConfig> {
+        let typed = self.source.as_deref().unwrap_or_default();
+        let given = names().into_iter().find(|name| name.eq_ignore_ascii_case(typed));
+        let kind = match broker {
+            BrokerKind::Redis => match given {
+                None => bail!("give --source, such as celery or redisList: --discover shows what is on the broker"),
+                Some("rabbitmq") => bail!("--source rabbitmq needs an amqp:// or amqps:// --broker"),
+                Some(kind) => kind,
+            },
+            BrokerKind::RabbitMq => match given {
+                // Celery's queues on RabbitMQ are ordinary ones.
+                None | Some("rabbitmq" | "celery") => "rabbitmq",
+                Some(kind) => bail!("--source {kind} reads Redis, and --broker is a RabbitMQ: use --source rabbitmq"),
+            },
         };
         // In `--queue "a, b"` the second would be " b", which reads as empty for ever.
         ensure!(
@@ -68,11 +71,13 @@ impl Args {
         );
 
         let mut source = match &self.pattern {
-            Some(_) if !on_rabbitmq => bail!("--pattern is for RabbitMQ: name each queue with --queue"),
-            Some(pattern) => Source::new(kind, "pattern", json!(pattern)),
-            None => Source::of_queues(kind, &self.queues)?,
+            Some(_) if broker != BrokerKind::RabbitMq => {
+                bail!("--pattern is for RabbitMQ: name each queue with --queue")
+            }
+            Some(pattern) => SourceConfig::new(kind, "pattern", json!(pattern)),
+            None => SourceConfig::of_queues(kind, &self.queues)?,
         };
-        source.is_celery_on_rabbitmq = is_celery_on_rabbitmq;
+        source.is_celery_on_rabbitmq = broker == BrokerKind::RabbitMq && given == Some("celery");
         ensure!(self.group.is_some() == (kind == "redisStream"), "--source redisStream and --group go together");
         source.fields.extend(self.group.iter().map(|group| ("group".into(), json!(group))));
         source.fields.extend(self.prefix.iter().map(|prefix| ("prefix".into(), json!(prefix))));
@@ -86,7 +91,7 @@ impl Args {
     }
 }
 
-impl Source {
+impl SourceConfig {
     pub fn of_queues(kind: &'static str, queues: &[String]) -> anyhow::Result<Self> {
         let (field, value) = match (kind, queues) {
             (_, []) => bail!("give at least one --queue: --discover lists those on the broker"),
@@ -110,7 +115,7 @@ impl Source {
         serde_json::from_value::<SourceSpec>(json!({self.kind: self.fields})).ok()?.why_unseen()
     }
 
-    /// A default that is wrong for some workers, in a way that could strand one.
+    /// Warns of a default that is wrong for some workers, which would then not be woken.
     pub fn warning(&self) -> Option<&'static str> {
         let lacks = |field| !self.fields.contains_key(field);
         Some(match self.kind {

@@ -1,9 +1,7 @@
 //! The API server's checks on one object: its metadata, its schema and its CEL rules.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Resource;
 use kube_cel::{CompiledSchema, ErrorKind, compile_schema, validate_compiled};
@@ -11,13 +9,11 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use super::problem::{Fault, child};
-use super::{Object, schema};
-use crate::api;
+use super::object::ManifestObject;
+use super::problem::{FieldError, field_path};
+use super::schema::{self, DEFINITIONS};
+use crate::api::Key;
 use crate::api::names::{is_label_key, is_label_value, is_namespace, is_object_name};
-
-/// Deriving these takes longer than checking most files.
-pub(super) static DEFINITIONS: LazyLock<Vec<CustomResourceDefinition>> = LazyLock::new(api::definitions);
 
 pub struct Checker {
     api_version: String,
@@ -40,16 +36,16 @@ impl Checker {
     }
 
     /// The object as the API server would take it, or all its faults.
-    pub fn check(&self, object: &Object) -> Result<Value, Vec<Fault>> {
+    pub fn check(&self, object: &ManifestObject) -> Result<Value, Vec<FieldError>> {
         if object.api_version != self.api_version {
-            return Err(vec![Fault::new("apiVersion", format!("write {}", self.api_version))]);
+            return Err(vec![FieldError::new("apiVersion", format!("write {}", self.api_version))]);
         }
         let mut value = object.value.clone();
         if let Value::Object(fields) = &mut value {
             fields.remove("status");
         }
         let mut faults: Vec<_> =
-            object.repeated.iter().map(|field| Fault::new(field, "written twice: keep one")).collect();
+            object.duplicate_keys.iter().map(|field| FieldError::new(field, "written twice: keep one")).collect();
         schema::walk(&self.schema, &mut value, "", &mut faults);
         let reported: BTreeSet<_> = faults.iter().map(|fault| fault.field.clone()).collect();
         faults.extend(metadata_faults(object).into_iter().filter(|fault| !reported.contains(&fault.field)));
@@ -63,17 +59,18 @@ impl Checker {
         Ok(value)
     }
 
-    /// The CEL rules that fail, except those that only trip over a fault that is already known.
-    fn broken_rules(&self, value: &Value, known: &[Fault]) -> Vec<Fault> {
+    /// The CEL rules that fail, except on fields that already have an error.
+    fn broken_rules(&self, value: &Value, known: &[FieldError]) -> Vec<FieldError> {
         let explained = |path: &str| {
             let mut rests = known.iter().filter_map(|fault| path.strip_prefix(&fault.field));
             rests.any(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         };
         let errors = validate_compiled(&self.rules, value, None).err().into_iter().flatten();
         let faults = errors.filter(|error| !explained(&error.field_path)).filter_map(|error| match error.kind {
-            ErrorKind::ValidationFailure => Some(Fault::new(&error.field_path, error.message)),
+            ErrorKind::ValidationFailure => Some(FieldError::new(&error.field_path, error.message)),
             // The evaluator's own message may quote the value.
-            _ => known.is_empty().then(|| Fault::new(&error.field_path, format!("must satisfy {}", error.rule))),
+            _ if known.is_empty() => Some(FieldError::new(&error.field_path, format!("must satisfy {}", error.rule))),
+            _ => None,
         });
         let mut faults: Vec<_> = faults.collect();
         faults.sort_by(|a, b| a.field.cmp(&b.field));
@@ -86,31 +83,31 @@ fn schema_of<T: JsonSchema>() -> Value {
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
-fn metadata_faults(object: &Object) -> Vec<Fault> {
+fn metadata_faults(object: &ManifestObject) -> Vec<FieldError> {
     let mut faults = Vec::new();
-    let (namespace, name) = (&object.key.namespace, &object.key.name);
+    let Key { namespace, name } = &object.key;
     if name.is_empty() {
-        faults.push(Fault::new("metadata.name", "required: add it"));
+        faults.push(FieldError::new("metadata.name", "required: add it"));
     } else if !is_object_name(name) {
         let fix = "use at most 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end";
-        faults.push(Fault::new("metadata.name", fix));
+        faults.push(FieldError::new("metadata.name", fix));
     }
     if !is_namespace(namespace) {
         let fix = "use at most 63 lower-case letters, digits and '-', with a letter or digit at each end";
-        faults.push(Fault::new("metadata.namespace", fix));
+        faults.push(FieldError::new("metadata.namespace", fix));
     }
     let entries = |field: &str| object.value["metadata"][field].as_object().into_iter().flatten();
     let word = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
     let bad_key = format!("a key is an optional domain and '/', then {word}");
     for (key, value) in entries("labels") {
         if !is_label_key(key) {
-            faults.push(Fault::new(&child("metadata.labels", key), &bad_key));
+            faults.push(FieldError::new(&field_path("metadata.labels", key), &bad_key));
         } else if value.as_str().is_some_and(|value| !is_label_value(value)) {
-            faults.push(Fault::new(&child("metadata.labels", key), format!("a label's value is {word}")));
+            faults.push(FieldError::new(&field_path("metadata.labels", key), format!("a label's value is {word}")));
         }
     }
     for (key, _) in entries("annotations").filter(|(key, _)| !is_label_key(&key.to_lowercase())) {
-        faults.push(Fault::new(&child("metadata.annotations", key), &bad_key));
+        faults.push(FieldError::new(&field_path("metadata.annotations", key), &bad_key));
     }
     faults
 }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::Problems;
+use super::problem::Problems;
 
 pub const MAX_BYTES: usize = 16 << 20;
 
@@ -13,11 +13,14 @@ fn is_stdin(path: &Path) -> bool {
 }
 
 pub fn name(path: &Path) -> String {
-    match path.display().to_string() {
-        _ if is_stdin(path) => "<stdin>".into(),
+    let text = path.display().to_string();
+    if is_stdin(path) {
+        "<stdin>".into()
+    } else if text.contains("://") {
         // A URL in the wrong place may hold a password.
-        text if text.contains("://") => "<a URL, where a file is expected>".into(),
-        text => text,
+        "<a URL, where a file is expected>".into()
+    } else {
+        text
     }
 }
 
@@ -64,21 +67,14 @@ pub fn read(path: &Path) -> Result<Vec<u8>, String> {
     Ok(bytes)
 }
 
-/// Decodes UTF-8 or UTF-16. Other bytes become U+FFFD, which does no harm in a comment.
-pub fn text(bytes: &[u8]) -> Result<String, &'static str> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks();
-        let units: Vec<_> = pairs.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units) + if rest.is_empty() { "" } else { "\u{fffd}" }
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
-    if text.contains('\0') {
-        return Err("not UTF-8 or UTF-16 text: give a YAML or JSON manifest");
+/// Decodes UTF-8, or the encoding that a byte order mark names.
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    // UTF-16 without its mark is valid UTF-8, with a NUL beside each letter.
+    if let Some(at) = text.find(|c| c == '\0' || (is_malformed && c == char::REPLACEMENT_CHARACTER)) {
+        let line = 1 + text[..at].matches('\n').count();
+        return Err(format!("line {line} is not UTF-8 text: save the file as UTF-8"));
     }
-    // Files that were joined keep their byte order marks.
-    Ok(text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"))
+    // Files that were joined keep their marks, and kubectl reads them.
+    Ok(text.replace("\n\u{feff}", "\n"))
 }

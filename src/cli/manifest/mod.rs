@@ -1,23 +1,23 @@
 //! Reads manifest files as kubectl does, and checks objects as the API server does.
 //!
 //! ```text
-//! files ──▶ text ──▶ document ──▶ object (any kind, unchecked) ──▶ check ──▶ a typed resource
+//! files ──▶ yaml, node ──▶ object (any kind, unchecked) ──▶ check ──▶ a typed resource
 //! ```
 //!
 //! Only the kinds that a command asks for are checked. Problems are gathered, so that one run reports them all,
 //! and none quotes a value: any of them may be a password.
 
 mod check;
-mod document;
 mod files;
+mod node;
 mod object;
 mod problem;
-mod scalar;
 mod schema;
 mod secret;
 #[cfg(test)]
 mod tests;
 mod validator;
+mod yaml;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -29,14 +29,14 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use self::check::Checker;
-pub use self::object::Object;
-pub use self::problem::{Problems, is_unprintable, printable};
+pub use self::object::ManifestObject;
+pub use self::problem::Problems;
 pub use self::validator::Validator;
 use crate::api::{Key, SecretValues};
 
 /// The objects of some files, in order, each with a namespace.
 pub struct Manifests {
-    objects: Vec<Object>,
+    objects: Vec<ManifestObject>,
 }
 
 impl Manifests {
@@ -53,7 +53,7 @@ impl Manifests {
         Self::new(objects, namespace)
     }
 
-    fn new(mut objects: Vec<Object>, namespace: Option<&str>) -> Self {
+    fn new(mut objects: Vec<ManifestObject>, namespace: Option<&str>) -> Self {
         let namespace = namespace.or_else(|| implied_namespace(&objects)).unwrap_or("default").to_owned();
         for object in objects.iter_mut().filter(|object| object.key.namespace.is_empty()) {
             object.key.namespace.clone_from(&namespace);
@@ -62,12 +62,12 @@ impl Manifests {
     }
 
     /// The objects of one kind, in any version and unchecked. The core group is `""`.
-    pub fn of_kind(&self, group: &str, kind: &str) -> Vec<&Object> {
+    pub fn of_kind(&self, group: &str, kind: &str) -> Vec<&ManifestObject> {
         self.objects.iter().filter(|object| object.group() == group && object.kind == kind).collect()
     }
 
     /// The valid objects of one type, without their status.
-    pub fn decode<K>(&self, problems: &mut Problems) -> Vec<(&Object, K)>
+    pub fn decode<K>(&self, problems: &mut Problems) -> Vec<(&ManifestObject, K)>
     where
         K: Resource<DynamicType = ()> + JsonSchema + DeserializeOwned,
     {
@@ -94,15 +94,18 @@ impl Manifests {
         namespaces
     }
 
-    fn checked<K>(&self, wanted: impl Fn(&Key) -> bool, problems: &mut Problems) -> Vec<(&Object, Value)>
+    fn checked<K>(&self, wanted: impl Fn(&Key) -> bool, problems: &mut Problems) -> Vec<(&ManifestObject, Value)>
     where
         K: Resource<DynamicType = ()> + JsonSchema,
     {
         let checker = Checker::of::<K>();
-        let (group, kind) = (K::group(&()), K::kind(&()));
-        let (mut seen, mut valid) = (BTreeMap::new(), Vec::new());
-        for object in self.of_kind(&group, &kind).into_iter().filter(|object| wanted(&object.key)) {
-            if let Some(other) = seen.insert(&object.key, object).filter(|_| !object.key.name.is_empty()) {
+        let mut by_key = BTreeMap::new();
+        let mut valid = Vec::new();
+        for object in self.of_kind(&K::group(&()), &K::kind(&())).into_iter().filter(|object| wanted(&object.key)) {
+            let earlier = by_key.insert(&object.key, object);
+            if let Some(other) = earlier
+                && !object.key.name.is_empty()
+            {
                 problems.add(format!("{object}: also defined at {}: remove or rename one of them", other.origin));
             }
             match checker.check(object) {
@@ -114,15 +117,23 @@ impl Manifests {
     }
 }
 
-/// The one namespace that our resources name, or else the Secrets, if the files could be applied into it.
-fn implied_namespace(objects: &[Object]) -> Option<&str> {
+/// The namespace for objects that name none: the one that all our resources name or, if none does, all Secrets.
+/// There is none if they disagree, or if an object would then get the same name as another.
+fn implied_namespace(objects: &[ManifestObject]) -> Option<&str> {
     let ours = objects.iter().filter(|object| object.is_ours());
     let secrets = objects.iter().filter(|object| object.group().is_empty() && object.kind == "Secret");
-    let (open, placed): (Vec<_>, Vec<_>) = ours.chain(secrets).partition(|object| object.key.namespace.is_empty());
-    let first = placed.first().filter(|first| first.key.namespace.len() <= object::MAX_IMPLIED)?;
-    let agreed = placed.iter().all(|o| o.is_ours() != first.is_ours() || o.key.namespace == first.key.namespace);
-    let taken = placed.iter().filter(|object| object.key.namespace == first.key.namespace);
-    let taken: BTreeSet<_> = taken.map(|object| (&object.kind, &object.key.name)).collect();
-    let clash = open.iter().any(|object| taken.contains(&(&object.kind, &object.key.name)));
-    (agreed && !clash).then_some(&first.key.namespace)
+    let (without_namespace, with_namespace): (Vec<_>, Vec<_>) =
+        ours.chain(secrets).partition(|object| object.key.namespace.is_empty());
+    let first = with_namespace.first()?;
+    let namespace = &first.key.namespace;
+    let mut of_same_sort = with_namespace.iter().filter(|object| object.is_ours() == first.is_ours());
+    if namespace.len() > object::MAX_INHERITED_LENGTH || of_same_sort.any(|object| object.key.namespace != *namespace) {
+        return None;
+    }
+    let already_there = with_namespace.iter().filter(|object| object.key.namespace == *namespace);
+    let taken: BTreeSet<_> = already_there.map(|object| (&object.kind, &object.key.name)).collect();
+    if without_namespace.iter().any(|object| taken.contains(&(&object.kind, &object.key.name))) {
+        return None;
+    }
+    Some(namespace)
 }

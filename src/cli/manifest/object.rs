@@ -6,23 +6,23 @@ use std::sync::LazyLock;
 use kube::Resource;
 use serde_json::Value;
 
-use super::check::DEFINITIONS;
-use super::document::{self, SyntaxError};
-use super::problem::{closest, name_part};
-use super::{Problems, files};
+use super::files;
+use super::problem::{Problems, closest, name_part};
+use super::schema::DEFINITIONS;
+use super::yaml::{self, SyntaxError};
 use crate::api::{Key, QueueSignal};
 
-/// An item of a typed list can be written as `{}`, and takes a hundred times that.
+/// An item of a typed list can be as short as `{}`, and takes hundreds of bytes in memory.
 const MAX_OBJECTS: usize = 100_000;
 
-/// No apiVersion, kind or namespace is longer. One that is passes to no other object, since each would hold a copy.
-pub(super) const MAX_IMPLIED: usize = 253 + 1 + 63;
+/// No valid apiVersion, kind or namespace is longer. A longer one is not inherited, since each object would copy it.
+pub(super) const MAX_INHERITED_LENGTH: usize = 253 + 1 + 63;
 
 static OUR_KINDS: LazyLock<Vec<String>> =
     LazyLock::new(|| DEFINITIONS.iter().map(|crd| crd.spec.names.kind.clone()).collect());
 
 /// An object of any kind, as written. It has no `Debug`, because it may be a Secret.
-pub struct Object {
+pub struct ManifestObject {
     /// Its file and line, and its place in a list.
     pub origin: String,
     pub api_version: String,
@@ -30,10 +30,10 @@ pub struct Object {
     pub key: Key,
     pub value: Value,
     /// The fields that were written twice.
-    pub(super) repeated: Vec<String>,
+    pub(super) duplicate_keys: Vec<String>,
 }
 
-impl Object {
+impl ManifestObject {
     pub fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
@@ -42,8 +42,8 @@ impl Object {
         self.group() == QueueSignal::group(&())
     }
 
-    /// Why this is not the resource of ours that it seems meant to be. Skipping it as foreign would hide the slip.
-    fn mistaken_identity(&self) -> Option<String> {
+    /// What is wrong with its apiVersion or kind. A misspelled resource of ours must not be skipped as a foreign one.
+    fn type_problem(&self) -> Option<String> {
         let ours = QueueSignal::api_version(&());
         if OUR_KINDS.contains(&self.kind) {
             return (self.api_version != ours).then(|| format!("apiVersion: write {ours}"));
@@ -52,16 +52,17 @@ impl Object {
             let field = if self.kind.is_empty() { "kind" } else { "apiVersion" };
             return Some(format!("{field}: required: every Kubernetes object has apiVersion and kind"));
         }
-        self.api_version.to_lowercase().contains("queuewake.").then(|| {
-            match closest(&self.kind, OUR_KINDS.iter().map(String::as_str)) {
-                Some(kind) => format!("kind: unknown in {ours}: did you mean {kind}?"),
-                None => format!("kind: unknown in {ours}: write one of {}", OUR_KINDS.join(", ")),
-            }
+        if !self.api_version.to_lowercase().contains("queuewake.") {
+            return None;
+        }
+        Some(match closest(&self.kind, OUR_KINDS.iter().map(String::as_str)) {
+            Some(kind) => format!("kind: unknown in {ours}: did you mean {kind}?"),
+            None => format!("kind: unknown in {ours}: write one of {}", OUR_KINDS.join(", ")),
         })
     }
 }
 
-impl fmt::Display for Object {
+impl fmt::Display for ManifestObject {
     /// Where it is and what it is: the start of every problem's text.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = if self.kind.is_empty() { "object" } else { &self.kind };
@@ -74,16 +75,20 @@ impl fmt::Display for Object {
     }
 }
 
-pub fn parse(file: &str, bytes: &[u8], problems: &mut Problems) -> Vec<Object> {
-    let documents = files::text(bytes).map_err(|problem| format!("{file}: {problem}")).and_then(|text| {
-        document::parse(&text)
-            .map_err(|SyntaxError { line, column, problem }| format!("{file}:{line}:{column}: {problem}"))
+pub fn parse(file: &str, bytes: &[u8], problems: &mut Problems) -> Vec<ManifestObject> {
+    let documents = files::decode(bytes).map_err(|problem| format!("{file}: {problem}")).and_then(|text| {
+        yaml::parse(&text).map_err(|SyntaxError { line, column, problem }| format!("{file}:{line}:{column}: {problem}"))
+    });
+    let documents = documents.unwrap_or_else(|problem| {
+        problems.add(problem);
+        Vec::new()
     });
     let mut objects = Vec::new();
-    for document in documents.map_err(|problem| problems.add(problem)).unwrap_or_default() {
+    for document in documents {
         let origin = format!("{file}:{}", document.line);
-        let mut finder = Finder { origin, repeated: document.repeated, objects: &mut objects, problems };
-        finder.find(document.value, "", ("", ""));
+        let duplicate_keys = document.duplicate_keys;
+        let mut collector = ObjectCollector { origin, duplicate_keys, objects: &mut objects, problems };
+        collector.collect(document.value, "", ItemType::default());
     }
     if objects.len() > MAX_OBJECTS {
         problems.add(format!("{file}: more than the limit of {MAX_OBJECTS} objects: split the file"));
@@ -92,47 +97,62 @@ pub fn parse(file: &str, bytes: &[u8], problems: &mut Problems) -> Vec<Object> {
     objects
 }
 
-struct Finder<'a> {
+/// The apiVersion and kind that the items of a typed list, such as a `PodList`, may leave out.
+#[derive(Clone, Copy, Default)]
+struct ItemType<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+}
+
+/// Collects the objects of one document.
+struct ObjectCollector<'a> {
     origin: String,
-    repeated: Vec<String>,
-    objects: &'a mut Vec<Object>,
+    duplicate_keys: Vec<String>,
+    objects: &'a mut Vec<ManifestObject>,
     problems: &'a mut Problems,
 }
 
-impl Finder<'_> {
-    /// `implied` is the apiVersion and kind that the items of a typed list may leave out.
-    fn find(&mut self, mut value: Value, path: &str, implied: (&str, &str)) {
+impl ObjectCollector<'_> {
+    fn collect(&mut self, value: Value, path: &str, inherited: ItemType) {
+        if self.objects.len() > MAX_OBJECTS {
+            return;
+        }
         let origin = if path.is_empty() { self.origin.clone() } else { format!("{} {path}", self.origin) };
         match value {
-            _ if self.objects.len() > MAX_OBJECTS => return,
-            Value::Object(_) => {}
-            Value::Null => return,
+            Value::Null => {}
+            Value::Object(_) => self.collect_mapping(value, origin, path, inherited),
             Value::Array(items) => {
-                let items = items.into_iter().enumerate();
-                return items.for_each(|(index, item)| self.find(item, &format!("{path}[{index}]"), implied));
+                for (index, item) in items.into_iter().enumerate() {
+                    self.collect(item, &format!("{path}[{index}]"), inherited);
+                }
             }
-            _ => return self.problems.add(format!("{origin}: not a Kubernetes object: it needs apiVersion and kind")),
+            _ => self.problems.add(format!("{origin}: not a Kubernetes object: it needs apiVersion and kind")),
         }
+    }
+
+    fn collect_mapping(&mut self, mut value: Value, origin: String, path: &str, inherited: ItemType) {
         let text = |pointer, absent: &str| value.pointer(pointer).and_then(Value::as_str).unwrap_or(absent).to_owned();
-        let (api_version, kind) = (text("/apiVersion", implied.0), text("/kind", implied.1));
+        let api_version = text("/apiVersion", inherited.api_version);
+        let kind = text("/kind", inherited.kind);
         let key = Key { namespace: text("/metadata/namespace", ""), name: text("/metadata/name", "") };
         let prefix = if path.is_empty() { String::new() } else { format!("{path}.") };
-        let repeated: Vec<_> = self.repeated.iter().filter_map(|field| field.strip_prefix(&prefix)).collect();
-        // One object, or one list, has overwritten another, so its kind says nothing about what was lost.
-        if let Some(field) = repeated.iter().find(|field| matches!(**field, "kind" | "items")) {
+        let duplicates: Vec<_> = self.duplicate_keys.iter().filter_map(|field| field.strip_prefix(&prefix)).collect();
+        // Two objects with no `---` between them read as one. The first is lost, so this is an error for any kind.
+        if let Some(field) = duplicates.iter().find(|field| matches!(**field, "kind" | "items")) {
             return self.problems.add(format!("{origin}: {field}: written twice: put a line with --- between objects"));
         }
-        // As for kubectl, it is the items that make a list, whatever its kind says.
-        if let Some(item_kind) = kind.strip_suffix("List").or(key.name.is_empty().then_some(""))
-            && let Some(items) = value.get_mut("items")
-        {
-            let is_typed = !item_kind.is_empty() && item_kind.len().max(api_version.len()) <= MAX_IMPLIED;
-            let implied = if is_typed { (api_version.as_str(), item_kind) } else { ("", "") };
-            return self.find(items.take(), &format!("{prefix}items"), implied);
+        // As for kubectl, an object with items and no name is a list too, whatever its kind.
+        let may_be_list = kind.ends_with("List") || key.name.is_empty();
+        if may_be_list && let Some(items) = value.get_mut("items") {
+            let item_kind = kind.strip_suffix("List").unwrap_or_default();
+            let is_typed = !item_kind.is_empty() && item_kind.len().max(api_version.len()) <= MAX_INHERITED_LENGTH;
+            let item_type =
+                if is_typed { ItemType { api_version: &api_version, kind: item_kind } } else { ItemType::default() };
+            return self.collect(items.take(), &format!("{prefix}items"), item_type);
         }
-        let repeated = repeated.into_iter().map(String::from).collect();
-        let object = Object { origin, api_version, kind, key, value, repeated };
-        match object.mistaken_identity() {
+        let duplicate_keys = duplicates.into_iter().map(String::from).collect();
+        let object = ManifestObject { origin, api_version, kind, key, value, duplicate_keys };
+        match object.type_problem() {
             Some(problem) => self.problems.add(format!("{object}: {problem}")),
             None if object.kind == "List" => self.problems.add(format!("{object}: items: required")),
             None => self.objects.push(object),

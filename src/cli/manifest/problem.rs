@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-/// More than this would scroll the first, and most telling, out of sight.
+use crate::cli::output::printable;
+
+/// More would scroll the first one, which is often the cause of the rest, off the screen.
 const MAX_SHOWN: usize = 50;
 
 /// All problems of one run. Each names its file, object and field.
@@ -43,37 +45,22 @@ impl std::error::Error for Problems {}
 
 /// A problem with one field of an object.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Fault {
+pub(super) struct FieldError {
     /// Such as `spec.source.redisList.keys[0]`, or empty for the whole object.
     pub field: String,
     pub fix: String,
 }
 
-impl Fault {
+impl FieldError {
     pub fn new(field: &str, fix: impl Into<String>) -> Self {
         Self { field: field.into(), fix: fix.into() }
     }
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for FieldError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.field.is_empty() { f.write_str(&self.fix) } else { write!(f, "{}: {}", self.field, self.fix) }
     }
-}
-
-/// Whether a terminal would act on this character, hide it, or reorder text for it.
-pub fn is_unprintable(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
-}
-
-/// Text from a file or a broker, as one line that a terminal only shows.
-pub fn printable(text: &str) -> String {
-    let mut line = String::with_capacity(text.len());
-    for c in text.chars() {
-        if is_unprintable(c) { line.extend(c.escape_default()) } else { line.push(c) }
-    }
-    line
 }
 
 /// The part of a key or name that may be shown. In `{url:redis://…}` a lost space has made the value part of the key.
@@ -89,7 +76,7 @@ pub(super) fn name_part(text: &str) -> String {
 }
 
 /// The path of a field of the object at `parent`.
-pub(super) fn child(parent: &str, key: &str) -> String {
+pub(super) fn field_path(parent: &str, key: &str) -> String {
     if parent.is_empty() { name_part(key) } else { format!("{parent}.{}", name_part(key)) }
 }
 

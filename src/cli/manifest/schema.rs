@@ -1,26 +1,31 @@
 //! Checks a value against the OpenAPI part of a schema: types, fields, choices, sizes and patterns.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use parking_lot::Mutex;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use super::problem::{Fault, child, closest};
+use super::problem::{FieldError, closest, field_path};
 use super::secret::from_base64;
+
+/// Our CRDs. Deriving them takes longer than checking most files.
+pub static DEFINITIONS: LazyLock<Vec<CustomResourceDefinition>> = LazyLock::new(crate::api::definitions);
 
 /// The schemas have few patterns, and a file can have a million values to match against one.
 static PATTERNS: Mutex<BTreeMap<String, Option<Regex>>> = Mutex::new(BTreeMap::new());
 
 /// Adds the faults of `value`. Like the API server, it first drops the fields that are null.
-pub fn walk(schema: &Value, value: &mut Value, path: &str, faults: &mut Vec<Fault>) {
+pub fn walk(schema: &Value, value: &mut Value, path: &str, faults: &mut Vec<FieldError>) {
     if let Some(fix) = wrong_type(schema, value) {
-        return faults.push(Fault::new(path, fix));
+        return faults.push(FieldError::new(path, fix));
     }
     let fix =
-        unknown_choice(schema, value).or_else(|| out_of_range(schema, value)).or_else(|| misspelled(schema, value));
+        unknown_choice(schema, value).or_else(|| out_of_range(schema, value)).or_else(|| wrong_format(schema, value));
     if let Some(fix) = fix {
-        return faults.push(Fault::new(path, fix));
+        return faults.push(FieldError::new(path, fix));
     }
     match value {
         Value::Object(map) => walk_fields(schema, map, path, faults),
@@ -33,31 +38,33 @@ pub fn walk(schema: &Value, value: &mut Value, path: &str, faults: &mut Vec<Faul
     }
 }
 
-fn walk_fields(schema: &Value, map: &mut Map<String, Value>, path: &str, faults: &mut Vec<Fault>) {
+fn walk_fields(schema: &Value, map: &mut Map<String, Value>, path: &str, faults: &mut Vec<FieldError>) {
     let Some(known) = schema["properties"].as_object() else {
         map.retain(|_, value| !value.is_null());
         for (key, value) in map {
-            walk(&schema["additionalProperties"], value, &child(path, key), faults);
+            walk(&schema["additionalProperties"], value, &field_path(path, key), faults);
         }
         return;
     };
     map.retain(|key, value| !value.is_null() || !known.contains_key(key));
     for (key, value) in map.iter_mut() {
-        let path = child(path, key);
+        let path = field_path(path, key);
         match known.get(key) {
             Some(schema) => walk(schema, value, &path, faults),
-            None => faults.push(Fault::new(&path, unknown_field(key, known))),
+            None => faults.push(FieldError::new(&path, unknown_field(key, known))),
         }
     }
     for missing in texts(&schema["required"]).filter(|field| !map.contains_key(*field)) {
-        faults.push(Fault::new(&child(path, missing), "required: add it"));
+        faults.push(FieldError::new(&field_path(path, missing), "required: add it"));
     }
 }
 
 fn unknown_field(key: &str, known: &Map<String, Value>) -> String {
     let names = || known.keys().map(String::as_str);
+    if key.contains(':') {
+        return "unknown field: put a space after the colon".into();
+    }
     match closest(key, names()) {
-        _ if key.contains(':') => "unknown field: put a space after the colon".into(),
         Some(name) => format!("unknown field: did you mean {name}?"),
         None => format!("unknown field: the fields here are {}", names().collect::<Vec<_>>().join(", ")),
     }
@@ -88,7 +95,7 @@ fn wrong_type(schema: &Value, value: &Value) -> Option<String> {
         Value::Array(_) => "a list",
         Value::Object(_) => "a mapping",
     };
-    // A field's own rule knows better: quotes would not turn 30 into a duration.
+    // Prefer the message of the field's CEL rule: quotes alone would not turn 30 into a duration.
     let advice = match (schema["x-kubernetes-validations"][0]["message"].as_str(), value) {
         (Some(rule), _) if wanted == "text" => format!(": {rule}"),
         (_, Value::Bool(_) | Value::Number(_)) if wanted == "text" => ": put quotes around it".into(),
@@ -115,16 +122,21 @@ fn out_of_range(schema: &Value, value: &Value) -> Option<String> {
         Value::Number(number) => (number.as_f64()?, "minimum", "maximum", ""),
         _ => return None,
     };
-    let low = schema[min].as_f64().filter(|min| size < *min).map(|min| ("at least", min));
-    let (bound, limit) = low.or(schema[max].as_f64().filter(|max| size > *max).map(|max| ("at most", max)))?;
-    Some(match unit {
-        "" => format!("must be {bound} {limit}"),
-        _ if size == 0.0 => "must not be empty".into(),
-        _ => format!("must have {bound} {limit} {unit}, but has {size}"),
+    let (bound, limit) = match (schema[min].as_f64(), schema[max].as_f64()) {
+        (Some(min), _) if size < min => ("at least", min),
+        (_, Some(max)) if size > max => ("at most", max),
+        _ => return None,
+    };
+    Some(if unit.is_empty() {
+        format!("must be {bound} {limit}")
+    } else if size == 0.0 {
+        "must not be empty".into()
+    } else {
+        format!("must have {bound} {limit} {unit}, but has {size}")
     })
 }
 
-fn misspelled(schema: &Value, value: &Value) -> Option<String> {
+fn wrong_format(schema: &Value, value: &Value) -> Option<String> {
     let text = value.as_str()?;
     match schema["format"].as_str() {
         Some("byte") if from_base64(text).is_none() => {

@@ -4,11 +4,11 @@ use kube::Resource;
 use schemars::JsonSchema;
 use serde_json::Value;
 
-use super::Object;
 use super::check::Checker;
+use super::object::ManifestObject;
 use crate::api::Key;
 
-/// The API server's checks for some kinds. They are slow to compile, so keep it.
+/// The API server's checks for some kinds. They are slow to compile, so make one and reuse it.
 #[derive(Default)]
 pub struct Validator(Vec<(String, Checker)>);
 
@@ -21,7 +21,7 @@ impl Validator {
     /// Each fault, with its field and its fix. An object of another kind has none.
     pub fn faults(&self, value: &Value) -> Vec<String> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let object = Object {
+        let object = ManifestObject {
             origin: String::new(),
             api_version: text(&value["apiVersion"]),
             kind: text(&value["kind"]),
@@ -30,7 +30,7 @@ impl Validator {
                 &text(&value["metadata"]["name"]),
             ),
             value: value.clone(),
-            repeated: Vec::new(),
+            duplicate_keys: Vec::new(),
         };
         let checkers = self.0.iter().filter(|(kind, _)| *kind == object.kind);
         let faults = checkers.filter_map(|(_, checker)| checker.check(&object).err()).flatten();

@@ -6,19 +6,18 @@ use queuewake_core::{AgeKind, Reading};
 use serde::Serialize;
 
 use crate::api::{Key, State};
-use crate::cli::manifest::printable;
-use crate::cli::output;
+use crate::cli::output::{self, or_dash, printable};
 use crate::scaling::rule::QueueEvidence;
 
 #[derive(Serialize)]
-pub struct Report {
-    pub signals: Vec<Row>,
+pub struct ProbeReport {
+    pub signals: Vec<SignalRow>,
 }
 
 /// One signal. What is unknown is `None`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Row {
+pub struct SignalRow {
     namespace: String,
     name: String,
     state: State,
@@ -33,7 +32,7 @@ pub struct Row {
     error: Option<String>,
 }
 
-impl Row {
+impl SignalRow {
     pub fn new(key: Key, result: Result<Reading, String>) -> Self {
         let reading = result.as_ref().ok();
         Self {
@@ -53,17 +52,16 @@ impl Row {
     }
 
     fn cells(&self) -> [String; 8] {
-        let count = |count: Option<u64>| count.map_or("-".into(), |count| count.to_string());
         let about = if self.age_kind == Some(AgeKind::Exact.name()) { "" } else { "~" };
         [
             self.namespace.clone(),
             self.name.clone(),
             format!("{:?}", self.state),
-            count(self.depth) + if self.lower_bound == Some(true) { "+" } else { "" },
-            count(self.ready),
-            count(self.in_flight),
-            count(self.due),
-            self.oldest_age_seconds.map_or("-".into(), |age| format!("{about}{age:.1}s")),
+            or_dash(self.depth) + if self.lower_bound == Some(true) { "+" } else { "" },
+            or_dash(self.ready),
+            or_dash(self.in_flight),
+            or_dash(self.due),
+            or_dash(self.oldest_age_seconds.map(|age| format!("{about}{age:.1}s"))),
         ]
     }
 
@@ -86,7 +84,7 @@ fn warnings(reading: &Reading) -> Vec<String> {
     texts
 }
 
-impl Report {
+impl ProbeReport {
     pub fn all_fresh(&self) -> bool {
         self.signals.iter().all(|row| row.state == State::Fresh)
     }
@@ -94,8 +92,8 @@ impl Report {
     /// The numbers, and below them each error and warning in full.
     pub fn table(&self) -> String {
         let header = ["NAMESPACE", "NAME", "STATE", "DEPTH", "READY", "IN-FLIGHT", "DUE", "OLDEST"];
-        let table = output::table(header, self.signals.iter().map(Row::cells));
-        let notes: String = self.signals.iter().flat_map(Row::notes).collect();
+        let table = output::table(header, self.signals.iter().map(SignalRow::cells));
+        let notes: String = self.signals.iter().flat_map(SignalRow::notes).collect();
         if notes.is_empty() { table } else { format!("{table}\n{notes}") }
     }
 }

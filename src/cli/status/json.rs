@@ -1,14 +1,15 @@
-//! The status for programs. Its shape is a public contract, and so is written out here, apart from the stored form.
+//! The status for programs. Its shape is a public contract, so it is spelled out here and not derived from the
+//! stored status.
 
 use serde_json::{Value, json};
 
-use super::arithmetic::Sum;
-use super::fetch::Snapshot;
-use super::view::{Signal, Workload};
-use crate::api::QueueStatus;
+use super::arithmetic::Proposal;
+use super::fetch::StatusSnapshot;
+use super::view::{SignalView, WorkloadView};
+use crate::api::{QueueStatus, true_condition};
 use crate::cli::canary;
 
-pub fn document(snapshot: &Snapshot, signals: &[Signal]) -> Value {
+pub fn document(snapshot: &StatusSnapshot, signals: &[SignalView]) -> Value {
     json!({
         "leader": snapshot.leader.is_present(),
         "warnings": snapshot.warnings().collect::<Vec<_>>(),
@@ -16,9 +17,10 @@ pub fn document(snapshot: &Snapshot, signals: &[Signal]) -> Value {
     })
 }
 
-fn signal(signal: &Signal) -> Value {
+fn signal(view: &SignalView) -> Value {
+    let signal = &view.signal;
     let status = &signal.status;
-    let kept_awake = status.conditions.iter().find(|it| it.type_ == "KeptAwake" && it.status == "True");
+    let kept_awake = true_condition(&status.conditions, "KeptAwake");
     json!({
         "namespace": signal.key.namespace,
         "name": signal.key.name,
@@ -35,17 +37,17 @@ fn signal(signal: &Signal) -> Value {
         "lingerSeconds": status.linger.map(|linger| linger.0.as_secs_f64()),
         "lingerReason": status.linger_reason,
         "keptAwake": kept_awake.map(|condition| &condition.reason),
-        "oldestAgeSeconds": signal.age_seconds,
+        "oldestAgeSeconds": status.oldest_age_seconds,
         "ageKind": status.age_kind,
         "arrivalRate": status.arrival_rate,
         "processingRate": status.processing_rate,
         "readyPods": status.ready_pods,
         "readAt": status.read_at,
-        "faults": Vec::from_iter(signal.faults().iter().map(|(name, cause)| json!({"name": name, "cause": cause}))),
+        "faults": Vec::from_iter(view.faults().iter().map(|fault| json!({"name": fault.name, "cause": fault.cause}))),
         "warnings": signal.warnings(),
         "queues": status.queues.iter().map(queue).collect::<Vec<_>>(),
         "queuesOmitted": status.queues_omitted.unwrap_or(0),
-        "workloads": signal.workloads.iter().map(workload).collect::<Vec<_>>(),
+        "workloads": view.workloads.iter().map(workload).collect::<Vec<_>>(),
         "wakes": status.wakes.iter().map(|record| {
             let mut wake = canary::wake_json(record);
             wake["hpa"] = json!(record.hpa);
@@ -58,8 +60,8 @@ fn queue(QueueStatus { name, ready, in_flight, due, paused }: &QueueStatus) -> V
     json!({"name": name, "ready": ready, "inFlight": in_flight, "due": due, "paused": *paused == Some(true)})
 }
 
-fn workload(workload: &Workload) -> Value {
-    let canaries = workload.canaries.iter().map(|(name, phase)| json!({"name": name, "phase": phase}));
+fn workload(workload: &WorkloadView) -> Value {
+    let canaries = workload.canaries.iter().map(|canary| json!({"name": canary.policy, "phase": canary.phase}));
     json!({
         "hpa": workload.hpa,
         "kind": workload.target.kind,
@@ -71,11 +73,11 @@ fn workload(workload: &Workload) -> Value {
         "asleepSince": workload.asleep_since,
         "lastWakeAt": workload.last_wake.as_ref().map(|wake| &wake.raised_at),
         "canaries": canaries.collect::<Vec<_>>(),
-        "metrics": workload.sums.iter().map(sum).collect::<Vec<_>>(),
-        "notes": workload.remarks,
+        "metrics": workload.proposals.iter().map(proposal).collect::<Vec<_>>(),
+        "notes": workload.notes,
     })
 }
 
-fn sum(Sum { metric, signals, value, replicas, text }: &Sum) -> Value {
+fn proposal(Proposal { metric, signals, value, replicas, text }: &Proposal) -> Value {
     json!({"metric": metric, "signals": signals, "value": value, "replicas": replicas, "arithmetic": text})
 }

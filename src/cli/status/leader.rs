@@ -31,7 +31,7 @@ impl FromStr for LeaseName {
     }
 }
 
-pub enum Leader {
+pub enum LeaderStatus {
     Present,
     /// With the evidence.
     Absent(String),
@@ -39,36 +39,40 @@ pub enum Leader {
     Unknown(String),
 }
 
-impl Leader {
+impl LeaderStatus {
     pub async fn find(client: &kube::Client, LeaseName { namespace, name }: &LeaseName) -> Self {
         if namespace.is_none() {
-            let (api, params) = (Api::<Lease>::all(client.clone()), ListParams::default());
-            if let Ok(found) = within_deadline(api.list(&params.fields(&format!("metadata.name={name}")))).await {
-                return Self::judge(&found.items, name, Timestamp::now());
+            let params = ListParams::default().fields(&format!("metadata.name={name}"));
+            if let Ok(found) = within_deadline(Api::<Lease>::all(client.clone()).list(&params)).await {
+                return Self::from_leases(&found.items, name, Timestamp::now());
             }
         }
         let key = Key::new(namespace.as_deref().unwrap_or(USUAL_NAMESPACE), name);
         match within_deadline(Api::<Lease>::namespaced(client.clone(), &key.namespace).get_opt(name)).await {
             Ok(None) if namespace.is_none() => Self::Unknown(format!("there is no Lease {key}")),
-            Ok(found) => Self::judge(found.as_slice(), &key.to_string(), Timestamp::now()),
+            Ok(found) => Self::from_leases(found.as_slice(), &key.to_string(), Timestamp::now()),
             Err(error) => Self::Unknown(error.to_string()),
         }
     }
 
-    fn judge(leases: &[Lease], sought: &str, now: Timestamp) -> Self {
+    fn from_leases(leases: &[Lease], sought: &str, now: Timestamp) -> Self {
         let renewed = |lease: &Lease| Some(lease.spec.as_ref()?.renew_time.as_ref()?.0);
         let Some(lease) = leases.iter().max_by_key(|lease| renewed(lease)) else {
             return Self::Absent(format!("there is no Lease {sought} (--lease names another)"));
         };
-        let (key, spec) = (Key::of(lease), lease.spec.clone().unwrap_or_default());
-        let Some(at) = renewed(lease).filter(|_| spec.holder_identity.is_some_and(|holder| !holder.is_empty())) else {
-            return Self::Absent(format!("no replica holds the Lease {key}"));
+        let key = Key::of(lease);
+        let spec = lease.spec.clone().unwrap_or_default();
+        let has_holder = spec.holder_identity.is_some_and(|holder| !holder.is_empty());
+        let at = match renewed(lease) {
+            Some(at) if has_holder => at,
+            _ => return Self::Absent(format!("no replica holds the Lease {key}")),
         };
-        let (age, lasts) = (now.duration_since(at).as_secs(), i64::from(spec.lease_duration_seconds.unwrap_or(0)));
-        if age > lasts {
+        let age = now.duration_since(at).as_secs();
+        let duration = i64::from(spec.lease_duration_seconds.unwrap_or(0));
+        if age > duration {
             Self::Absent(format!("by this machine's clock the Lease {key} has expired, last renewed at {at:.0}"))
-        } else if age < -lasts {
-            Self::Unknown(format!("this machine's clock is behind that of the Lease {key}"))
+        } else if age < -duration {
+            Self::Unknown(format!("the Lease {key} was renewed in the future, so this machine's clock is behind"))
         } else {
             Self::Present
         }
@@ -76,18 +80,22 @@ impl Leader {
 
     /// `None` if it cannot be told.
     pub fn is_present(&self) -> Option<bool> {
-        (!matches!(self, Self::Unknown(_))).then_some(matches!(self, Self::Present))
+        match self {
+            Self::Present => Some(true),
+            Self::Absent(_) => Some(false),
+            Self::Unknown(_) => None,
+        }
     }
 
     pub fn warning(&self) -> Option<String> {
         match self {
             Self::Present => None,
-            Self::Absent(why) => {
-                Some(format!("no leader keeps the statuses current: {why}. Check that `queuewake serve` is running"))
-            }
+            Self::Absent(why) => Some(format!(
+                "no replica of queuewake is updating the statuses: {why}. Check that `queuewake serve` is running"
+            )),
             Self::Unknown(why) => Some(format!(
                 "cannot tell whether the statuses are current: {why}. \
-                 That takes the right to get the adapter's Lease, named by --lease NAMESPACE/NAME"
+                 Name the adapter's Lease with --lease NAMESPACE/NAME, and check that you have permission to get it"
             )),
         }
     }

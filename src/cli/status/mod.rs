@@ -1,17 +1,19 @@
 //! `queuewake status`.
 //!
 //! ```text
-//! fetch, leader ──▶ Snapshot ──▶ view, arithmetic ──▶ table, detail, json
+//! fetch, leader ──▶ signal ──▶ view, arithmetic ──▶ page (table, detail or json)
 //! ```
 //!
-//! From `Snapshot` on it is all pure. It holds the cluster's text as it came, and each medium escapes it.
+//! Only `fetch` and `leader` call the cluster. Its text is kept unescaped, and each output format escapes it.
 
 mod arithmetic;
+mod cells;
 mod detail;
 mod fetch;
 mod json;
 mod leader;
-mod style;
+mod page;
+mod signal;
 mod table;
 mod view;
 mod watch;
@@ -21,9 +23,9 @@ use std::process::ExitCode;
 
 use jiff::Timestamp;
 
-use self::fetch::{Snapshot, Source};
+use self::fetch::StatusReader;
 use self::leader::LeaseName;
-use self::style::Style;
+use self::page::{Format, StatusPage};
 use super::{connection, output};
 use crate::k8s::ScaleClient;
 
@@ -58,56 +60,21 @@ pub struct Args {
     connection: connection::Args,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    #[value(alias = "text")]
-    Table,
-    Json,
-}
-
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let connection = args.connection.connect().await?;
-    let source = Source {
+    let reader = StatusReader {
         scales: ScaleClient::new(connection.client.clone()),
         client: connection.client,
-        namespace: (!args.all_namespaces).then_some(connection.namespace),
+        namespace: if args.all_namespaces { None } else { Some(connection.namespace) },
         name: args.name,
         lease: args.lease,
     };
-    let snapshot = source.read().await?;
+    let snapshot = reader.read().await?;
     if args.watch {
-        return watch::run(&source, snapshot, args.output).await;
+        return watch::run(&reader, snapshot, args.output).await;
     }
-    let page = Page::new(&source, &snapshot, args.output, Timestamp::now())?;
+    let page = StatusPage::new(&reader, &snapshot, args.output, Timestamp::now())?;
     output::print(&page.text)?;
     page.notes.iter().for_each(|note| output::note(note));
     Ok(if page.is_fine { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// What one look at the cluster prints.
-struct Page {
-    text: String,
-    /// For standard error, so that a pipe gets only the table.
-    notes: Vec<String>,
-    is_fine: bool,
-}
-
-impl Page {
-    fn new(source: &Source, snapshot: &Snapshot, format: Format, now: Timestamp) -> anyhow::Result<Self> {
-        let (signals, style) = (view::signals(snapshot, now), Style { colour: output::has_colour(), now });
-        let mut notes: Vec<_> = snapshot.warnings().map(|warning| format!("warning: {warning}")).collect();
-        let text = match (format, signals.as_slice()) {
-            (Format::Json, _) => output::json(&json::document(snapshot, &signals))?,
-            (Format::Table, []) => {
-                notes.push(format!("There is no QueueSignal in {}.", source.place()));
-                String::new()
-            }
-            (Format::Table, [signal]) if source.name.is_some() => detail::page(signal, style),
-            (Format::Table, _) => {
-                notes.extend(table::footnotes(&signals));
-                table::list(&signals, source.namespace.is_none(), style)
-            }
-        };
-        Ok(Self { text, notes, is_fine: signals.iter().all(view::Signal::is_fine) })
-    }
 }

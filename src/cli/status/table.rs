@@ -1,9 +1,10 @@
 //! One line for each signal and workload.
 
-use super::style::{self, Style, or_dash};
-use super::view::{Problem, Signal, Workload};
+use super::cells::{self, Renderer};
+use super::signal::{CheckedSignal, StatusProblem};
+use super::view::{SignalView, WorkloadView};
 use crate::api::{WakeOutcome, WakeRecord};
-use crate::cli::output;
+use crate::cli::output::{self, or_dash};
 use crate::runtime::canary::words;
 
 const COLUMNS: [&str; 12] = [
@@ -22,71 +23,79 @@ const COLUMNS: [&str; 12] = [
 ];
 
 /// More would push the table off the screen.
-const MOST_FOOTNOTES: usize = 10;
+const MAX_FOOTNOTES: usize = 10;
 
-pub fn list(signals: &[Signal], with_namespace: bool, style: Style) -> String {
+pub fn list(views: &[SignalView], with_namespace: bool, renderer: Renderer) -> String {
     let mut rows = Vec::new();
-    for signal in signals {
-        rows.extend(signal.workloads.is_empty().then_some((signal, None)));
-        rows.extend(signal.workloads.iter().map(|workload| (signal, Some(workload))));
+    for SignalView { signal, workloads } in views {
+        if workloads.is_empty() {
+            rows.push((signal, None));
+        }
+        rows.extend(workloads.iter().map(|workload| (signal, Some(workload))));
     }
-    let cells = rows.iter().map(|(signal, workload)| cells(signal, *workload, style));
+    let cells = rows.iter().map(|(signal, workload)| row(signal, *workload, renderer));
     let table = if with_namespace {
         output::table(COLUMNS, cells)
     } else {
         let [_, columns @ ..] = COLUMNS;
         output::table(columns, cells.map(|[_, rest @ ..]| rest))
     };
-    // Colour comes after the layout, since it has no width. No name before the state has a capital letter.
+    // Colour is added after the layout, because escape codes would count towards the column widths.
+    // The first match on a line is the state: the names before it have no capital letter.
     let mut lines = table.lines();
-    let mut text = style.paint(style::Ink::Bold, lines.next().unwrap_or_default()) + "\n";
+    let mut text = renderer.bold(lines.next().unwrap_or_default()) + "\n";
     for (line, (signal, _)) in lines.zip(&rows) {
-        let (ink, state) = style::state(signal);
-        text += &format!("{}\n", line.replacen(&state, &style.paint(ink, &state), 1));
+        let state = cells::state(signal);
+        text += &format!("{}\n", line.replacen(&state, &renderer.paint(cells::state_colour(signal), &state), 1));
     }
     text
 }
 
-fn cells(signal: &Signal, workload: Option<&Workload>, style: Style) -> [String; 12] {
+fn row(signal: &CheckedSignal, workload: Option<&WorkloadView>, renderer: Renderer) -> [String; 12] {
     [
         signal.key.namespace.clone(),
         signal.key.name.clone(),
-        style::state(signal).1,
-        style::counted(signal, signal.status.ready),
+        cells::state(signal),
+        cells::counted(signal, signal.status.ready),
         or_dash(signal.status.in_flight),
-        style::counted(signal, signal.status.due),
-        style::age(signal),
+        cells::counted(signal, signal.status.due),
+        cells::age(signal),
         or_dash(workload.map(|it| it.target)),
         or_dash(workload.and_then(|it| it.replicas)),
-        or_dash(workload.and_then(|it| it.asleep_since).map(|since| style.ago(since))),
-        or_dash(workload.and_then(|it| it.last_wake.as_ref()).map(|wake| last_wake(wake, style))),
-        or_dash(workload.and_then(|it| style::canaries(signal, it))),
+        or_dash(workload.and_then(|it| it.asleep_since).map(|since| renderer.ago(since))),
+        or_dash(workload.and_then(|it| it.last_wake.as_ref()).map(|wake| last_wake(wake, renderer))),
+        or_dash(workload.and_then(|it| cells::canaries(signal, it))),
     ]
 }
 
-fn last_wake(wake: &WakeRecord, style: Style) -> String {
+fn last_wake(wake: &WakeRecord, renderer: Renderer) -> String {
     let end = match (wake.outcome, wake.cold_start_seconds) {
         (WakeOutcome::Completed, Some(seconds)) => words::time(seconds),
         (WakeOutcome::InProgress, _) if wake.stuck.is_some() => "Stuck".into(),
         (outcome, _) => outcome.name().into(),
     };
-    format!("{} ({end})", style.ago(wake.raised_at.0))
+    format!("{} ({end})", renderer.ago(wake.raised_at.0))
 }
 
-/// What the cells cannot say. A missing leader has one warning for all signals.
-pub fn footnotes(signals: &[Signal]) -> Vec<String> {
-    let of_signal = |signal: &Signal| {
-        let faults = signal.faults();
-        let reason = signal.reason().filter(|reason| faults.iter().all(|(_, cause)| cause != reason));
-        let faults = faults.iter().map(|(name, cause)| format!("{name}: {cause}"));
-        let all = faults.chain(reason.map(String::from)).chain(signal.warnings());
-        all.map(|note| format!("{}: {note}", signal.key)).collect::<Vec<_>>()
-    };
-    let mut noted: Vec<_> = signals.iter().filter(|signal| signal.problem != Some(Problem::NoLeader)).collect();
-    noted.sort_by_key(|signal| signal.is_fine());
-    let mut notes: Vec<_> = noted.into_iter().flat_map(of_signal).collect();
-    if notes.len() > MOST_FOOTNOTES {
-        let more = notes.split_off(MOST_FOOTNOTES).len();
+/// The faults, reasons and warnings that follow the table, with those of failing signals first.
+pub fn footnotes(views: &[SignalView]) -> Vec<String> {
+    // A missing leader has one warning for all signals.
+    let mut views: Vec<_> = views.iter().filter(|view| view.signal.problem != Some(StatusProblem::NoLeader)).collect();
+    views.sort_by_key(|view| view.is_fine());
+    let mut notes = Vec::new();
+    for view in views {
+        let key = view.signal.key;
+        let faults = view.faults();
+        notes.extend(faults.iter().map(|fault| format!("{key}: {}: {}", fault.name, fault.cause)));
+        if let Some(reason) = view.signal.reason()
+            && faults.iter().all(|fault| fault.cause != reason)
+        {
+            notes.push(format!("{key}: {reason}"));
+        }
+        notes.extend(view.signal.warnings().iter().map(|warning| format!("{key}: {warning}")));
+    }
+    if notes.len() > MAX_FOOTNOTES {
+        let more = notes.split_off(MAX_FOOTNOTES).len();
         notes.push(format!("and {more} more: `queuewake status NAME` and `-o json` have them all"));
     }
     notes

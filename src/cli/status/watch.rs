@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use jiff::Timestamp;
 
-use super::fetch::{Snapshot, Source};
-use super::{Format, Page, json, view};
-use crate::cli::manifest::printable;
+use super::fetch::{StatusReader, StatusSnapshot};
+use super::page::{Format, StatusPage};
+use super::{json, view};
 use crate::cli::output;
+use crate::cli::output::printable;
 
-/// A look that took long was costly, so the pause after it is longer, within these bounds.
+/// The pause after a read is three times what the read took, within these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
@@ -21,25 +22,27 @@ const GIVE_UP_AFTER: Duration = Duration::from_secs(300);
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
-pub async fn run(source: &Source, first: Snapshot, format: Format) -> anyhow::Result<ExitCode> {
+pub async fn run(reader: &StatusReader, first: StatusSnapshot, format: Format) -> anyhow::Result<ExitCode> {
     let is_screen = io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
     let redraws = is_screen && format == Format::Table;
-    let (mut look, mut shown) = (anyhow::Ok(first), None);
-    let (mut read_at, mut took) = (Instant::now(), Duration::ZERO);
+    let mut latest = anyhow::Ok(first);
+    let mut shown = None;
+    let mut read_at = Instant::now();
+    let mut took = Duration::ZERO;
     loop {
-        let (page, facts) = match look {
+        let (page, facts) = match latest {
             Ok(snapshot) => {
                 read_at = Instant::now();
-                // At a fixed time, so that an age which merely grows is no change.
+                // This is compared to detect a change. It uses a fixed time, so that an age that only grows is none.
                 let facts = json::document(&snapshot, &view::signals(&snapshot, Timestamp::UNIX_EPOCH));
-                (Page::new(source, &snapshot, format, Timestamp::now())?, facts)
+                (StatusPage::new(reader, &snapshot, format, Timestamp::now())?, facts)
             }
             Err(error) if read_at.elapsed() > GIVE_UP_AFTER => return Err(error),
             Err(error) => {
-                let note = format!("error: {error:#}; trying again");
+                let note = format!("error: {error:#}; trying again for up to {} minutes", GIVE_UP_AFTER.as_secs() / 60);
                 let facts = serde_json::json!({"leader": null, "warnings": [note], "signals": null});
                 let text = if format == Format::Json { output::json(&facts)? } else { String::new() };
-                (Page { text, notes: vec![note], is_fine: false }, facts)
+                (StatusPage { text, notes: vec![note], is_fine: false }, facts)
             }
         };
         if redraws || shown.as_ref() != Some(&facts) {
@@ -51,12 +54,12 @@ pub async fn run(source: &Source, first: Snapshot, format: Format) -> anyhow::Re
         }
         tokio::time::sleep((took * 3).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
         let began = Instant::now();
-        look = source.read().await;
+        latest = reader.read().await;
         took = began.elapsed();
     }
 }
 
-fn show(page: &Page, redraws: bool, follows_a_table: bool) -> io::Result<()> {
+fn show(page: &StatusPage, redraws: bool, follows_a_table: bool) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     if redraws {
         let notes: String = page.notes.iter().map(|note| format!("{}\n", printable(note))).collect();

@@ -1,15 +1,18 @@
 //! A wake's phases as bars on one time axis.
 
-use super::style::{Ink, Style};
+use anstyle::AnsiColor;
+
+use super::cells::Renderer;
 use crate::api::WakeRecord;
-use crate::cli::manifest::printable;
+use crate::cli::output::printable;
 use crate::runtime::canary::words;
 
 /// With the labels it fits in 80 columns.
 const WIDTH: usize = 48;
 
-pub fn draw(wake: &WakeRecord, style: Style) -> String {
-    let head = format!("{}, HPA {}, {}: {}", style.ago(wake.raised_at.0), wake.hpa, wake.outcome.name(), wake.summary);
+pub fn draw(wake: &WakeRecord, renderer: Renderer) -> String {
+    let head =
+        format!("{}, HPA {}, {}: {}", renderer.ago(wake.raised_at.0), wake.hpa, wake.outcome.name(), wake.summary);
     let mut text = format!("  {}\n", printable(&head));
     let phases = wake.phases();
     let start = phases.iter().map(|(_, from, _)| *from).fold(0.0, f64::min);
@@ -21,11 +24,12 @@ pub fn draw(wake: &WakeRecord, style: Style) -> String {
             0 => "▏".into(),
             cells => "█".repeat(cells),
         };
-        let (name, took) = (name.replace('_', " "), words::time(seconds));
-        text += &format!("    {name:<10} {took:>7}  {}{}\n", " ".repeat(left), style.paint(Ink::Cyan, &bar));
+        let name = name.replace('_', " ");
+        let took = words::time(seconds);
+        text += &format!("    {name:<10} {took:>7}  {}{}\n", " ".repeat(left), renderer.paint(AnsiColor::Cyan, &bar));
     }
     if let Some(stuck) = &wake.stuck {
-        text += &format!("    {} {}\n", style.paint(Ink::Red, "stuck:"), printable(&stuck.message));
+        text += &format!("    {} {}\n", renderer.paint(AnsiColor::Red, "stuck:"), printable(&stuck.message));
     }
     text
 }

@@ -13,15 +13,14 @@ use kube::api::{Api, ListParams, Patch, PatchParams};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use self::plan::Target;
+use self::plan::WakeTarget;
 use super::{connection, output};
-use crate::api::{AWAKE_UNTIL, GoDuration, Key, Pod, QueueSignal, Scale};
-use crate::cli::manifest::printable;
+use crate::api::{AWAKE_UNTIL, GoDuration, Pod, QueueSignal, Scale};
+use crate::cli::output::printable;
 use crate::k8s::{self, ScaleClient, list_untyped, untyped, within_deadline};
-use crate::scaling::workload::needs_scaled_to_zero;
 
-const AT_ONCE: usize = 16;
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+const CONCURRENCY: usize = 16;
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -50,33 +49,37 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let connection::Connection { client, namespace } = args.connection.connect().await?;
-    let namespace = if args.all { args.connection.given_namespace() } else { Some(namespace.as_str()) };
-    let signals = match list_untyped::<QueueSignal>(&client, namespace).await {
+    let cluster = args.connection.connect().await?;
+    let namespace = if args.all { args.connection.given_namespace() } else { Some(cluster.namespace.as_str()) };
+    let signals = match list_untyped::<QueueSignal>(&cluster.client, namespace).await {
         // With no CRD there is no sleeper, and an uninstall must go on.
         Err(error) if error.code() == Some(404) => Vec::new(),
         listed => listed.context("cannot list the QueueSignals")?,
     };
-    let hpas = list_untyped::<HorizontalPodAutoscaler>(&client, namespace).await.context("cannot list the HPAs")?;
-    let version = within_deadline(client.apiserver_version()).await.context("cannot read the cluster's version")?;
-    let targets = plan::targets(&signals, hpas, args.name.as_deref(), needs_scaled_to_zero(&version));
-    if let Some(name) = args.name.as_ref().filter(|_| targets.is_empty()) {
+    let hpas =
+        list_untyped::<HorizontalPodAutoscaler>(&cluster.client, namespace).await.context("cannot list the HPAs")?;
+    let targets = plan::targets(&signals, hpas, args.name.as_deref(), cluster.needs_scaled_to_zero().await?);
+    if let Some(name) = &args.name
+        && targets.is_empty()
+    {
         let cause = if signals.iter().any(|it| it.name_any() == *name) { "no HPA reads" } else { "there is no" };
         bail!("{cause} QueueSignal {name:?} in namespace {}: see `queuewake status -A`", namespace.unwrap_or_default());
     }
 
     let until = jiff::Timestamp::now().checked_add(args.stay.0).context("--for is too long")?;
-    let (scales, by_name) = (ScaleClient::new(client), args.name.is_some());
+    let scales = ScaleClient::new(cluster.client.clone());
+    let by_name = args.name.is_some();
     let deadline = Instant::now() + args.timeout.0.min(Duration::from_hours(24));
     // Every write comes before any wait, so that one slow pod holds up no other workload.
     let raised = stream::iter(&targets).map(async |target| (target, raise(&scales, target, until, by_name).await));
-    let raised: Vec<_> = raised.buffered(AT_ONCE).collect().await;
+    let raised: Vec<_> = raised.buffered(CONCURRENCY).collect().await;
     let outcomes = stream::iter(raised).map(async |(target, raised)| match raised {
-        Ok(None) => (target, await_ready(&scales, target, deadline).await),
-        Ok(Some(why_left)) => (target, Ok(why_left)),
+        Ok(NextStep::AwaitPod) => (target, await_ready(&scales, target, deadline).await),
+        Ok(NextStep::Report(outcome)) => (target, Ok(outcome)),
         Err(error) => (target, Err(error)),
     });
-    let (mut outcomes, mut failures) = (std::pin::pin!(outcomes.buffered(AT_ONCE)), 0);
+    let mut outcomes = std::pin::pin!(outcomes.buffered(CONCURRENCY));
+    let mut failures = 0;
     while let Some((target, outcome)) = outcomes.next().await {
         failures += usize::from(outcome.is_err());
         let outcome = outcome.map_or_else(|error| format!("failed: {error:#}"), String::from);
@@ -89,35 +92,41 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Returns why there is no pod to wait for, if there is none.
+enum NextStep {
+    AwaitPod,
+    /// There is no pod to wait for, and this says why.
+    Report(&'static str),
+}
+
+/// Takes the workload from zero to one replica, and has its signal keep it up until `until`.
 async fn raise(
     scales: &ScaleClient,
-    target: &Target,
+    target: &WakeTarget,
     until: jiff::Timestamp,
     by_name: bool,
-) -> anyhow::Result<Option<&'static str>> {
-    let Some(Key { name: signal, .. }) = &target.signal else {
+) -> anyhow::Result<NextStep> {
+    let Some(signal) = &target.signal else {
         anyhow::ensure!(!by_name, "its signal has pin: Asleep, so remove that first");
-        return Ok(Some("left alone, since it is pinned asleep"));
+        return Ok(NextStep::Report("left alone, since it is pinned asleep"));
     };
     let replicas = match scales.read(&target.namespace, &target.workload).await {
-        Err(error) if error.code() == Some(404) && !by_name => return Ok(Some("does not exist")),
-        Err(k8s::Error::UnknownKind(_)) if !by_name => return Ok(Some("does not exist")),
+        Err(error) if error.code() == Some(404) && !by_name => return Ok(NextStep::Report("does not exist")),
+        Err(k8s::Error::UnknownKind(_)) if !by_name => return Ok(NextStep::Report("does not exist")),
         scale => scale.context("cannot read its scale")?.replicas,
     };
     if replicas == 0 && !target.is_sleeper && !by_name {
-        return Ok(Some("left at zero, since no HPA is known to have put it there"));
+        return Ok(NextStep::Report("left at zero, since no HPA is known to have put it there"));
     }
-    // Also for one that is up, which its HPA may be about to put to sleep.
+    // A workload that is up gets the annotation too: its HPA may be about to take it to zero.
     let stay_up = Patch::Merge(json!({"metadata": {"annotations": {AWAKE_UNTIL: until}}}));
     let signals = untyped::<QueueSignal>(scales.client(), Some(&target.namespace));
-    let noted = within_deadline(signals.patch_metadata(signal, &PatchParams::default(), &stay_up)).await;
+    let annotated = within_deadline(signals.patch_metadata(&signal.name, &PatchParams::default(), &stay_up)).await;
     scales.raise_from_zero(&target.namespace, &target.workload).await.context("cannot write its scale")?;
-    noted.context("it has a replica, but may go back to sleep, since its signal cannot be annotated")?;
-    Ok((replicas > 0 && !by_name).then_some("has replicas already"))
+    annotated.context("it has a replica, but may go back to sleep, since its signal cannot be annotated")?;
+    Ok(if replicas > 0 && !by_name { NextStep::Report("has replicas already") } else { NextStep::AwaitPod })
 }
 
-async fn await_ready(scales: &ScaleClient, target: &Target, deadline: Instant) -> anyhow::Result<&'static str> {
+async fn await_ready(scales: &ScaleClient, target: &WakeTarget, deadline: Instant) -> anyhow::Result<&'static str> {
     let pods = Api::<Pod>::namespaced(scales.client().clone(), &target.namespace);
     loop {
         let Scale { replicas, selector } = scales.read(&target.namespace, &target.workload).await?;
@@ -125,7 +134,9 @@ async fn await_ready(scales: &ScaleClient, target: &Target, deadline: Instant) -
             // The HPA had read its metric just before the annotation was made.
             scales.raise_from_zero(&target.namespace, &target.workload).await?;
         }
-        let Some(selector) = selector else { return Ok("has one replica, and its scale does not say which pods") };
+        let Some(selector) = selector else {
+            return Ok("has one replica; its /scale has no selector, so check its pod yourself");
+        };
         let found = within_deadline(pods.list(&ListParams::default().labels(&selector.to_string()))).await?;
         if replicas > 0 && found.items.iter().any(Pod::is_ready) {
             return Ok("a pod is Ready");
@@ -134,6 +145,6 @@ async fn await_ready(scales: &ScaleClient, target: &Target, deadline: Instant) -
             Instant::now() < deadline,
             "it has a replica, but no Ready pod yet: `queuewake doctor` says why"
         );
-        sleep(LOOK_EVERY).await;
+        sleep(POLL_INTERVAL).await;
     }
 }

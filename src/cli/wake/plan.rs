@@ -1,4 +1,4 @@
-//! Which workloads `wake` is about.
+//! Finds the workloads to wake.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use kube::api::DynamicObject;
 use crate::api::{Key, ScaleTarget};
 use crate::scaling::workload::{Hpa, Labels, Workloads};
 
-pub struct Target {
+pub struct WakeTarget {
     pub namespace: String,
     pub workload: ScaleTarget,
     /// The signal that is to keep it up. `None` if all are pinned asleep.
@@ -24,7 +24,7 @@ pub fn targets(
     hpas: Vec<DynamicObject>,
     name: Option<&str>,
     needs_scaled_to_zero: bool,
-) -> Vec<Target> {
+) -> Vec<WakeTarget> {
     let mut workloads = Workloads::default();
     for object in hpas.into_iter().filter_map(|object| object.try_parse::<HorizontalPodAutoscaler>().ok()) {
         if let Some(hpa) = Hpa::of(&object) {
@@ -36,13 +36,14 @@ pub fn targets(
         let key = Key::of(signal);
         for (hpa_key, workload) in workloads.of_signal(Labels { key: &key, labels: signal.labels() }) {
             let hpa = &workload.hpa;
-            let target = by_hpa.entry(hpa_key).or_insert_with(|| Target {
+            let target = by_hpa.entry(hpa_key).or_insert_with(|| WakeTarget {
                 namespace: key.namespace.clone(),
                 workload: hpa.target.clone(),
                 signal: None,
                 is_sleeper: hpa.ignores_zero(true, needs_scaled_to_zero).is_none(),
             });
-            let (spec, sleepers) = (&signal.data["spec"], signal.data["status"]["sleepers"].as_array());
+            let spec = &signal.data["spec"];
+            let sleepers = signal.data["status"]["sleepers"].as_array();
             let is_recorded = sleepers.is_some_and(|sleepers| sleepers.contains(&hpa.target.for_kubectl().into()));
             target.is_sleeper |= is_recorded || spec["wake"] == "Always";
             if spec["pin"] != "Asleep" {

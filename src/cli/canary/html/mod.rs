@@ -1,22 +1,23 @@
 //! The report as one page that needs no script and loads nothing.
 
 mod chart;
+mod escape;
 mod svg;
 mod waterfall;
 
+use self::escape::escape;
 use super::prose::{self, CHECK_COLUMNS, LIST_COLUMNS, Section, Tone};
-use super::report::Report;
-use crate::cli::manifest::printable;
+use super::report::CanaryReport;
 use crate::runtime::canary::cold_start_limit;
 
 const STYLE: &str = include_str!("style.css");
 
-pub fn page(reports: &[Report]) -> String {
+pub fn page(reports: &[CanaryReport]) -> String {
     let (title, overview) = match reports {
         [] => ("Canary policies".into(), "<p>There is no CanaryPolicy.</p>\n".into()),
         [only] => (format!("{}: {}", only.key, prose::verdict(only)), String::new()),
         _ => {
-            let rows = reports.iter().map(|report| (prose::list_cells(report), report.standing.into()));
+            let rows = reports.iter().map(|report| (prose::list_cells(report), report.state.into()));
             ("Canary policies".into(), table(LIST_COLUMNS, "Phase", rows))
         }
     };
@@ -42,7 +43,7 @@ pub fn page(reports: &[Report]) -> String {
     )
 }
 
-fn article(report: &Report) -> String {
+fn article(report: &CanaryReport) -> String {
     let mut html = format!(
         r#"<article>
 <h1><span>CanaryPolicy</span> {key}</h1>
@@ -51,7 +52,7 @@ fn article(report: &Report) -> String {
 "#,
         key = escape(&report.key.to_string()),
         subject = escape(&prose::subject(report)),
-        tone = class(report.standing.into()),
+        tone = class(report.state.into()),
         verdict = prose::verdict(report),
         message = escape(&report.message),
         next_step = escape(&report.next_step),
@@ -72,16 +73,24 @@ fn section(Section { title, rows }: &Section) -> String {
     format!("<section><h2>{title}</h2><dl>{}</dl></section>\n", rows.collect::<String>())
 }
 
-/// Each row's tone colours its cell in the column `toned`.
-fn table<const N: usize>(columns: [&str; N], toned: &str, rows: impl Iterator<Item = ([String; N], Tone)>) -> String {
+/// Each row's tone colours its cell in `coloured_column`.
+fn table<const N: usize>(
+    columns: [&str; N],
+    coloured_column: &str,
+    rows: impl Iterator<Item = ([String; N], Tone)>,
+) -> String {
     let row = |(cells, tone): ([String; N], Tone)| {
-        let cells = cells.iter().zip(columns).map(|(cell, column)| match column == toned {
-            true => format!(r#"<td class="result {}">{}</td>"#, class(tone), escape(cell)),
-            false => format!("<td>{}</td>", escape(cell)),
+        let cells = cells.iter().zip(columns).map(|(cell, column)| {
+            if column == coloured_column {
+                format!(r#"<td class="result {}">{}</td>"#, class(tone), escape(cell))
+            } else {
+                format!("<td>{}</td>", escape(cell))
+            }
         });
         format!("<tr>{}</tr>\n", cells.collect::<String>())
     };
-    let (head, body) = (columns.map(|column| format!("<th>{column}</th>")).concat(), rows.map(row).collect::<String>());
+    let head = columns.map(|column| format!("<th>{column}</th>")).concat();
+    let body: String = rows.map(row).collect();
     format!("<div class=\"wide\"><table>\n<thead><tr>{head}</tr></thead>\n<tbody>\n{body}</tbody></table></div>\n")
 }
 
@@ -92,10 +101,4 @@ fn class(tone: Tone) -> &'static str {
         Tone::Doubtful => "doubtful",
         Tone::Plain => "plain",
     }
-}
-
-/// For an element's text or a quoted attribute.
-fn escape(text: &str) -> String {
-    let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
-    entities.iter().fold(printable(text), |text, (c, entity)| text.replace(*c, entity))
 }

@@ -1,6 +1,6 @@
-//! ScaleClient and shapes for the charts. Colours are classes of the style sheet.
+//! Axes and shapes for the charts. Colours are classes of the style sheet.
 
-use super::escape;
+use super::escape::escape;
 use crate::runtime::canary::words::time;
 
 const WIDTH: f64 = 920.0;
@@ -18,20 +18,20 @@ const DAY: f64 = 86_400.0;
 
 /// From values to pixels.
 #[derive(Clone, Copy)]
-pub struct Scale {
+pub struct Axis {
     pub values: (f64, f64),
     pub pixels: (f64, f64),
 }
 
-impl Scale {
+impl Axis {
     /// A value beyond either end lies on it.
     pub fn at(self, value: f64) -> f64 {
         let share = (value - self.values.0) / (self.values.1 - self.values.0);
         self.pixels.0 + if share.is_nan() { 0.0 } else { share.clamp(0.0, 1.0) } * (self.pixels.1 - self.pixels.0)
     }
 
-    /// Round times, at most `most` steps in all: the pixel and the label of each.
-    pub fn times(self, most: u32) -> impl Iterator<Item = (f64, String)> {
+    /// The pixel and the label of each tick, at round times that cut the axis into at most `most` steps.
+    pub fn ticks(self, most: u32) -> impl Iterator<Item = (f64, String)> {
         let least = (self.values.1 - self.values.0) / f64::from(most);
         let step = TICK_STEPS.into_iter().find(|step| *step >= least).unwrap_or((least / DAY).ceil() * DAY);
         let values = (0..=most).map(move |n| ((self.values.0 / step).ceil() + f64::from(n)) * step);
@@ -47,8 +47,10 @@ impl Drawing {
     /// Between two corners, with a tooltip.
     pub fn rect(&mut self, class: &str, x: (f64, f64), y: (f64, f64), title: &str) {
         // Whole pixels, so that neighbours meet without a seam.
-        let (x, y) = ((x.0.round(), x.1.round()), (y.0.round(), y.1.round()));
-        let (left, top, width, height) = (x.0.min(x.1), y.0.min(y.1), (x.1 - x.0).abs(), (y.1 - y.0).abs());
+        let left = x.0.min(x.1).round();
+        let top = y.0.min(y.1).round();
+        let width = x.0.max(x.1).round() - left;
+        let height = y.0.max(y.1).round() - top;
         let shape = format!(r#"x="{left}" y="{top}" width="{width}" height="{height}""#);
         if width > 0.0 && height > 0.0 {
             self.0 += &format!("<rect class=\"{class}\" {shape}><title>{}</title></rect>\n", escape(title));

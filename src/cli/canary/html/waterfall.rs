@@ -1,8 +1,8 @@
 //! Where the time of each wake went.
 
-use super::super::report::wakes_in_all;
-use super::svg::{Drawing, LEFT, RIGHT, Scale};
+use super::svg::{Axis, Drawing, LEFT, RIGHT};
 use crate::api::{WakeOutcome, WakeRecord};
+use crate::cli::canary::report::total_wakes;
 use crate::runtime::canary::Run;
 use crate::runtime::canary::words::time;
 
@@ -25,11 +25,11 @@ pub fn figure(run: &Run, limit: f64) -> String {
     let last = phases.iter().map(|(_, start, seconds)| start + seconds).fold(0.01, f64::max);
     // A limit that is far away would squeeze the phases.
     let shows_limit = limit <= 3.0 * last;
-    let x = Scale { values: (first, 1.1 * if shows_limit { last.max(limit) } else { last }), pixels: (LEFT, RIGHT) };
+    let x = Axis { values: (first, 1.1 * if shows_limit { last.max(limit) } else { last }), pixels: (LEFT, RIGHT) };
     let bottom = TOP + ROW * run.wakes.len() as f64;
 
     let mut drawing = Drawing::default();
-    for (x, label) in x.times(10) {
+    for (x, label) in x.ticks(10) {
         drawing.line("grid", (x, x), (TOP - 4.0, bottom));
         drawing.text("middle", x, bottom + 14.0, &label);
     }
@@ -38,7 +38,8 @@ pub fn figure(run: &Run, limit: f64) -> String {
         drawing.text("limit middle", x.at(limit), TOP - 10.0, &format!("cold-start limit {}", time(limit)));
     }
     for (index, wake) in run.wakes.iter().enumerate() {
-        let (top, into_the_run) = (TOP + ROW * index as f64, wake.raised_at.0.duration_since(run.started_at));
+        let top = TOP + ROW * index as f64;
+        let into_the_run = wake.raised_at.0.duration_since(run.started_at);
         // Hours, minutes and seconds together do not fit in the margin.
         let unit = if into_the_run.as_hours() > 0 { 60.0 } else { 1.0 };
         let when = time((into_the_run.as_secs_f64() / unit).round() * unit);
@@ -54,7 +55,8 @@ pub fn figure(run: &Run, limit: f64) -> String {
         }
     }
     let mut note = format!("Time since the replicas were raised. A pod should be Ready within {}.", time(limit));
-    let (kept, all) = (run.wakes.len() as u64, wakes_in_all(run));
+    let kept = run.wakes.len() as u64;
+    let all = total_wakes(run);
     if kept < all {
         note += &format!(
             " Only {kept} of the {all} wakes were kept: the latest and the slowest. The checks count them all."
@@ -72,8 +74,9 @@ fn unfinished(wake: &WakeRecord) -> Option<(&'static str, &'static str)> {
     }
 }
 
-fn row(drawing: &mut Drawing, wake: &WakeRecord, x: Scale, top: f64) {
-    let (phases, y) = (wake.phases(), (top, top + BAR));
+fn row(drawing: &mut Drawing, wake: &WakeRecord, x: Axis, top: f64) {
+    let phases = wake.phases();
+    let y = (top, top + BAR);
     let mut words = Vec::new();
     if let Some((class, _)) = unfinished(wake) {
         let reached = phases.iter().map(|(_, start, seconds)| start + seconds).fold(0.0, f64::max);
@@ -86,7 +89,8 @@ fn row(drawing: &mut Drawing, wake: &WakeRecord, x: Scale, top: f64) {
     words.extend(wake.cold_start_seconds.map(|seconds| format!("Ready in {}", time(seconds))));
     let mut edge = LEFT;
     for (name, start, seconds) in phases.into_iter().filter(|(.., seconds)| *seconds > 0.0) {
-        let (left, title) = (x.at(start).max(edge), format!("{name} {}", time(seconds)));
+        let left = x.at(start).max(edge);
+        let title = format!("{name} {}", time(seconds));
         edge = x.at(start + seconds).max(left + THINNEST);
         drawing.rect(name, (left, edge), y, &title);
         words.push(title);

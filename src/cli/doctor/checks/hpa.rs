@@ -5,50 +5,52 @@ use std::time::Duration;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 
 use crate::api::{Key, Metric};
-use crate::cli::doctor::report::{Name, Report};
-use crate::cli::doctor::snapshot::{Scaler, Snapshot, group_of};
+use crate::cli::doctor::inventory::{Autoscaler, Inventory, group_of};
+use crate::cli::doctor::report::{DoctorReport, FindingName};
 use crate::scaling::Target;
 use crate::scaling::workload::{Fault, Route, ScaleUp, fault_of};
 
 /// With less, a pause between two jobs costs a cold start.
-const LEAST_SCALE_DOWN_WINDOW: Duration = Duration::from_mins(5);
+const MIN_SCALE_DOWN_WINDOW: Duration = Duration::from_mins(5);
 
-pub fn check(snapshot: &Snapshot, scaler: &Scaler, report: &mut Report) {
-    metrics(snapshot, scaler, report);
-    rivals(&snapshot.hpas, scaler, report);
-    if scaler.hpa.min_replicas == 0 {
-        sleeping(scaler, report);
+pub fn check(inventory: &Inventory, autoscaler: &Autoscaler, report: &mut DoctorReport) {
+    metrics(inventory, autoscaler, report);
+    shared_target(&inventory.hpas, autoscaler, report);
+    if autoscaler.hpa.min_replicas == 0 {
+        sleeping(autoscaler, report);
     }
 }
 
-fn metrics(snapshot: &Snapshot, scaler: &Scaler, report: &mut Report) {
-    let (object, metrics) = (scaler.title(), &scaler.hpa.metrics);
+fn metrics(inventory: &Inventory, autoscaler: &Autoscaler, report: &mut DoctorReport) {
+    let object = autoscaler.title();
+    let metrics = &autoscaler.hpa.metrics;
     for metric in metrics {
-        if snapshot.signals.is_ok() && snapshot.selected(&scaler.key, &metric.route).next().is_none() {
+        if inventory.signals.is_ok() && inventory.selected(&autoscaler.key, &metric.route).next().is_none() {
             let asked = match (&metric.route, metric.route.names()) {
                 (Route::Object(name), _) => format!("the describedObject {name}"),
                 (_, Some(names)) => format!("the selector for signal {}", names.join(" or ")),
                 (_, None) => "a selector".into(),
             };
-            let cause = format!("{asked} matches no QueueSignal in namespace {}", scaler.key.namespace);
+            let cause = format!("{asked} matches no QueueSignal in namespace {}", autoscaler.key.namespace);
             let fix = "name a QueueSignal of the HPA's own namespace, or create it there";
-            report.find(Name::SelectorMatchesNothing, &object, cause, fix);
-        } else if let (Ok(signals), Some(names)) = (&snapshot.signals, metric.route.names()) {
-            for absent in names.iter().map(|name| scaler.key.sibling(name)).filter(|key| !signals.contains_key(key)) {
+            report.add(FindingName::SelectorMatchesNothing, &object, cause, fix);
+        } else if let (Ok(signals), Some(names)) = (&inventory.signals, metric.route.names()) {
+            for absent in names.iter().map(|name| autoscaler.key.sibling(name)).filter(|key| !signals.contains_key(key))
+            {
                 let cause = format!("a selector names QueueSignal {absent}, which does not exist and so counts as 0");
-                report.find(Name::SelectorMatchesNothing, &object, cause, "create it, or correct the selector");
+                report.add(FindingName::SelectorMatchesNothing, &object, cause, "create it, or correct the selector");
             }
         }
         if matches!(metric.target, Target::Value(_)) {
-            let cause =
-                "a Value target is multiplied by the ready pods: it asks for 0 during a cold start, then compounds";
-            report.find(Name::ValueTarget, &object, cause, "use type: AverageValue with averageValue");
+            let cause = "a Value target is multiplied by the ready pods: it asks for 0 replicas while the first \
+                         pod starts, and later for too many";
+            report.add(FindingName::ValueTarget, &object, cause, "use type: AverageValue with averageValue");
         }
     }
     if !metrics.iter().any(|metric| metric.metric == Metric::Depth) {
         let cause = "it does not read queue_depth, the only metric that counts work in flight";
-        report.find(
-            Name::NoDepthMetric,
+        report.add(
+            FindingName::NoDepthMetric,
             &object,
             cause,
             "add queue_depth, with a pod's concurrency as its AverageValue",
@@ -56,70 +58,75 @@ fn metrics(snapshot: &Snapshot, scaler: &Scaler, report: &mut Report) {
     }
 }
 
-/// Comes after the checks that may explain it.
-pub fn failure(snapshot: &Snapshot, scaler: &Scaler, report: &mut Report) {
-    let object = scaler.title();
-    let api_services = snapshot.cluster.iter().flat_map(|cluster| cluster.api_services.iter().flatten());
+/// A failure that the HPA's own conditions show. Call it last: it is left out if another finding explains it.
+pub fn failure(inventory: &Inventory, autoscaler: &Autoscaler, report: &mut DoctorReport) {
+    let object = autoscaler.title();
+    let api_services = inventory.cluster.iter().flat_map(|cluster| cluster.api_services.iter().flatten());
     let mut of_others = api_services.filter(|it| !it.is_ours).map(|it| it.api.group());
-    let asks_another_adapter = of_others.any(|group| scaler.hpa.metrics.iter().any(|it| group_of(&it.route) == group));
-    match fault_of(&scaler.object) {
+    let asks_another_adapter =
+        of_others.any(|group| autoscaler.hpa.metrics.iter().any(|it| group_of(&it.route) == group));
+    match fault_of(&autoscaler.object) {
         Some((Fault::MetricFailing, cause)) if !asks_another_adapter => {
             let fix = "correct or remove that metric, or repair its API: until then the HPA does not scale down";
-            report.find(Name::MetricFailing, &object, cause, fix);
+            report.add(FindingName::MetricFailing, &object, cause, fix);
         }
-        Some((Fault::CannotScale, cause)) if !report.has(&[Name::TargetMissing, Name::TargetShared], &object) => {
-            let fix =
-                "remove that cause: the workload needs a selector of its own, and a /scale that the HPA may write";
-            report.find(Name::CannotScale, &object, cause, fix);
+        Some((Fault::CannotScale, cause))
+            if !report.has(&[FindingName::TargetMissing, FindingName::TargetShared], &object) =>
+        {
+            let fix = "give the workload a selector that no other shares, and check that the HPA controller \
+                       may write its /scale";
+            report.add(FindingName::CannotScale, &object, cause, fix);
         }
         _ => {}
     }
 }
 
-fn rivals(hpas: &[HorizontalPodAutoscaler], scaler: &Scaler, report: &mut Report) {
-    let target = &scaler.hpa.target;
+fn shared_target(hpas: &[HorizontalPodAutoscaler], autoscaler: &Autoscaler, report: &mut DoctorReport) {
+    let target = &autoscaler.hpa.target;
     let has_same_target = |other: &&HorizontalPodAutoscaler| {
         let theirs = &other.spec.scale_target_ref;
         let group = theirs.api_version.as_deref().and_then(|it| it.rsplit_once('/')).map_or("", |(group, _)| group);
         theirs.name == target.name && theirs.kind == target.kind && group == target.group()
     };
     for other in hpas.iter().filter(has_same_target).map(Key::of) {
-        if other.namespace == scaler.key.namespace && other != scaler.key {
-            let cause = format!("HPA {} also scales {target}, and the two cannot both decide", other.name);
+        if other.namespace == autoscaler.key.namespace && other != autoscaler.key {
+            let cause = format!("HPA {} also scales {target}, and the two undo each other's changes", other.name);
             let fix = "keep one HPA with all the metrics; if KEDA made the other, delete its ScaledObject";
-            report.find(Name::TargetShared, &scaler.title(), cause, fix);
+            report.add(FindingName::TargetShared, &autoscaler.title(), cause, fix);
         }
     }
 }
 
 /// What matters only to an HPA that may go to zero.
-fn sleeping(scaler: &Scaler, report: &mut Report) {
-    let (object, spec) = (scaler.title(), &scaler.object.spec);
-    let blocked = match scaler.hpa.scale_up {
+fn sleeping(autoscaler: &Autoscaler, report: &mut DoctorReport) {
+    let object = autoscaler.title();
+    let spec = &autoscaler.object.spec;
+    let blocked = match autoscaler.hpa.scale_up {
         ScaleUp::LeavesZero => None,
         ScaleUp::StaysAtZero => Some("its scale-up goes by a percentage, and any percentage of zero is zero"),
         ScaleUp::Disabled => Some("its scale-up has selectPolicy: Disabled"),
     };
     if let Some(cause) = blocked {
         let fix = "give behavior.scaleUp a policy of type Pods, and selectPolicy: Max";
-        report.find(Name::CannotLeaveZero, &object, cause, fix);
+        report.add(FindingName::CannotLeaveZero, &object, cause, fix);
     }
     let up_window = spec.behavior.as_ref().and_then(|it| it.scale_up.as_ref()?.stabilization_window_seconds);
     if let Some(seconds) = up_window.filter(|seconds| *seconds > 0) {
-        let cause = format!("its scale-up window makes each of its steps up wait {seconds} s, that from zero too");
-        report.find(Name::ScaleUpWindow, &object, cause, "set behavior.scaleUp.stabilizationWindowSeconds to 0");
+        let cause = format!("its scale-up window delays every scale-up by {seconds} s, including its own from zero");
+        report.add(FindingName::ScaleUpWindow, &object, cause, "set behavior.scaleUp.stabilizationWindowSeconds to 0");
     }
-    if scaler.hpa.scale_down_window < LEAST_SCALE_DOWN_WINDOW {
-        let (seconds, least) = (scaler.hpa.scale_down_window.as_secs(), LEAST_SCALE_DOWN_WINDOW.as_secs());
+    if autoscaler.hpa.scale_down_window < MIN_SCALE_DOWN_WINDOW {
+        let seconds = autoscaler.hpa.scale_down_window.as_secs();
         let cause = format!("its scale-down window is {seconds} s, so a short pause in the work costs a cold start");
-        let fix = format!("set behavior.scaleDown.stabilizationWindowSeconds to {least} or more");
-        report.find(Name::ShortScaleDownWindow, &object, cause, fix);
+        let fix =
+            format!("set behavior.scaleDown.stabilizationWindowSeconds to {} or more", MIN_SCALE_DOWN_WINDOW.as_secs());
+        report.add(FindingName::ShortScaleDownWindow, &object, cause, fix);
     }
     for metric in spec.metrics.iter().flatten() {
         let of_container = metric.container_resource.as_ref().map(|source| &source.name);
         if let Some(name) = metric.resource.as_ref().map(|source| &source.name).or(of_container) {
             let cause = format!("an idle pod still uses some {name}, so that metric keeps the workload awake");
-            report.find(Name::ResourceMetric, &object, cause, format!("remove the {name} metric"));
+            report.add(FindingName::ResourceMetric, &object, cause, format!("remove the {name} metric"));
         }
     }
 }

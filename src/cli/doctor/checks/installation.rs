@@ -1,31 +1,33 @@
-//! Breaks that concern the whole cluster.
+//! Faults that concern the whole cluster.
 
 use std::collections::BTreeMap;
 
-use crate::cli::doctor::report::{Name, Report};
-use crate::cli::doctor::snapshot::{ApiService, Cluster, Right, Scaler, Seen, group_of};
+use crate::cli::doctor::inventory::{ApiService, Autoscaler, Gathered, Installation, Permission, group_of};
+use crate::cli::doctor::report::{DoctorReport, FindingName};
 use crate::runtime::metrics_api::Api;
 
-pub fn check(cluster: &Cluster, scalers: &[Scaler], report: &mut Report) {
+pub fn check(cluster: &Installation, autoscalers: &[Autoscaler], report: &mut DoctorReport) {
     if !cluster.has_crds {
         let fix = "install queuewake with its chart or install.yaml, or check --context";
-        report.find(Name::NotInstalled, "cluster", "it serves no kind QueueSignal", fix);
+        report.add(FindingName::NotInstalled, "cluster", "the QueueSignal CRD is not installed", fix);
     }
-    if report.seen("whether scale-to-zero is on", &cluster.allows_zero) == Some(&false) {
-        report.find(
-            Name::ScaleToZeroOff,
+    if report.known("whether scale-to-zero is on", &cluster.allows_zero) == Some(&false) {
+        report.add(
+            FindingName::ScaleToZeroOff,
             "cluster",
             "the API server refuses an HPA with minReplicas: 0",
             "turn on the feature gate HPAScaleToZero in kube-apiserver and kube-controller-manager, or use 1.37 or later",
         );
     }
-    if let Some(existing) = report.seen("the APIServices", &cluster.api_services).filter(|_| cluster.has_crds) {
-        api_services(existing, scalers, report);
+    if let Some(existing) = report.known("the APIServices", &cluster.api_services)
+        && cluster.has_crds
+    {
+        api_services(existing, autoscalers, report);
     }
-    rights(&cluster.rights, report);
+    permissions(&cluster.permissions, report);
 }
 
-fn api_services(existing: &[ApiService], scalers: &[Scaler], report: &mut Report) {
+fn api_services(existing: &[ApiService], autoscalers: &[Autoscaler], report: &mut DoctorReport) {
     let none_is_ours = !existing.iter().any(|api| api.is_ours);
     let theirs = |group| existing.iter().find(|it| it.api.group() == group && !it.is_ours);
     if let [Some(first), Some(second)] = Api::GROUPS.map(theirs) {
@@ -36,28 +38,33 @@ fn api_services(existing: &[ApiService], scalers: &[Scaler], report: &mut Report
         );
         let fix =
             "free one group by removing its adapter and APIServices, and name that group in the chart's apis.claim";
-        return report.find(Name::ApiOfAnotherAdapter, "both metrics APIs", cause, fix);
+        return report.add(FindingName::ApiOfAnotherAdapter, "both metrics APIs", cause, fix);
     }
     for group in Api::GROUPS {
-        let mut metrics = scalers.iter().flat_map(|scaler| &scaler.hpa.metrics);
+        let mut metrics = autoscalers.iter().flat_map(|autoscaler| &autoscaler.hpa.metrics);
         // Before the first HPA, either group will do.
-        let needed = metrics.any(|metric| group_of(&metric.route) == group) || scalers.is_empty() && none_is_ours;
+        let needed = metrics.any(|metric| group_of(&metric.route) == group) || (autoscalers.is_empty() && none_is_ours);
         let versions: Vec<_> = existing.iter().filter(|it| it.api.group() == group).collect();
         if needed && versions.is_empty() {
-            let fix = "check that the adapter runs and the chart's apis has the group on; if another adapter had it, name it in apis.claim";
-            report.find(Name::ApiMissing, &format!("API group {group}"), "no APIService registers it", fix);
+            let fix = "check that the adapter runs, and that the group is turned on under the chart's apis; \
+                       if another adapter had the group, name it in apis.claim";
+            report.add(FindingName::ApiMissing, &format!("API group {group}"), "no APIService registers it", fix);
         }
-        for found @ ApiService { api, name, is_ours, trouble, .. } in versions {
-            let (object, owner) = (format!("APIService {name}"), owner(found));
+        for found @ ApiService { api, name, is_ours, unavailable_because, .. } in versions {
+            let object = format!("APIService {name}");
+            let owner = owner(found);
             if needed && !is_ours {
                 let other = if *api == Api::External { "Object" } else { "External" };
-                let cause = format!("it leads to {owner}, which does not answer as queuewake");
-                let fix = format!("use {other} metrics in the HPAs: a group has one owner in a cluster");
-                report.find(Name::ApiOfAnotherAdapter, &object, cause, fix);
+                let cause = format!("it leads to {owner}, which is not queuewake");
+                let fix =
+                    format!("use {other} metrics in the HPAs: only one adapter in a cluster can serve an API group");
+                report.add(FindingName::ApiOfAnotherAdapter, &object, cause, fix);
             }
-            if let Some(trouble) = trouble.as_ref().filter(|_| needed || *is_ours) {
+            if let Some(unavailable_because) = unavailable_because
+                && (needed || *is_ours)
+            {
                 let fix = format!("check the pods behind {owner}, and that kube-apiserver may reach their port");
-                report.find(Name::ApiUnavailable, &object, trouble, fix);
+                report.add(FindingName::ApiUnavailable, &object, unavailable_because, fix);
             }
         }
     }
@@ -67,10 +74,10 @@ fn owner(found: &ApiService) -> String {
     found.service.as_ref().map_or_else(|| "kube-apiserver".into(), |key| format!("Service {key}"))
 }
 
-fn rights(rights: &[(Right, Seen<bool>)], report: &mut Report) {
+fn permissions(permissions: &[(Permission, Gathered<bool>)], report: &mut DoctorReport) {
     let mut denied = BTreeMap::<_, Vec<_>>::new();
-    for (Right { account, verb, group, resource, object }, allowed) in rights {
-        if report.seen("the rights of the adapter and the HPA controller", allowed) == Some(&false) {
+    for (Permission { account, verb, group, resource, object }, allowed) in permissions {
+        if report.known("the permissions of the adapter and the HPA controller", allowed) == Some(&false) {
             denied.entry((account, group, resource, object)).or_default().push(*verb);
         }
     }
@@ -88,6 +95,6 @@ fn rights(rights: &[(Right, Seen<bool>)], report: &mut Report) {
                     .into()
             }
         };
-        report.find(Name::MissingRight, &format!("ServiceAccount {account}"), cause, fix);
+        report.add(FindingName::MissingRight, &format!("ServiceAccount {account}"), cause, fix);
     }
 }

@@ -1,35 +1,35 @@
-//! Judges a snapshot. Everything here is pure.
+//! Turns an inventory into findings, with no call to a cluster.
 
 mod capacity;
+mod grace_period;
 mod hpa;
 mod installation;
 mod jobs;
 mod signal;
-mod unseen;
 mod workload;
 
-use super::report::Report;
-use super::snapshot::Snapshot;
+use super::inventory::Inventory;
+use super::report::DoctorReport;
 
-pub fn all(snapshot: &Snapshot) -> Report {
-    let mut report = Report {
-        signals: snapshot.signals.as_ref().map_or(0, |signals| signals.len()),
-        hpas: snapshot.scalers.len(),
-        unchecked: snapshot.unchecked.iter().cloned().collect(),
-        ..Report::default()
+pub fn all(inventory: &Inventory) -> DoctorReport {
+    let mut report = DoctorReport {
+        signals: inventory.signals.as_ref().map_or(0, |signals| signals.len()),
+        hpas: inventory.autoscalers.len(),
+        unchecked: inventory.unchecked.iter().cloned().collect(),
+        ..DoctorReport::default()
     };
-    if let Some(cluster) = &snapshot.cluster {
-        installation::check(cluster, &snapshot.scalers, &mut report);
+    if let Some(cluster) = &inventory.cluster {
+        installation::check(cluster, &inventory.autoscalers, &mut report);
         if report.signals + report.hpas == 0 {
-            report.skip("signals and HPAs", "there is none here: choose a namespace with -n, or all with -A");
+            report.skip("signals and HPAs", "this namespace has none: choose a namespace with -n, or all with -A");
         }
     }
-    signal::check(snapshot, &mut report);
-    jobs::check(snapshot, &mut report);
-    for scaler in &snapshot.scalers {
-        hpa::check(snapshot, scaler, &mut report);
-        workload::check(snapshot, scaler, &mut report);
-        hpa::failure(snapshot, scaler, &mut report);
+    signal::check(inventory, &mut report);
+    jobs::check(inventory, &mut report);
+    for autoscaler in &inventory.autoscalers {
+        hpa::check(inventory, autoscaler, &mut report);
+        workload::check(inventory, autoscaler, &mut report);
+        hpa::failure(inventory, autoscaler, &mut report);
     }
     report
 }

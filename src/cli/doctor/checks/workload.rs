@@ -4,42 +4,47 @@ use serde_json::Value;
 
 use super::capacity;
 use crate::api::{Key, Metric, WakeMode};
-use crate::cli::doctor::report::{Name, Report};
-use crate::cli::doctor::snapshot::{Scaler, Snapshot, Workload};
+use crate::cli::doctor::inventory::{Autoscaler, Inventory, TargetWorkload};
+use crate::cli::doctor::report::{DoctorReport, FindingName};
 use crate::scaling::Target;
 use crate::scaling::workload::{BlockReason, WakeEligibility};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-pub fn check(snapshot: &Snapshot, scaler: &Scaler, report: &mut Report) {
-    let target = &scaler.hpa.target;
-    let object = format!("{} {}", target.kind, scaler.key.sibling(&target.name));
-    let Some(found) = report.seen(&object, &scaler.workload) else { return };
+pub fn check(inventory: &Inventory, autoscaler: &Autoscaler, report: &mut DoctorReport) {
+    let target = &autoscaler.hpa.target;
+    let object = autoscaler.workload_title();
+    let Some(found) = report.known(&object, &autoscaler.workload) else { return };
     let Some(workload) = found else {
-        let cause = format!("there is no {object} of {:?} that can be scaled", target.api_version);
-        return report.find(Name::TargetMissing, &scaler.title(), cause, "create it, or correct spec.scaleTargetRef");
+        let cause = format!("there is no {object} with apiVersion {:?} that can be scaled", target.api_version);
+        return report.add(
+            FindingName::TargetMissing,
+            &autoscaler.title(),
+            cause,
+            "create it, or correct spec.scaleTargetRef",
+        );
     };
     if let Some(writer) = replicas_writer(workload) {
         let cause = format!("{writer} sets spec.replicas, so each deploy undoes what the HPA decided");
-        report.find(Name::ReplicasManaged, &object, cause, "remove spec.replicas from its manifest");
+        report.add(FindingName::ReplicasManaged, &object, cause, "remove spec.replicas from its manifest");
     }
-    if scaler.hpa.min_replicas == 0 {
-        services(snapshot, scaler, &object, workload, report);
+    if autoscaler.hpa.min_replicas == 0 {
+        services(inventory, autoscaler, &object, workload, report);
     }
     match workload.replicas {
-        Some(0) => asleep(snapshot, scaler, &object, report),
-        Some(replicas) => capacity::check(snapshot, scaler, (&object, workload), replicas, report),
+        Some(0) => asleep(inventory, autoscaler, &object, report),
+        Some(replicas) => capacity::check(inventory, autoscaler, workload, replicas, report),
         None => {}
     }
 }
 
-fn replicas_writer(workload: &Workload) -> Option<String> {
+fn replicas_writer(workload: &TargetWorkload) -> Option<String> {
     let sets_replicas = |manifest: &Value| !manifest["spec"]["replicas"].is_null();
     if workload.replicas.is_none() {
         return sets_replicas(&workload.object).then(|| "its manifest".into());
     }
     let metadata = &workload.object["metadata"];
-    // Whoever creates an object owns its defaults too. Only an apply shows that the field was written out.
+    // The creator of an object also manages its defaulted fields. Only an Apply shows that a manifest sets this one.
     let applier = metadata["managedFields"].as_array().into_iter().flatten().find(|entry| {
         entry["operation"] == "Apply"
             && entry["subresource"].is_null()
@@ -52,29 +57,38 @@ fn replicas_writer(workload: &Workload) -> Option<String> {
     sets_replicas(&last_applied).then(|| "the manifest that was last applied".into())
 }
 
-fn services(snapshot: &Snapshot, scaler: &Scaler, object: &str, workload: &Workload, report: &mut Report) {
-    let Some(services) = report.seen("the Services", &snapshot.services) else { return };
+fn services(
+    inventory: &Inventory,
+    autoscaler: &Autoscaler,
+    object: &str,
+    workload: &TargetWorkload,
+    report: &mut DoctorReport,
+) {
+    let Some(services) = report.known("the Services", &inventory.services) else { return };
     let Some(labels) = workload.object.pointer("/spec/template/metadata/labels") else {
         return report.skip(format!("the Services of {object}"), "it has no pod template with labels");
     };
-    for service in services.iter().filter(|it| it.metadata.namespace.as_ref() == Some(&scaler.key.namespace)) {
+    for service in services.iter().filter(|it| it.metadata.namespace.as_ref() == Some(&autoscaler.key.namespace)) {
         // A headless Service gives pods their names, or lists them for scraping.
         let spec = service.spec.as_ref().filter(|spec| spec.cluster_ip.as_deref() != Some("None"));
         let selector = spec.and_then(|spec| spec.selector.as_ref()).filter(|selector| !selector.is_empty());
         if selector.is_some_and(|selector| selector.iter().all(|(label, value)| labels[label] == *value)) {
-            let cause = format!("Service {} sends it traffic, which fails at zero and wakes nothing", Key::of(service));
+            let cause = format!(
+                "Service {} sends it requests, which fail while it is at zero and do not wake it",
+                Key::of(service)
+            );
             let fix = "serve requests from another workload, or set minReplicas: 1; for scraping, use clusterIP: None";
-            report.find(Name::ServiceToSleeper, object, cause, fix);
+            report.add(FindingName::ServiceToSleeper, object, cause, fix);
         }
     }
 }
 
-fn asleep(snapshot: &Snapshot, scaler: &Scaler, object: &str, report: &mut Report) {
-    let (hpa, key) = (&scaler.hpa, &scaler.key);
-    let needs_scaled_to_zero = snapshot.cluster.as_ref().is_some_and(|cluster| cluster.needs_scaled_to_zero);
-    let mut statuses = snapshot.signals_of(scaler).filter_map(|signal| signal.status.as_ref());
+fn asleep(inventory: &Inventory, autoscaler: &Autoscaler, object: &str, report: &mut DoctorReport) {
+    let Autoscaler { hpa, key, .. } = autoscaler;
+    let needs_scaled_to_zero = inventory.cluster.as_ref().is_some_and(|cluster| cluster.needs_scaled_to_zero);
+    let mut statuses = inventory.signals_of(autoscaler).filter_map(|signal| signal.status.as_ref());
     let is_sleeper = statuses.any(|status| status.sleepers.contains(&hpa.target.for_kubectl()));
-    let plain = WakeEligibility {
+    let eligibility = WakeEligibility {
         mode: WakeMode::Direct,
         pin: None,
         hpa,
@@ -83,15 +97,15 @@ fn asleep(snapshot: &Snapshot, scaler: &Scaler, object: &str, report: &mut Repor
         reads_depth: false,
         needs_scaled_to_zero,
     };
-    // The other obstacles have findings of their own.
-    let Err(obstacle @ (BlockReason::MinReplicas | BlockReason::NotScaledToZero)) = plain.by_hpa() else { return };
-    let we_wake_it = hpa.metrics.iter().any(|metric| {
+    // The other reasons have findings of their own.
+    let Err(reason @ (BlockReason::MinReplicas | BlockReason::NotScaledToZero)) = eligibility.by_hpa() else { return };
+    let adapter_wakes_it = hpa.metrics.iter().any(|metric| {
         let reads_depth = metric.metric == Metric::Depth && matches!(metric.target, Target::AverageValue(_));
-        let mut modes = snapshot.selected(key, &metric.route).map(|signal| signal.spec.wake);
-        modes.any(|mode| WakeEligibility { mode, reads_depth, ..plain }.direct().is_ok())
+        let mut modes = inventory.selected(key, &metric.route).map(|signal| signal.spec.wake);
+        modes.any(|mode| WakeEligibility { mode, reads_depth, ..eligibility }.direct().is_ok())
     });
-    if !we_wake_it {
-        let cause = format!("it is at zero and will stay there: {}", obstacle.cause(&key.name));
-        report.find(Name::NeverWakes, object, cause, obstacle.fix(key, hpa));
+    if !adapter_wakes_it {
+        let cause = format!("it is at zero and will stay there: {}", reason.cause(&key.name));
+        report.add(FindingName::NeverWakes, object, cause, reason.fix(key, hpa));
     }
 }

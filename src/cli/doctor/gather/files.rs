@@ -1,6 +1,6 @@
-//! A snapshot of manifest files.
+//! An inventory of manifest files.
 //!
-//! Files may be a part of the whole. So an object counts as missing only where they hold others of its kind.
+//! The files may be only part of an application. So an object counts as missing only if they hold others of its kind.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -12,12 +12,13 @@ use kube::Resource;
 use serde::de::DeserializeOwned;
 
 use crate::api::{CanaryPolicy, JobWaker, Key, QueueBroker, QueueSignal, ScaleTarget};
+use crate::cli::doctor::inventory::{Autoscaler, Gathered, Inventory, TargetWorkload};
 use crate::cli::doctor::report::Unchecked;
-use crate::cli::doctor::snapshot::{Scaler, Seen, Snapshot, Workload};
-use crate::cli::manifest::{Manifests, Object, Problems, printable};
+use crate::cli::manifest::{ManifestObject, Manifests, Problems};
+use crate::cli::output::printable;
 use crate::scaling::workload::Hpa;
 
-pub fn from_files(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Snapshot> {
+pub fn from_files(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Inventory> {
     let mut problems = Problems::default();
     let manifests = Manifests::read(paths, namespace, &mut problems);
     let signals = manifests.decode::<QueueSignal>(&mut problems);
@@ -33,13 +34,14 @@ pub fn from_files(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<
     let services: Vec<Service> = built_in(&manifests, &mut problems);
     problems.into_result()?;
 
-    let scaler = |object: &HorizontalPodAutoscaler| {
-        let (key, hpa) = (Key::of(object), Hpa::of(object)?);
-        Some(Scaler { workload: workload(&manifests, &key, &hpa.target), object: object.clone(), key, hpa })
+    let autoscaler = |object: &HorizontalPodAutoscaler| {
+        let key = Key::of(object);
+        let hpa = Hpa::of(object)?;
+        Some(Autoscaler { workload: workload(&manifests, &key, &hpa.target), object: object.clone(), key, hpa })
     };
-    let scalers: Vec<_> = hpas.iter().filter_map(scaler).collect();
+    let autoscalers: Vec<_> = hpas.iter().filter_map(autoscaler).collect();
     ensure!(
-        !(signals.is_empty() && brokers.is_empty() && scalers.is_empty()),
+        !(signals.is_empty() && brokers.is_empty() && autoscalers.is_empty()),
         "the input holds no QueueSignal, no QueueBroker and no HPA that reads a signal: pass their files with -f"
     );
 
@@ -52,13 +54,12 @@ pub fn from_files(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<
             Err(why) => unchecked.push(Unchecked { what: format!("the Secrets of QueueBroker {}", object.key), why }),
         }
     }
-    let (signals, brokers) = (by_key(signals), by_key(brokers));
-    Ok(Snapshot {
-        signals,
-        brokers,
+    Ok(Inventory {
+        signals: by_key(signals),
+        brokers: by_key(brokers),
         secret_faults,
         hpas,
-        scalers,
+        autoscalers,
         wakers,
         services: Ok(services),
         cluster: None,
@@ -66,7 +67,7 @@ pub fn from_files(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<
     })
 }
 
-fn by_key<K: Resource<DynamicType = ()>>(objects: Vec<(&Object, K)>) -> Seen<BTreeMap<Key, K>> {
+fn by_key<K: Resource<DynamicType = ()>>(objects: Vec<(&ManifestObject, K)>) -> Gathered<BTreeMap<Key, K>> {
     if objects.is_empty() {
         return Err(format!("the input holds no {}", K::kind(&())));
     }
@@ -101,7 +102,7 @@ fn built_in<K: Resource<DynamicType = ()> + DeserializeOwned>(
     decoded
 }
 
-/// The API server takes a quantity as a number too.
+/// The API server takes a number for a metric's target, where the Rust type wants text.
 fn quote_targets(hpa: &mut serde_json::Value) {
     let metrics = hpa.pointer_mut("/spec/metrics").and_then(|metrics| metrics.as_array_mut()).into_iter().flatten();
     let sources = metrics.filter_map(|metric| metric.as_object_mut()).flat_map(|metric| metric.values_mut());
@@ -114,16 +115,16 @@ fn quote_targets(hpa: &mut serde_json::Value) {
     }
 }
 
-fn workload(manifests: &Manifests, hpa: &Key, target: &ScaleTarget) -> Seen<Option<Workload>> {
+fn workload(manifests: &Manifests, hpa: &Key, target: &ScaleTarget) -> Gathered<Option<TargetWorkload>> {
     let candidates = manifests.of_kind(target.group(), &target.kind);
     if candidates.is_empty() {
-        return Err(format!("the input holds no {} of {:?}", target.kind, target.api_version));
+        return Err(format!("the input holds no {} with apiVersion {:?}", target.kind, target.api_version));
     }
     let found = candidates.into_iter().find(|object| object.key == hpa.sibling(&target.name));
-    Ok(found.map(|object| Workload { object: object.value.clone(), replicas: None, pending: Ok(Vec::new()) }))
+    Ok(found.map(|object| TargetWorkload { object: object.value.clone(), replicas: None, pending: Ok(Vec::new()) }))
 }
 
-fn secret_fault(manifests: &Manifests, key: &Key, broker: &QueueBroker) -> Seen<Option<String>> {
+fn secret_fault(manifests: &Manifests, key: &Key, broker: &QueueBroker) -> Gathered<Option<String>> {
     let wanted: BTreeSet<_> = broker.spec.secret_names().into_iter().map(|name| key.sibling(name)).collect();
     // A Secret in a repository is often encrypted, which is no fault.
     let secrets = manifests.secrets(&wanted, &mut Problems::default()).remove(&key.namespace).unwrap_or_default();

@@ -1,19 +1,18 @@
 //! What the cluster as a whole offers: scale-to-zero, and the metrics APIs.
 
-use anyhow::Context;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use kube::api::PostParams;
 use serde_json::json;
 
 use super::ADAPTER;
-use crate::api::Key;
-use crate::cli::doctor::snapshot::{ApiService, Seen};
+use crate::api::{Key, Metric};
+use crate::cli::doctor::inventory::{ApiService, Gathered};
 use crate::k8s::{Error, within_deadline};
 use crate::runtime::metrics_api::Api;
 
 /// Offers the server an HPA with `minReplicas: 0`, as a dry run.
-pub async fn allows_zero(client: &kube::Client, namespace: &str) -> Seen<bool> {
+pub async fn allows_zero(client: &kube::Client, namespace: &str) -> Gathered<bool> {
     let trial = serde_json::from_value(json!({
         "metadata": {"generateName": "queuewake-doctor-"},
         "spec": {
@@ -21,7 +20,7 @@ pub async fn allows_zero(client: &kube::Client, namespace: &str) -> Seen<bool> {
             "minReplicas": 0,
             "maxReplicas": 1,
             "metrics": [{"type": "External", "external": {
-                "metric": {"name": "queue_depth", "selector": {"matchLabels": {"signal": "queuewake-doctor"}}},
+                "metric": {"name": Metric::Depth.name(), "selector": {"matchLabels": {"signal": "queuewake-doctor"}}},
                 "target": {"type": "AverageValue", "averageValue": "1"},
             }}],
         },
@@ -41,14 +40,10 @@ pub async fn allows_zero(client: &kube::Client, namespace: &str) -> Seen<bool> {
     }
 }
 
-pub async fn needs_scaled_to_zero(client: &kube::Client) -> anyhow::Result<bool> {
-    let version = within_deadline(client.apiserver_version()).await.context("cannot read the cluster's version")?;
-    Ok(crate::scaling::workload::needs_scaled_to_zero(&version))
-}
-
-/// Those that exist.
-pub async fn api_services(client: &kube::Client) -> Seen<Vec<ApiService>> {
-    let (all, mut existing) = (kube::Api::<APIService>::all(client.clone()), Vec::new());
+/// The APIServices of the metrics APIs that are registered, whoever serves them.
+pub async fn api_services(client: &kube::Client) -> Gathered<Vec<ApiService>> {
+    let all = kube::Api::<APIService>::all(client.clone());
+    let mut existing = Vec::new();
     for api in Api::ALL {
         let name = format!("{}.{}", api.version(), api.group());
         let Some(found) = within_deadline(all.get_opt(&name)).await.map_err(|error| error.to_string())? else {
@@ -59,19 +54,21 @@ pub async fn api_services(client: &kube::Client) -> Seen<Vec<ApiService>> {
             name: service.name.unwrap_or_default(),
         });
         let mut conditions = found.status.and_then(|status| status.conditions).into_iter().flatten();
-        let trouble = match conditions.find(|condition| condition.type_ == "Available") {
+        let unavailable_because = match conditions.find(|condition| condition.type_ == "Available") {
             Some(available) if available.status == "True" => None,
-            other => Some(other.and_then(|it| it.message).unwrap_or_else(|| "it has not been reached yet".into())),
+            other => {
+                Some(other.and_then(|it| it.message).unwrap_or_else(|| "kube-apiserver has not reached it yet".into()))
+            }
         };
         let is_ours = service.as_ref().is_some_and(|service| service.name == ADAPTER)
-            || trouble.is_none() && lists_our_metrics(client, api).await?;
-        existing.push(ApiService { api, name, service, is_ours, trouble });
+            || (unavailable_because.is_none() && lists_our_metrics(client, api).await?);
+        existing.push(ApiService { api, name, service, is_ours, unavailable_because });
     }
     Ok(existing)
 }
 
 /// Recognises the adapter behind a Service of another name.
-async fn lists_our_metrics(client: &kube::Client, api: Api) -> Seen<bool> {
+async fn lists_our_metrics(client: &kube::Client, api: Api) -> Gathered<bool> {
     let listed = within_deadline(client.list_api_group_resources(&api.group_version())).await;
     let listed = listed.map_err(|error| format!("{}: {error}", api.group_version()))?.resources;
     // Every release serves the depth and both names of the age. Earlier ones lack the rates.

@@ -1,12 +1,12 @@
-//! Makes a snapshot. Nothing here judges it.
+//! Reads a cluster, or some files, into an inventory.
 
+mod cluster;
 mod files;
 mod installation;
-mod live;
-mod rights;
+mod permissions;
 
+pub use cluster::from_cluster;
 pub use files::from_files;
-pub use live::from_cluster;
 
 /// Enough to hide the round trips, and too few for an API server to notice.
 const CALLS_AT_ONCE: usize = 8;

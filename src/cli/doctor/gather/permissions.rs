@@ -7,8 +7,8 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessRevie
 use kube::api::{Api, ApiResource, GroupVersionKind, PostParams};
 
 use super::{ADAPTER, CALLS_AT_ONCE};
-use crate::api::{Key, QueueBroker};
-use crate::cli::doctor::snapshot::{Right, Scaler, Seen, group_of};
+use crate::api::{Key, Metric, QueueBroker};
+use crate::cli::doctor::inventory::{Autoscaler, Gathered, Permission, group_of};
 use crate::k8s::within_deadline;
 use crate::scaling::workload::Route;
 
@@ -23,10 +23,10 @@ const EVERYWHERE: [(&[&str], &str, &str); 7] = [
     (&["create"], "authorization.k8s.io", "subjectaccessreviews"),
 ];
 
-pub fn needed(adapter: &Key, brokers: &[QueueBroker], scalers: &[Scaler]) -> BTreeSet<Right> {
-    let mut rights = BTreeSet::new();
+pub fn needed(adapter: &Key, brokers: &[QueueBroker], autoscalers: &[Autoscaler]) -> BTreeSet<Permission> {
+    let mut permissions = BTreeSet::new();
     let mut need = |account: &Key, verbs: &[&'static str], group: &str, resource: &str, object: Key| {
-        rights.extend(verbs.iter().map(|&verb| Right {
+        permissions.extend(verbs.iter().map(|&verb| Permission {
             account: account.clone(),
             verb,
             group: group.into(),
@@ -44,33 +44,35 @@ pub fn needed(adapter: &Key, brokers: &[QueueBroker], scalers: &[Scaler]) -> BTr
             need(adapter, &["get"], "", "secrets", Key::of(broker).sibling(secret));
         }
     }
+    let depth = Metric::Depth.name();
     let controller = Key::new("kube-system", "horizontal-pod-autoscaler");
-    for Scaler { key, hpa, .. } in scalers {
+    for Autoscaler { key, hpa, .. } in autoscalers {
         let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(hpa.target.group(), "", &hpa.target.kind));
         need(adapter, &["get", "patch"], &kind.group, &format!("{}/scale", kind.plural), key.sibling(""));
         need(adapter, &["list", "watch"], "", "pods", key.sibling(""));
         for metric in &hpa.metrics {
             let (verb, resource) = match metric.route {
-                Route::External(_) => ("list", "queue_depth"),
-                Route::Object(_) => ("get", "queuesignals.queuewake.dev/queue_depth"),
+                Route::External(_) => ("list", depth.to_owned()),
+                Route::Object(_) => ("get", format!("queuesignals.queuewake.dev/{depth}")),
             };
-            need(&controller, &[verb], group_of(&metric.route), resource, key.sibling(""));
+            need(&controller, &[verb], group_of(&metric.route), &resource, key.sibling(""));
         }
     }
-    rights
+    permissions
 }
 
-/// A review is answered and not stored. Once one cannot be made, no further one is tried.
-pub async fn review(client: &kube::Client, rights: BTreeSet<Right>) -> Vec<(Right, Seen<bool>)> {
+/// Sends a SubjectAccessReview for each, which stores nothing. It stops at the first call that fails.
+pub async fn review(client: &kube::Client, permissions: BTreeSet<Permission>) -> Vec<(Permission, Gathered<bool>)> {
     let api = &Api::all(client.clone());
-    let reviews = stream::iter(rights).map(|right| async move {
-        let allowed = is_allowed(api, &right).await;
-        (right, allowed)
+    let reviews = stream::iter(permissions).map(|permission| async move {
+        let allowed = is_allowed(api, &permission).await;
+        (permission, allowed)
     });
-    let (mut reviews, mut answers) = (reviews.buffered(CALLS_AT_ONCE), Vec::new());
-    while let Some((right, allowed)) = reviews.next().await {
+    let mut reviews = reviews.buffered(CALLS_AT_ONCE);
+    let mut answers = Vec::new();
+    while let Some((permission, allowed)) = reviews.next().await {
         let failed = allowed.is_err();
-        answers.push((right, allowed));
+        answers.push((permission, allowed));
         if failed {
             break;
         }
@@ -78,21 +80,21 @@ pub async fn review(client: &kube::Client, rights: BTreeSet<Right>) -> Vec<(Righ
     answers
 }
 
-async fn is_allowed(api: &Api<SubjectAccessReview>, right: &Right) -> Seen<bool> {
-    let Key { namespace, name } = &right.account;
-    let (resource, subresource) = right.resource.split_once('/').unwrap_or((&right.resource, ""));
+async fn is_allowed(api: &Api<SubjectAccessReview>, permission: &Permission) -> Gathered<bool> {
+    let Key { namespace, name } = &permission.account;
+    let (resource, subresource) = permission.resource.split_once('/').unwrap_or((&permission.resource, ""));
     let groups =
         ["system:authenticated".into(), "system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")];
     let spec = SubjectAccessReviewSpec {
         user: Some(format!("system:serviceaccount:{namespace}:{name}")),
         groups: Some(groups.into()),
         resource_attributes: Some(ResourceAttributes {
-            verb: Some(right.verb.into()),
-            group: Some(right.group.clone()),
+            verb: Some(permission.verb.into()),
+            group: Some(permission.group.clone()),
             resource: Some(resource.into()),
             subresource: Some(subresource.into()),
-            namespace: Some(right.object.namespace.clone()),
-            name: Some(right.object.name.clone()),
+            namespace: Some(permission.object.namespace.clone()),
+            name: Some(permission.object.name.clone()),
             ..ResourceAttributes::default()
         }),
         ..SubjectAccessReviewSpec::default()

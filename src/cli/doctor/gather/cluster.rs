@@ -1,4 +1,4 @@
-//! A snapshot of a cluster. It reads no Secret and calls no broker: the adapter's own view is in the statuses.
+//! An inventory of a cluster. It reads no Secret and calls no broker: the adapter's own view is in the statuses.
 
 use std::collections::BTreeMap;
 
@@ -12,63 +12,68 @@ use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::{ADAPTER, CALLS_AT_ONCE, installation, rights};
+use super::{ADAPTER, CALLS_AT_ONCE, installation, permissions};
 use crate::api::names::is_object_name;
 use crate::api::{JobWaker, Key, QueueBroker, QueueSignal, ScaleTarget};
-use crate::cli::connection::Connection;
+use crate::cli::connection::ClusterConnection;
+use crate::cli::doctor::inventory::{Autoscaler, Gathered, Installation, Inventory, TargetWorkload};
 use crate::cli::doctor::report::Unchecked;
-use crate::cli::doctor::snapshot::{Cluster, Scaler, Seen, Snapshot, Workload};
 use crate::k8s;
 use crate::k8s::ScaleClient;
 use crate::scaling::workload::Hpa;
 
-const PAGE: u32 = 500;
+const PAGE_SIZE: u32 = 500;
 const MAX_PAGES: u32 = 200;
 
 /// A pod that has a node is Pending while its image is pulled, which is no fault until it lasts.
 const SLOW_START: SignedDuration = SignedDuration::from_mins(2);
 
-pub async fn from_cluster(connection: &Connection, everywhere: bool, account: Option<Key>) -> anyhow::Result<Snapshot> {
-    let Connection { client, namespace } = connection;
-    let mut lister = Lister { client, namespace: (!everywhere).then_some(namespace.as_str()), unchecked: Vec::new() };
+pub async fn from_cluster(
+    connection: &ClusterConnection,
+    all_namespaces: bool,
+    account: Option<Key>,
+) -> anyhow::Result<Inventory> {
+    let ClusterConnection { client, namespace } = connection;
+    let scope = if all_namespaces { None } else { Some(namespace.as_str()) };
+    let mut lister = Lister { client, namespace: scope, unchecked: Vec::new() };
     let (has_crds, signals) = match lister.list::<QueueSignal>("").await {
         Err(error) if error.code() == Some(404) => (false, Vec::new()),
         listed => (true, listed.context("cannot check anything without the QueueSignals")?),
     };
     let hpas = lister.list::<HorizontalPodAutoscaler>("").await.context("cannot check anything without the HPAs")?;
-    let brokers = if has_crds { seen(lister.list::<QueueBroker>("").await) } else { Ok(Vec::new()) };
-    let wakers = if has_crds { seen(lister.list::<JobWaker>("").await) } else { Ok(Vec::new()) };
-    let services = seen(lister.list::<Service>("").await);
-    let pending = seen(lister.list::<Pod>("status.phase=Pending").await);
+    let brokers = if has_crds { gathered(lister.list::<QueueBroker>("").await) } else { Ok(Vec::new()) };
+    let wakers = if has_crds { gathered(lister.list::<JobWaker>("").await) } else { Ok(Vec::new()) };
+    let services = gathered(lister.list::<Service>("").await);
+    let pending = gathered(lister.list::<Pod>("status.phase=Pending").await);
 
-    let (scales, pending) = (&ScaleClient::new(client.clone()), &pending);
+    let scales = ScaleClient::new(client.clone());
     let ours = hpas.iter().filter_map(|object| Some((object, Hpa::of(object)?)));
-    let scalers = stream::iter(ours).map(|(object, hpa)| async move {
+    let autoscalers = stream::iter(ours).map(async |(object, hpa)| {
         let key = Key::of(object);
-        let workload = workload(scales, &key.namespace, &hpa.target, pending).await;
-        Scaler { key, object: object.clone(), hpa, workload }
+        let workload = workload(&scales, &key.namespace, &hpa.target, &pending).await;
+        Autoscaler { key, object: object.clone(), hpa, workload }
     });
-    let scalers: Vec<_> = scalers.buffered(CALLS_AT_ONCE).collect().await;
+    let autoscalers: Vec<_> = autoscalers.buffered(CALLS_AT_ONCE).collect().await;
 
     let api_services = installation::api_services(client).await;
     let account = account.unwrap_or_else(|| {
         let service = api_services.iter().flatten().filter(|api| api.is_ours).find_map(|api| api.service.as_ref());
         Key::new(service.map_or(ADAPTER, |service| &service.namespace), ADAPTER)
     });
-    let needed = rights::needed(&account, brokers.as_deref().unwrap_or_default(), &scalers);
-    let cluster = Cluster {
+    let needed = permissions::needed(&account, brokers.as_deref().unwrap_or_default(), &autoscalers);
+    let cluster = Installation {
         has_crds,
         allows_zero: installation::allows_zero(client, namespace).await,
-        needs_scaled_to_zero: installation::needs_scaled_to_zero(client).await?,
+        needs_scaled_to_zero: connection.needs_scaled_to_zero().await?,
         api_services,
-        rights: if has_crds { rights::review(client, needed).await } else { Vec::new() },
+        permissions: if has_crds { permissions::review(client, needed).await } else { Vec::new() },
     };
-    Ok(Snapshot {
+    Ok(Inventory {
         signals: Ok(by_key(signals)),
         brokers: brokers.map(by_key),
         secret_faults: BTreeMap::new(),
         hpas,
-        scalers,
+        autoscalers,
         wakers,
         services,
         cluster: Some(cluster),
@@ -76,7 +81,7 @@ pub async fn from_cluster(connection: &Connection, everywhere: bool, account: Op
     })
 }
 
-fn seen<T>(result: Result<T, k8s::Error>) -> Seen<T> {
+fn gathered<T>(result: Result<T, k8s::Error>) -> Gathered<T> {
     result.map_err(|error| error.to_string())
 }
 
@@ -97,19 +102,20 @@ impl Lister<'_> {
         K: Resource<DynamicType = ()> + DeserializeOwned,
     {
         let api = k8s::untyped::<K>(self.client, self.namespace);
-        let (params, mut objects) = (ListParams::default().fields(fields).limit(PAGE), Vec::new());
+        let params = ListParams::default().fields(fields).limit(PAGE_SIZE);
+        let mut objects = Vec::new();
         let decode = |item: DynamicObject| match serde_json::from_value(json!(item)) {
             Ok(object) => objects.push(object),
             Err(_) => self.unchecked.push(Unchecked {
                 what: format!("{} {}", K::kind(&()), Key::of(&item)),
-                why: "this release of queuewake cannot decode it".into(),
+                why: "this release of queuewake cannot decode it: upgrade queuewake".into(),
             }),
         };
         if k8s::list_in_pages(&api, params, MAX_PAGES, decode).await? {
             return Ok(objects);
         }
-        let what = format!("{} past the first {}", K::plural(&()), PAGE * MAX_PAGES);
-        self.unchecked.push(Unchecked { what, why: "that is the limit: check one namespace at a time".into() });
+        let what = format!("{} past the first {}", K::plural(&()), PAGE_SIZE * MAX_PAGES);
+        self.unchecked.push(Unchecked { what, why: "there are too many: check one namespace at a time".into() });
         Ok(objects)
     }
 }
@@ -118,9 +124,9 @@ async fn workload(
     scales: &ScaleClient,
     namespace: &str,
     target: &ScaleTarget,
-    pending: &Seen<Vec<Pod>>,
-) -> Seen<Option<Workload>> {
-    // Both go into a URL's path, and nothing that scales is named otherwise.
+    pending: &Gathered<Vec<Pod>>,
+) -> Gathered<Option<TargetWorkload>> {
+    // Both go into a URL's path. No workload can have an invalid name, so it counts as missing.
     if !is_object_name(&target.name) || !(target.group().is_empty() || is_object_name(target.group())) {
         return Ok(None);
     }
@@ -137,11 +143,14 @@ async fn workload(
         let its_own = here.filter(|pod| selector.matches(|label| pod.labels().get(label).map(String::as_str)));
         Ok(its_own.filter_map(|pod| why_pending(pod, Timestamp::now())).collect())
     });
-    Ok(Some(Workload { object: json!(object), replicas: Some(scale.replicas), pending }))
+    Ok(Some(TargetWorkload { object: json!(object), replicas: Some(scale.replicas), pending }))
 }
 
 fn why_pending(pod: &Pod, now: Timestamp) -> Option<String> {
-    let status = pod.status.as_ref().filter(|_| pod.metadata.deletion_timestamp.is_none())?;
+    if pod.metadata.deletion_timestamp.is_some() {
+        return None;
+    }
+    let status = pod.status.as_ref()?;
     let unscheduled = status.conditions.iter().flatten().find(|c| c.type_ == "PodScheduled" && c.status == "False");
     if let Some(condition) = unscheduled {
         return Some(condition.message.clone().unwrap_or_else(|| "it has no node".into()));

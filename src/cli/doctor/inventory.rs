@@ -1,4 +1,4 @@
-//! All that the checks know.
+//! What the checks work on: the objects of a cluster or of some files.
 
 use std::collections::BTreeMap;
 
@@ -13,47 +13,47 @@ use crate::runtime::metrics_api::Api;
 use crate::scaling::workload::{Hpa, Labels, Route};
 
 /// A fact, or why it is not known.
-pub type Seen<T> = Result<T, String>;
+pub type Gathered<T> = Result<T, String>;
 
-pub struct Snapshot {
-    pub signals: Seen<BTreeMap<Key, QueueSignal>>,
-    pub brokers: Seen<BTreeMap<Key, QueueBroker>>,
+pub struct Inventory {
+    pub signals: Gathered<BTreeMap<Key, QueueSignal>>,
+    pub brokers: Gathered<BTreeMap<Key, QueueBroker>>,
     /// What is wrong with a broker's Secrets, where files hold them. In a cluster the broker's status says.
     pub secret_faults: BTreeMap<Key, String>,
     /// Every HPA, ours or not.
     pub hpas: Vec<HorizontalPodAutoscaler>,
-    pub scalers: Vec<Scaler>,
-    pub wakers: Seen<Vec<JobWaker>>,
-    pub services: Seen<Vec<Service>>,
+    pub autoscalers: Vec<Autoscaler>,
+    pub wakers: Gathered<Vec<JobWaker>>,
+    pub services: Gathered<Vec<Service>>,
     /// `None` for files.
-    pub cluster: Option<Cluster>,
+    pub cluster: Option<Installation>,
     pub unchecked: Vec<Unchecked>,
 }
 
 /// An HPA that reads one of our metrics.
-pub struct Scaler {
+pub struct Autoscaler {
     pub key: Key,
     pub object: HorizontalPodAutoscaler,
     pub hpa: Hpa,
     /// `None` if it does not exist.
-    pub workload: Seen<Option<Workload>>,
+    pub workload: Gathered<Option<TargetWorkload>>,
 }
 
-pub struct Workload {
+pub struct TargetWorkload {
     pub object: Value,
     /// `None` for files.
     pub replicas: Option<u32>,
-    /// Why each of its pods that is Pending for more than a moment is so.
-    pub pending: Seen<Vec<String>>,
+    /// The reason for each pod that is stuck in Pending.
+    pub pending: Gathered<Vec<String>>,
 }
 
-pub struct Cluster {
+pub struct Installation {
     pub has_crds: bool,
-    pub allows_zero: Seen<bool>,
+    pub allows_zero: Gathered<bool>,
     /// From 1.36 an HPA wakes only what it put to sleep itself.
     pub needs_scaled_to_zero: bool,
-    pub api_services: Seen<Vec<ApiService>>,
-    pub rights: Vec<(Right, Seen<bool>)>,
+    pub api_services: Gathered<Vec<ApiService>>,
+    pub permissions: Vec<(Permission, Gathered<bool>)>,
 }
 
 pub struct ApiService {
@@ -62,13 +62,13 @@ pub struct ApiService {
     /// `None` where kube-apiserver itself answers.
     pub service: Option<Key>,
     pub is_ours: bool,
-    /// Why it is not available.
-    pub trouble: Option<String>,
+    /// `None` while it is available.
+    pub unavailable_because: Option<String>,
 }
 
-/// Something that an account must be allowed. An empty part stands for all.
+/// An RBAC permission that an account needs. An empty part stands for all.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Right {
+pub struct Permission {
     pub account: Key,
     pub verb: &'static str,
     pub group: String,
@@ -77,7 +77,7 @@ pub struct Right {
     pub object: Key,
 }
 
-impl Snapshot {
+impl Inventory {
     /// The signals that a metric of this HPA selects.
     pub fn selected<'a>(&'a self, hpa: &'a Key, route: &'a Route) -> impl Iterator<Item = &'a QueueSignal> {
         let from_namespace = self.signals.iter().flat_map(|signals| signals.range(hpa.sibling("")..));
@@ -87,14 +87,18 @@ impl Snapshot {
             .map(|(_, signal)| signal)
     }
 
-    pub fn signals_of<'a>(&'a self, scaler: &'a Scaler) -> impl Iterator<Item = &'a QueueSignal> {
-        scaler.hpa.metrics.iter().flat_map(|metric| self.selected(&scaler.key, &metric.route))
+    pub fn signals_of<'a>(&'a self, autoscaler: &'a Autoscaler) -> impl Iterator<Item = &'a QueueSignal> {
+        autoscaler.hpa.metrics.iter().flat_map(|metric| self.selected(&autoscaler.key, &metric.route))
     }
 }
 
-impl Scaler {
+impl Autoscaler {
     pub fn title(&self) -> String {
         format!("HorizontalPodAutoscaler {}", self.key)
+    }
+
+    pub fn workload_title(&self) -> String {
+        format!("{} {}", self.hpa.target.kind, self.key.sibling(&self.hpa.target.name))
     }
 
     pub fn condition(&self, name: &str) -> Option<&HorizontalPodAutoscalerCondition> {

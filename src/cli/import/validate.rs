@@ -10,12 +10,13 @@ use serde_json::Value;
 use crate::api::{QueueBroker, QueueBrokerSpec, QueueSignal};
 use crate::cli::manifest::Validator;
 
-pub struct Review {
+pub struct OutputValidator {
     validator: Validator,
+    /// The objects and the scale targets of the ScaledObjects that were accepted so far.
     taken: BTreeSet<String>,
 }
 
-impl Review {
+impl OutputValidator {
     pub fn new() -> Self {
         let validator = Validator::default().with::<QueueBroker>().with::<QueueSignal>();
         Self { validator: validator.with::<HorizontalPodAutoscaler>(), taken: BTreeSet::new() }
@@ -28,9 +29,10 @@ impl Review {
         };
         let mut claims = Vec::new();
         for object in &objects {
-            let (kind, faults) = (object["kind"].as_str().unwrap_or_default(), self.validator.faults(object));
+            let kind = object["kind"].as_str().unwrap_or_default();
+            let faults = self.validator.faults(object);
             ensure!(faults.is_empty(), "its {kind} would be invalid: {}", faults.join("; "));
-            if object["kind"] == "QueueBroker"
+            if kind == "QueueBroker"
                 && let Ok(spec) = QueueBrokerSpec::deserialize(&object["spec"])
             {
                 spec.check_inline().map_err(|error| anyhow!("its QueueBroker would be invalid: {}", error.message))?;
