@@ -158,7 +158,8 @@ async fn a_healthy_set_up_gives_no_finding_and_says_what_its_user_may_not_check(
         Ok(outcome.stdout)
     })
     .await;
-    for what in ["whether scale-to-zero", "the APIServices", "the rights", "the brokers", "the JobWakers", "Deployment"]
+    for what in
+        ["whether scale-to-zero", "the APIServices", "the permissions", "the brokers", "the JobWakers", "Deployment"]
     {
         let mut lines = text.lines().filter(|line| line.starts_with(&format!("Not checked  {what}")));
         assert!(lines.any(|line| line.contains("forbidden")), "{what}: {text}");

@@ -50,8 +50,8 @@ async fn a_manifest_passes_at_each_limit_and_is_refused_past_it() {
     let padded = |bytes| "\n".repeat(bytes);
     let deep = |levels: usize| pod(&nested("a", levels - 1, "1"));
     let values = |count: usize| pod(&format!("[{}]", "1,".repeat(count - 7)));
-    let copies = |count: usize| pod(&format!("[&a 1, {}]", "*a,".repeat(count - 1)));
-    let copied_text = |mebibytes: usize| pod(&format!("[&a {}, {}]", "x".repeat(MIB), "*a,".repeat(mebibytes - 1)));
+    let copies = |count: usize| pod(&format!("[&a 1, {}]", "*a,".repeat(count)));
+    let copied_text = |mebibytes: usize| pod(&format!("[&a {}, {}]", "x".repeat(MIB), "*a,".repeat(mebibytes)));
     let repeats = |count| pod("{a: 1, a: 1}").repeat(count);
     let objects = |count| format!("{{apiVersion: v1, kind: PodList, items: [{}]}}", "{},".repeat(count));
     let cases: [(&(dyn Fn(usize) -> String + Sync), _, _); _] = [
