@@ -17,7 +17,7 @@ fn from<T: serde::de::DeserializeOwned>(value: Value) -> T {
 }
 
 fn job(name: &str, change: impl FnOnce(&mut Value)) -> Job {
-    let main = json!({"name": "main", "resources": {"requests": {"cpu": "1", "retries": "1Gi"}}});
+    let main = json!({"name": "main", "resources": {"requests": {"cpu": "1", "memory": "1Gi"}}});
     let mut job = json!({
         "metadata": {"name": name, "uid": name, "creationTimestamp": "2026-01-01T00:00:00Z"},
         "spec": {"suspend": true, "template": {"spec": {"containers": [main]}}},
@@ -46,7 +46,7 @@ impl Story {
         let gpus = json!({"nvidia.com/gpu": 4});
         let tier =
             |from, resources| json!({"minDepth": from, "containers": [{"name": "main", "resources": resources}]});
-        let large = json!({"requests": {"cpu": "8", "retries": "4Gi"}, "limits": gpus});
+        let large = json!({"requests": {"cpu": "8", "memory": "4Gi"}, "limits": gpus});
         let tiers = [tier(1000, large), tier(5, json!({"requests": {"cpu": "4"}}))];
         Self {
             spec: from(json!({"signal": "s", "depthPerJob": 100, "maxActive": 2, "tiers": tiers})),
@@ -136,7 +136,7 @@ fn a_resume_with_no_answer_holds_its_slot_until_it_can_no_longer_be_made() {
 #[test]
 fn the_tier_is_the_largest_that_is_called_for_and_fits() {
     let small = "resume a at Some(5): main requests.cpu 1 to 4";
-    let large = "resume a at Some(1000): main requests.cpu 1 to 8, main requests.retries 1Gi to 4Gi, \
+    let large = "resume a at Some(1000): main requests.cpu 1 to 8, main requests.memory 1Gi to 4Gi, \
                  main limits.nvidia.com/gpu none to 4";
     let pair = || vec![job("a", |job| job["spec"]["parallelism"] = json!(2))];
     assert_eq!([1, 999, 1000].map(|depth| Story::new(depth, pair()).turn()), [small, small, large]);
@@ -175,7 +175,7 @@ fn a_step_down_waits_for_the_pods_to_go_and_gives_back_what_the_larger_tier_adde
     let mut story = Story::new(1000, waiting(&["a"]));
     story.turn();
     let at = |suspend: bool, status: Value| {
-        let large = json!({"requests": {"cpu": "8", "retries": "4Gi"}, "limits": {"nvidia.com/gpu": "4"}});
+        let large = json!({"requests": {"cpu": "8", "memory": "4Gi"}, "limits": {"nvidia.com/gpu": "4"}});
         vec![job("a", |job| {
             job["spec"]["template"]["spec"]["containers"][0]["resources"] = large;
             (job["spec"]["suspend"], job["status"]) = (json!(suspend), status);
@@ -190,7 +190,7 @@ fn a_step_down_waits_for_the_pods_to_go_and_gives_back_what_the_larger_tier_adde
     story.jobs = at(true, json!({"active": 1}));
     assert_eq!((story.turn().as_str(), story.ledger[0].step), ("nothing", JobStep::Suspended));
     story.jobs = at(true, json!({}));
-    let changes = "main requests.cpu 8 to 4, main requests.retries 4Gi to 1Gi, main limits.nvidia.com/gpu 4 to none";
+    let changes = "main requests.cpu 8 to 4, main requests.memory 4Gi to 1Gi, main limits.nvidia.com/gpu 4 to none";
     assert_eq!(story.turn(), format!("resume a at Some(5): {changes}"));
     assert!(!story.ledger[0].may_step_down);
     assert_eq!(story.told, ["Resized", "Resumed", "Suspended"]);
@@ -211,7 +211,7 @@ fn a_step_down_waits_for_the_pods_to_go_and_gives_back_what_the_larger_tier_adde
 fn a_resize_with_no_answer_and_no_resume_is_told_once_and_can_be_undone() {
     let mut story = Story::new(1000, waiting(&["a"]));
     story.turn();
-    let large = json!({"requests": {"cpu": "8000m", "retries": "4Gi"}, "limits": {"nvidia.com/gpu": "4"}});
+    let large = json!({"requests": {"cpu": "8000m", "memory": "4Gi"}, "limits": {"nvidia.com/gpu": "4"}});
     story.jobs = vec![job("a", |job| job["spec"]["template"]["spec"]["containers"][0]["resources"] = large)];
     (story.queue, story.elapsed) = (QueueView::Stale, CLAIM_LASTS);
     assert_eq!([story.turn(), story.turn()], ["nothing"; 2]);

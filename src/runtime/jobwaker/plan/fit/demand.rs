@@ -123,7 +123,7 @@ impl<'a> PodDemand<'a> {
             peak.limits.retain(|name, _| page_size(name).is_some() && !own.requests.contains_key(name));
             fill(&mut own.limits, &peak.limits);
             if !own.limits.is_empty() {
-                peak.requests.retain(|name, _| name == "cpu" || name == "retries");
+                peak.requests.retain(|name, _| name == "cpu" || name == "memory");
                 fill(&mut own.requests, &peak.requests);
                 fill(&mut own.requests, &own.limits);
             }
@@ -168,6 +168,6 @@ impl<'a> PodDemand<'a> {
     /// Whether the pod's quality of service is `BestEffort`.
     pub fn is_best_effort(&self) -> bool {
         let judged = self.pod_level.clone().unwrap_or_else(|| self.peak());
-        !judged.all().any(|(name, amount)| (name == "cpu" || name == "retries") && *amount > ExactQuantity::ZERO)
+        !judged.all().any(|(name, amount)| (name == "cpu" || name == "memory") && *amount > ExactQuantity::ZERO)
     }
 }

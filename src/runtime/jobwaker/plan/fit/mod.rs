@@ -1,6 +1,6 @@
 //! Whether the pods of a Job would be admitted, worked out before the Job is resumed.
 //!
-//! A Job whose pods are refused stays resumed with nothing running, so the API server's steps are tracked here:
+//! A Job whose pods are refused stays resumed with nothing running, so the API server's steps are repeated here:
 //!
 //! ```text
 //! template -> pod defaults -> LimitRange defaults -> validation -> LimitRange bounds -> quotas

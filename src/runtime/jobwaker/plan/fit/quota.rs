@@ -36,7 +36,7 @@ pub fn counts_devices(quota: &ResourceQuota) -> bool {
 impl<'a> Counted<'a> {
     /// `None` for an entry that pods are not charged to, such as `services` or a limit on GPUs.
     fn by(entry: &'a str) -> Option<Self> {
-        let compute = |name| matches!(name, "cpu" | "retries" | "ephemeral-storage");
+        let compute = |name| matches!(name, "cpu" | "memory" | "ephemeral-storage");
         let native = |name| compute(name) || page_size(name).is_some();
         let class = entry.strip_prefix("requests.").and_then(|name| name.strip_prefix(DEVICE_CLASS));
         if let Some(class) = class.or(entry.strip_suffix(".deviceclass.resource.k8s.io/devices")) {
@@ -60,7 +60,7 @@ impl<'a> Counted<'a> {
     }
 
     fn must_be_stated(self) -> bool {
-        matches!(self, Self::Requests("cpu" | "retries") | Self::Limits("cpu" | "retries"))
+        matches!(self, Self::Requests("cpu" | "memory") | Self::Limits("cpu" | "memory"))
     }
 }
 

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
-/// `cpu=1 retries=2Gi` as a resource list.
+/// `cpu=1 memory=2Gi` as a resource list.
 fn list(text: &str) -> Value {
     text.split_whitespace().map(|pair| pair.split_once('=').unwrap()).collect()
 }
@@ -54,8 +54,8 @@ fn invalid_resources_are_refused_by_name() {
         ("", "", ""),
         ("cpu=1 a.io/gpu=2", "cpu=1000m a.io/gpu=2000m hugepages-2Mi=4Mi", ""),
         ("cpu=1.0002 kubernetes.io/x=0.5", "cpu=1.0001", ""),
-        ("retries=4GB", "", "container main has a retries request of \"4GB\", not a quantity"),
-        ("retries=1Gi", "retries=1G", "container main has a retries limit of 1G, under its request of 1Gi"),
+        ("memory=4GB", "", "container main has a memory request of \"4GB\", not a quantity"),
+        ("memory=1Gi", "memory=1G", "container main has a memory limit of 1G, under its request of 1Gi"),
         ("cpu=-1", "", "-1 of cpu, which must not be negative"),
         ("", "gpu=1", "gpu, which is no standard resource"),
         ("", "a.io/gpu=0.5", "500m of a.io/gpu, which must be a whole number"),
@@ -64,7 +64,7 @@ fn invalid_resources_are_refused_by_name() {
         ("cpu=1 hugepages-2Mi=2Mi", "", "2Mi of hugepages-2Mi and needs an equal limit"),
         ("", "cpu=1 hugepages-2Mi=3Mi", "a whole number of pages"),
         ("", "cpu=1 hugepages-0=3Mi", "a whole number of pages"),
-        ("", "hugepages-2Mi=2Mi", "must state cpu or retries too"),
+        ("", "hugepages-2Mi=2Mi", "must state cpu or memory too"),
     ] {
         assert_refusal(invalid(&pod(requests, limits)), expected);
     }
@@ -133,13 +133,13 @@ fn the_defaults_of_every_range_come_before_bounds_and_quotas() {
 
 #[test]
 fn each_entry_of_a_quota_counts_its_own_resource() {
-    let limits = "cpu=2 retries=2Gi ephemeral-storage=4G hugepages-2Mi=4Mi a.io/gpu=2";
-    let pod = pod("cpu=0.5 retries=1Gi ephemeral-storage=1G", limits);
+    let limits = "cpu=2 memory=2Gi ephemeral-storage=4G hugepages-2Mi=4Mi a.io/gpu=2";
+    let pod = pod("cpu=0.5 memory=1Gi ephemeral-storage=1G", limits);
     for (entries, need) in [
         ("cpu requests.cpu", "1500m"),
         ("limits.cpu requests.a.io/gpu", "6"),
-        ("retries requests.retries", "3Gi"),
-        ("limits.retries", "6Gi"),
+        ("memory requests.memory", "3Gi"),
+        ("limits.memory", "6Gi"),
         ("ephemeral-storage requests.ephemeral-storage", "3G"),
         ("limits.ephemeral-storage", "12G"),
         ("hugepages-2Mi requests.hugepages-2Mi", "12Mi"),
@@ -186,7 +186,7 @@ fn a_pod_is_charged_for_the_most_that_it_runs_at_once() {
         ("cpu", pod_level("cpu=7", ""), 7),
         ("cpu", pod_level("", "cpu=8"), 2),
         ("limits.cpu", pod_level("", "cpu=8"), 8),
-        ("retries", pod_level("", "retries=9"), 9),
+        ("memory", pod_level("", "memory=9"), 9),
     ] {
         let full = format!("{entry}=0");
         let rejection = quota(&full, &full, json!({})).admits(&pod_with("cpu=2", "cpu=3", rest), 1).err();
@@ -200,8 +200,8 @@ fn a_quota_refuses_what_it_cannot_count_but_never_a_need_of_zero() {
     for (hard, used, pod, pods, expected) in [
         ("cpu=9", "cpu=0", pod("", ""), 1, "ResourceQuota q counts cpu, which container main must state"),
         ("cpu=9", "cpu=0", pod_with("cpu=1", "", bare_init), 1, "which init container setup must state"),
-        ("limits.retries=9", "limits.retries=0", pod("retries=1", ""), 1, "counts limits.retries"),
-        ("cpu=9", "cpu=0", pod_with("", "", pod_level("retries=1", "")), 1, ""),
+        ("limits.memory=9", "limits.memory=0", pod("memory=1", ""), 1, "counts limits.memory"),
+        ("cpu=9", "cpu=0", pod_with("", "", pod_level("memory=1", "")), 1, ""),
         ("ephemeral-storage=1", "ephemeral-storage=2", pod("", ""), 1, ""),
         ("requests.a.io/gpu=1", "", pod("", ""), 1, "has not yet counted its use of requests.a.io/gpu"),
         ("cpu=1", "cpu=2", pod("cpu=0", ""), 1, ""),
@@ -231,7 +231,7 @@ fn a_quota_counts_only_pods_in_all_its_scopes() {
     for (spec, inside, outside) in [
         (scopes("Terminating"), with(deadline()), pod("", "")),
         (scopes("NotTerminating"), pod("", ""), with(deadline())),
-        (scopes("BestEffort"), pod("cpu=0", "a.io/gpu=1"), pod("", "retries=1")),
+        (scopes("BestEffort"), pod("cpu=0", "a.io/gpu=1"), pod("", "memory=1")),
         (scopes("NotBestEffort"), with(pod_level("cpu=1", "")), pod("", "")),
         (scopes("Terminating NotBestEffort"), pod_with("cpu=1", "", deadline()), with(deadline())),
         (scopes("CrossNamespacePodAffinity"), near(json!({"namespaces": ["a"]})), near(json!({"namespaces": []}))),

@@ -27,8 +27,8 @@ fn container(resources: &Resources) -> Result<(), String> {
         }
     }
     match resources.all().find(|(name, _)| page_size(name).is_some()) {
-        Some((name, _)) if !resources.all().any(|(name, _)| name == "cpu" || name == "retries") => {
-            Err(format!("asks for {name} and so must state cpu or retries too"))
+        Some((name, _)) if !resources.all().any(|(name, _)| name == "cpu" || name == "memory") => {
+            Err(format!("asks for {name} and so must state cpu or memory too"))
         }
         _ => Ok(()),
     }
@@ -36,7 +36,7 @@ fn container(resources: &Resources) -> Result<(), String> {
 
 fn value(name: &str, amount: ExactQuantity) -> Result<(), String> {
     let pages = page_size(name);
-    if !matches!(name, "cpu" | "retries" | "ephemeral-storage") && pages.is_none() && !name.contains('/') {
+    if !matches!(name, "cpu" | "memory" | "ephemeral-storage") && pages.is_none() && !name.contains('/') {
         Err(format!("asks for {name}, which is no standard resource and has no domain, as nvidia.com/gpu has"))
     } else if amount < ExactQuantity::ZERO {
         Err(format!("asks for {amount} of {name}, which must not be negative"))
