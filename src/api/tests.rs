@@ -1,3 +1,4 @@
+use kube::Resource;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;

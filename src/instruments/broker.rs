@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use prometheus::{Histogram, HistogramVec, IntCounter, IntCounterVec, Registry};
 use queuewake_core::ErrorKind;
 
-use super::{counter, histogram};
+use super::register::{counter, histogram};
 use crate::api::Key;
 
 const READ_BUCKETS: [f64; 9] = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 3.0, 7.0];

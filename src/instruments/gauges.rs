@@ -1,6 +1,6 @@
 //! One family of gauges, written straight in Prometheus's text format.
 //!
-//! The library's own types take ten times the memory of the text, which made a scrape the largest use of it.
+//! The library's own types take ten times the memory of the text, so a scrape would set the process's peak.
 
 use std::fmt::Write;
 
@@ -23,7 +23,8 @@ impl Gauges {
         text.push_str(name);
         let mut has_labels = false;
         for (label, value) in labels {
-            text.extend([if std::mem::replace(&mut has_labels, true) { "," } else { "{" }, label, "=\""]);
+            text.extend([if has_labels { "," } else { "{" }, label, "=\""]);
+            has_labels = true;
             if value.contains(['\\', '"', '\n']) {
                 text.push_str(&value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n"));
             } else {

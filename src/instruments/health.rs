@@ -5,20 +5,20 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-/// The status loop turns twice a second and takes the store's lock, so this long without it is a hang.
+/// The status loop runs twice a second and takes the store's lock, so this long without it is a hang.
 const HUNG_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Health {
     /// `None` while the start waits for the API server, which a restart would not hasten.
-    beat_at: Mutex<Option<Instant>>,
+    last_heartbeat: Mutex<Option<Instant>>,
     was_ready: AtomicBool,
     stopping: AtomicBool,
 }
 
 impl Health {
     pub fn beat(&self) {
-        *self.beat_at.lock() = Some(Instant::now());
+        *self.last_heartbeat.lock() = Some(Instant::now());
     }
 
     pub fn stop(&self) {
@@ -26,8 +26,8 @@ impl Health {
     }
 
     pub fn live(&self) -> Result<(), &'static str> {
-        let turning = self.beat_at.lock().is_none_or(|at| at.elapsed() < HUNG_AFTER);
-        if turning { Ok(()) } else { Err("loop: the status loop has stopped") }
+        let is_running = self.last_heartbeat.lock().is_none_or(|at| at.elapsed() < HUNG_AFTER);
+        if is_running { Ok(()) } else { Err("loop: the status loop has stopped") }
     }
 
     /// Once `has_started` has passed it is not asked again, so readiness never depends on a broker.

@@ -1,24 +1,25 @@
-//! Counters and histograms, which must outlive a scrape. An object's series go when its meter is dropped.
+//! Prometheus metrics, logs and health checks. An object's series are removed when its meter is dropped.
 
 mod broker;
 mod failure_log;
 mod gauges;
 mod health;
 mod logs;
+mod process;
+mod register;
 mod registration;
-mod vitals;
 mod wake;
 
-use prometheus::core::Collector;
-use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry};
+use prometheus::Registry;
 
 pub use self::broker::BrokerMeter;
 pub use self::failure_log::FailureLog;
 pub use self::gauges::Gauges;
 pub use self::health::Health;
 pub use self::logs::{LogFormat, start_logging};
+pub use self::process::{Attempt, gather_process_metrics, reconcile_time, record_request};
+pub use self::register::counter;
 pub use self::registration::RegistrationMeter;
-pub use self::vitals::{Attempt, gather_vitals, reconcile_time, record_request};
 pub use self::wake::{Measure, WakeMeter};
 
 pub struct Meters {
@@ -32,17 +33,4 @@ impl Default for Meters {
         let registry = Registry::new();
         Self { brokers: broker::BrokerSeries::new(&registry), wakes: wake::WakeSeries::new(&registry), registry }
     }
-}
-
-pub fn counter(registry: &Registry, name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
-    registered(registry, IntCounterVec::new(Opts::new(name, help), labels))
-}
-
-fn histogram(registry: &Registry, name: &str, help: &str, labels: &[&str], buckets: &[f64]) -> HistogramVec {
-    registered(registry, HistogramVec::new(HistogramOpts::new(name, help).buckets(buckets.to_vec()), labels))
-}
-
-fn registered<C: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<C>) -> C {
-    let registered = metric.and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric));
-    registered.expect("metric names and labels are constants, valid and distinct")
 }

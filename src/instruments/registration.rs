@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use prometheus::{IntGaugeVec, Opts, Registry};
 
-use super::registered;
+use super::register::registered;
 
 pub struct RegistrationMeter {
     registered: IntGaugeVec,
@@ -40,7 +40,9 @@ impl RegistrationMeter {
 
     pub fn api(&self, name: &str, is_registered: bool, last_owner: Option<&str>, owner: Option<&str>) {
         self.registered.with_label_values(&[name]).set(is_registered.into());
-        if let Some(gone) = last_owner.filter(|_| last_owner != owner) {
+        if let Some(gone) = last_owner
+            && last_owner != owner
+        {
             let _ = self.elsewhere.remove_label_values(&[name, gone]);
         }
         if let Some(owner) = owner {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use prometheus::{HistogramVec, IntCounterVec, Registry};
 
-use super::{counter, histogram};
+use super::register::{counter, histogram};
 use crate::api::{Key, Trigger, WakeOutcome};
 
 const BUCKETS: [f64; 16] =

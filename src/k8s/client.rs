@@ -5,9 +5,10 @@ use std::time::Duration;
 use anyhow::Context;
 use kube::api::Patch;
 use kube::client::{AuthError, RustlsTlsError};
+use queuewake_core::Backoff;
 
-use super::Backoff;
-use super::retry::polite;
+use super::retry::with_retry_layer;
+use crate::instruments::FailureLog;
 
 /// Long enough for a loaded API server; after it the work is queued again, so nothing is lost.
 pub(super) const DEADLINE: Duration = Duration::from_secs(10);
@@ -31,7 +32,7 @@ pub enum Error {
     Transport(kube::Error),
 }
 
-/// The library's own words for some errors hold a proxy's password, or all that a credential plugin got and printed.
+/// The innermost cause. Some are reworded, since kube's text would show a proxy's password or a plugin's credentials.
 fn root_cause(error: &kube::Error) -> String {
     let mut last = String::new();
     for cause in std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source()) {
@@ -73,9 +74,9 @@ impl Error {
         matches!(self.code(), Some(429 | 503 | 504))
     }
 
-    /// Whether a start should wait and try again. Once the server has said so, a slow answer is more of the same.
+    /// Whether startup should wait and try again. After an overload, a timeout counts as overload too.
     pub fn is_worth_waiting(&self, was_overloaded: bool) -> bool {
-        self.is_overload() || was_overloaded && matches!(self, Self::Deadline)
+        self.is_overload() || (was_overloaded && matches!(self, Self::Deadline))
     }
 }
 
@@ -112,23 +113,29 @@ pub struct Clients {
 
 /// Like [`connect`], but waits for as long as the server is overloaded.
 pub async fn connect_clients(config: &kube::Config) -> anyhow::Result<Clients> {
-    let (routine, urgent) = (client(config, ROUTINE_SLOTS)?, client(config, URGENT_SLOTS)?);
+    let routine = client(config, ROUTINE_SLOTS)?;
+    let urgent = client(config, URGENT_SLOTS)?;
     retry_while_overloaded(|| urgent.apiserver_version()).await.with_context(|| unusable(config))?;
     Ok(Clients { routine, urgent })
 }
 
 /// For a call that the start depends on. An overloaded server is waited for: a restart would only add to its load.
 pub async fn retry_while_overloaded<T, F: Future<Output = kube::Result<T>>>(call: impl Fn() -> F) -> Result<T, Error> {
-    let (mut backoff, mut waiting) = (Backoff::up_to(DEADLINE), false);
+    let failure_log = FailureLog::new("starting up");
+    let mut backoff = Backoff::up_to(DEADLINE);
+    let mut was_overloaded = false;
     loop {
         match within_deadline(call()).await {
-            Err(error) if error.is_worth_waiting(waiting) => {
-                if !std::mem::replace(&mut waiting, true) {
-                    tracing::warn!(%error, "the API server is overloaded; waiting for it");
-                }
+            Err(error) if error.is_worth_waiting(was_overloaded) => {
+                was_overloaded = true;
+                failure_log.failed(format_args!("the API server is overloaded; waiting for it: {error}"));
                 tokio::time::sleep(backoff.fail()).await;
             }
-            ended => return ended,
+            Err(error) => return Err(error),
+            Ok(answer) => {
+                failure_log.worked();
+                return Ok(answer);
+            }
         }
     }
 }
@@ -137,7 +144,7 @@ fn client(config: &kube::Config, slots: usize) -> anyhow::Result<kube::Client> {
     let mut config = config.clone();
     config.default_retry = false;
     let built = config.try_into().map_err(|error| anyhow::anyhow!(root_cause(&error)));
-    Ok(polite(built.context("cannot set up the Kubernetes client")?, slots))
+    Ok(with_retry_layer(built.context("cannot set up the Kubernetes client")?, slots))
 }
 
 fn unusable(config: &kube::Config) -> String {

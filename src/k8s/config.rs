@@ -47,12 +47,15 @@ async fn in_context(file: Kubeconfig, context: Option<&str>) -> anyhow::Result<k
     if let Some(unknown) = context.filter(|context| !names.contains(context)) {
         bail!("--context {unknown:?} is not among the kubeconfig's contexts, {names:?}");
     }
-    let own_proxy = proxy_url_of(&file, context).map(str::to_owned);
+    let cluster_proxy = proxy_url_of(&file, context).map(str::to_owned);
     let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
     let mut config = kube::Config::from_custom_kubeconfig(file, &options).await?;
     // The library differs from kubectl in when it uses the environment's proxy, and applies NO_PROXY to the cluster's own.
-    let general_proxy = config.proxy_url.take().filter(|_| !is_exempt(&config.cluster_url));
-    if let Some(proxy) = own_proxy.or(general_proxy.map(|proxy| proxy.to_string())) {
+    let mut environment_proxy = config.proxy_url.take();
+    if is_exempt(&config.cluster_url) {
+        environment_proxy = None;
+    }
+    if let Some(proxy) = cluster_proxy.or(environment_proxy.map(|proxy| proxy.to_string())) {
         let proxy = if proxy.contains("://") { proxy } else { format!("http://{proxy}") };
         config.proxy_url = Some(proxy.parse().context("the proxy's URL is not valid")?);
     }

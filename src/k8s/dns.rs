@@ -6,10 +6,13 @@ const LOOKUP_DEADLINE: Duration = Duration::from_secs(2);
 
 /// The Service that `host` would mean in `namespace`, if it is a short name.
 pub fn service_name(host: &str, namespace: &str) -> Option<String> {
-    (!host.contains(['.', ':']) && host != "localhost").then(|| format!("{host}.{namespace}.svc"))
+    if host.contains(['.', ':']) || host == "localhost" {
+        return None;
+    }
+    Some(format!("{host}.{namespace}.svc"))
 }
 
-/// Always false outside a cluster.
+/// `None` if DNS gave no clear answer. Always false outside a cluster.
 pub async fn is_service(name: String) -> Option<bool> {
     if std::env::var_os("KUBERNETES_SERVICE_HOST").is_none() {
         return Some(false);
@@ -18,9 +21,7 @@ pub async fn is_service(name: String) -> Option<bool> {
         return Some(true);
     };
     // The standard library keeps only the words of getaddrinfo's error: these are glibc's and musl's for "no such name".
-    let words = error.to_string();
-    ["not known", "No address", "does not resolve", "no usable address"]
-        .iter()
-        .any(|no| words.contains(no))
-        .then_some(false)
+    let message = error.to_string();
+    let no_such_name = ["not known", "No address", "does not resolve", "no usable address"];
+    if no_such_name.iter().any(|words| message.contains(words)) { Some(false) } else { None }
 }

@@ -1,4 +1,4 @@
-//! Kubernetes Events. Each is its own object: the library's recorder merges by reason and loses the words.
+//! Kubernetes Events. Each is its own object: the library's recorder merges by reason and loses the message.
 
 use std::time::{Duration, Instant};
 
@@ -46,31 +46,32 @@ const ONE_EVERY: Duration = Duration::from_millis(100);
 
 pub struct EventRecorder {
     client: kube::Client,
-    /// When the Events so far would all have been sent at the steady rate.
-    paid_at: Mutex<Instant>,
+    /// A leaky bucket: when the Events so far would all have been sent at the steady rate.
+    empty_at: Mutex<Instant>,
 }
 
 impl EventRecorder {
     pub fn new(client: kube::Client) -> Self {
-        Self { client, paid_at: Mutex::new(Instant::now()) }
+        Self { client, empty_at: Mutex::new(Instant::now()) }
     }
 
     fn admit(&self, now: Instant) -> bool {
-        let mut paid_at = self.paid_at.lock();
-        let admitted = *paid_at < now + ONE_EVERY * BURST;
+        let mut empty_at = self.empty_at.lock();
+        let admitted = *empty_at < now + ONE_EVERY * BURST;
         if admitted {
-            *paid_at = now.max(*paid_at) + ONE_EVERY;
+            *empty_at = now.max(*empty_at) + ONE_EVERY;
         }
         admitted
     }
 
     /// Best effort, like all Events: the status says the same.
-    pub async fn publish(&self, about: &ObjectReference, notice: Event) {
+    pub async fn publish(&self, about: &ObjectReference, event: Event) {
         if !self.admit(Instant::now()) {
             return;
         }
-        let (now, name) = (Timestamp::now(), about.name.as_deref().unwrap_or_default());
-        let event = core::Event {
+        let now = Timestamp::now();
+        let name = about.name.as_deref().unwrap_or_default();
+        let object = core::Event {
             metadata: ObjectMeta {
                 name: Some(format!(
                     "{}.{:x}",
@@ -80,9 +81,9 @@ impl EventRecorder {
                 ..ObjectMeta::default()
             },
             involved_object: about.clone(),
-            type_: Some(if notice.warning { "Warning" } else { "Normal" }.into()),
-            reason: Some(notice.reason.into()),
-            message: Some(notice.message),
+            type_: Some(if event.warning { "Warning" } else { "Normal" }.into()),
+            reason: Some(event.reason.into()),
+            message: Some(event.message),
             source: Some(EventSource { component: Some("queuewake".into()), host: None }),
             first_timestamp: Some(Time(now)),
             last_timestamp: Some(Time(now)),
@@ -90,10 +91,10 @@ impl EventRecorder {
             ..core::Event::default()
         };
         let api = Api::namespaced(self.client.clone(), about.namespace.as_deref().unwrap_or("default"));
-        match within_deadline(api.create(&PostParams::default(), &event)).await {
+        match within_deadline(api.create(&PostParams::default(), &object)).await {
             // A namespace that is being deleted takes no new objects.
             Err(error) if !error.to_string().contains("being terminated") => {
-                tracing::warn!(object = name, reason = notice.reason, %error, "cannot write an Event");
+                tracing::warn!(object = name, reason = event.reason, %error, "cannot write an Event");
             }
             _ => {}
         }

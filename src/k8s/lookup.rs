@@ -13,15 +13,15 @@ use crate::k8s::{self, ScaleClient, within_deadline};
 /// No answer needs more objects than this.
 const MOST_ITEMS: u32 = 64;
 
-/// The workload that a question is about.
-pub struct Subject<'a> {
+/// The workload that a lookup is about.
+pub struct LookupTarget<'a> {
     pub namespace: &'a str,
     pub target: &'a ScaleTarget,
     pub selector: Option<&'a Selector>,
 }
 
-pub async fn look_up(scales: &ScaleClient, about: Subject<'_>, question: Lookup) -> LookupResult {
-    match question {
+pub async fn look_up(scales: &ScaleClient, about: LookupTarget<'_>, lookup: Lookup) -> LookupResult {
+    match lookup {
         Lookup::ImagePull { pod } => {
             let pulled = events(scales, about.namespace, &format!("involvedObject.uid={pod},reason=Pulled")).await;
             let pulls = pulled.iter().filter_map(|event| pull_time(event.message.as_deref()?));
@@ -59,7 +59,7 @@ async fn list(
 }
 
 /// A Deployment or ReplicaSet says in a condition why its pods are refused. Other kinds say it in an Event.
-async fn refusal(scales: &ScaleClient, about: &Subject<'_>, since: Timestamp) -> Option<String> {
+async fn refusal(scales: &ScaleClient, about: &LookupTarget<'_>, since: Timestamp) -> Option<String> {
     let ScaleTarget { kind, name, .. } = about.target;
     if matches!(kind.as_str(), "Deployment" | "ReplicaSet") {
         let object = scales.read_target(about.namespace, about.target).await.ok()?;
@@ -71,7 +71,8 @@ async fn refusal(scales: &ScaleClient, about: &Subject<'_>, since: Timestamp) ->
     let latest =
         events(scales, about.namespace, &fields).await.into_iter().max_by_key(|event| event.last_timestamp.clone())?;
     // Events outlive their cause by an hour.
-    latest.message.filter(|_| latest.last_timestamp.is_some_and(|at| at.0.as_second() >= since.as_second()))
+    let is_recent = latest.last_timestamp.is_some_and(|at| at.0.as_second() >= since.as_second());
+    if is_recent { latest.message } else { None }
 }
 
 async fn events(scales: &ScaleClient, namespace: &str, fields: &str) -> Vec<Event> {
@@ -81,7 +82,7 @@ async fn events(scales: &ScaleClient, namespace: &str, fields: &str) -> Vec<Even
 }
 
 fn explain(refusal: &str) -> Stuck {
-    // What comes before names a pod that never was, anew at each try.
+    // The text before the cause has a new pod name at each try.
     let cause = refusal.split_once("is forbidden: ").map_or(refusal, |(_, cause)| cause);
     let reason = if cause.contains("quota") {
         "Quota"
@@ -104,7 +105,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_clusters_own_words_are_read() {
+    fn pull_times_and_refusals_are_parsed_from_the_clusters_messages() {
         let pulled = r#"Successfully pulled image "a:1" in 1m2.5s (1m3s including waiting). Image size: 5 bytes."#;
         assert_eq!(pull_time(pulled), Some(Duration::from_millis(62_500)));
         assert_eq!(pull_time(r#"Container image "a:1" already present on machine"#), None);

@@ -1,6 +1,5 @@
 //! Talking to the API server: the client, watches, work queues and Events.
 
-mod backoff;
 mod client;
 mod config;
 mod dns;
@@ -18,14 +17,13 @@ mod tasks;
 mod untyped;
 mod watch;
 
-pub use backoff::Backoff;
 pub use client::{Clients, Error, connect, connect_clients, json_patch, retry_while_overloaded, within_deadline};
 pub use config::configure;
 pub use dns::{is_service, service_name};
 pub use events::{Event, EventRecorder, ended_wakes};
 pub use lease::{LeaderElection, Role};
 pub use listeners::Listeners;
-pub use lookup::{Subject, has_running_pod, look_up};
+pub use lookup::{LookupTarget, has_running_pod, look_up};
 pub use pages::list_in_pages;
 pub use queue::{Retry, WorkQueue, backlogs};
 pub use scale::{Raise, ScaleClient};
@@ -33,4 +31,4 @@ pub use secrets::fetch_secrets;
 pub use status::replace_status;
 pub use tasks::{PerNamespace, propagate_panics};
 pub use untyped::{list_untyped, untyped};
-pub use watch::{Change, Decoded, Watched, watch, watch_labelled, watch_named};
+pub use watch::{Change, Decoded, Watchable, watch, watch_labelled, watch_named};

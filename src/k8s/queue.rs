@@ -7,17 +7,17 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
+use queuewake_core::Backoff;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::Backoff;
 use crate::api::Key;
 use crate::instruments::reconcile_time;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
 /// The queues that have been run, by name.
-static QUEUES: Mutex<BTreeMap<&str, Weak<Mutex<Waiting>>>> = Mutex::new(BTreeMap::new());
+static QUEUES: Mutex<BTreeMap<&str, Weak<Mutex<QueueState>>>> = Mutex::new(BTreeMap::new());
 
 /// The work failed and should be done again later.
 #[derive(Debug)]
@@ -26,18 +26,18 @@ pub struct Retry;
 #[derive(Debug)]
 pub struct WorkQueue {
     name: &'static str,
-    state: Arc<Mutex<Waiting>>,
+    state: Arc<Mutex<QueueState>>,
     added: Notify,
 }
 
 #[derive(Debug, Default)]
-struct Waiting {
+struct QueueState {
     order: VecDeque<Key>,
     /// Each with the time since which its work is due.
-    wanted: HashMap<Key, Instant>,
+    dirty: HashMap<Key, Instant>,
     /// Being worked on, or waiting out a backoff. Such a key joins `order` only when that ends.
-    busy: HashMap<Key, Option<Instant>>,
-    resting: usize,
+    processing: HashMap<Key, Option<Instant>>,
+    backing_off: usize,
 }
 
 /// How far behind a queue is.
@@ -53,12 +53,12 @@ pub fn backlogs() -> Vec<(&'static str, Backlog)> {
     QUEUES.lock().iter().filter_map(|(name, state)| Some((*name, state.upgrade()?.lock().backlog()))).collect()
 }
 
-impl Waiting {
+impl QueueState {
     fn backlog(&self) -> Backlog {
-        let oldest = self.wanted.values().chain(self.busy.values().flatten()).min();
+        let oldest = self.dirty.values().chain(self.processing.values().flatten()).min();
         Backlog {
             depth: self.order.len(),
-            retrying: self.resting,
+            retrying: self.backing_off,
             oldest: oldest.map_or(Duration::ZERO, Instant::elapsed),
         }
     }
@@ -78,9 +78,9 @@ impl WorkQueue {
 
     pub fn add(&self, key: &Key) {
         let mut state = self.state.lock();
-        if !state.wanted.contains_key(key) {
-            state.wanted.insert(key.clone(), Instant::now());
-            if !state.busy.contains_key(key) {
+        if !state.dirty.contains_key(key) {
+            state.dirty.insert(key.clone(), Instant::now());
+            if !state.processing.contains_key(key) {
                 state.order.push_back(key.clone());
                 self.added.notify_one();
             }
@@ -88,8 +88,10 @@ impl WorkQueue {
     }
 
     /// Keeps a key that is being worked on out of the oldest age: it will be retried, but nothing is overdue.
-    pub fn excuse(&self, key: &Key) {
-        self.state.lock().busy.get_mut(key).map(Option::take);
+    pub fn exclude_from_age(&self, key: &Key) {
+        if let Some(due_since) = self.state.lock().processing.get_mut(key) {
+            *due_since = None;
+        }
     }
 
     /// Works on up to `concurrency` keys at a time, for ever. No key is worked on twice at once.
@@ -99,23 +101,25 @@ impl WorkQueue {
     {
         QUEUES.lock().insert(self.name, Arc::downgrade(&self.state));
         let took = &reconcile_time(self.name);
-        let (mut running, mut resting) = (FuturesUnordered::new(), FuturesUnordered::new());
+        let mut running = FuturesUnordered::new();
+        let mut backing_off = FuturesUnordered::new();
         let mut backoffs = HashMap::<Key, Backoff>::new();
         loop {
             while running.len() < concurrency
                 && let Some(key) = self.take()
             {
-                let (began, work) = (Instant::now(), work(key.clone()));
+                let began = Instant::now();
+                let work = work(key.clone());
                 running.push(async move {
                     let outcome = work.await;
                     took.observe(began.elapsed().as_secs_f64());
                     (key, outcome)
                 });
             }
-            self.state.lock().resting = resting.len();
+            self.state.lock().backing_off = backing_off.len();
             tokio::select! {
                 () = self.added.notified() => {}
-                Some(key) = resting.next() => self.release(key, true),
+                Some(key) = backing_off.next() => self.release(key, true),
                 Some((key, outcome)) = running.next() => match outcome {
                     Ok(()) => {
                         backoffs.remove(&key);
@@ -123,7 +127,7 @@ impl WorkQueue {
                     }
                     Err(Retry) => {
                         let wait = backoffs.entry(key.clone()).or_insert(Backoff::up_to(LONGEST_BACKOFF)).fail();
-                        resting.push(async move {
+                        backing_off.push(async move {
                             tokio::time::sleep(wait).await;
                             key
                         });
@@ -136,18 +140,18 @@ impl WorkQueue {
     fn take(&self) -> Option<Key> {
         let mut state = self.state.lock();
         let key = state.order.pop_front()?;
-        let since = state.wanted.remove(&key);
-        state.busy.insert(key.clone(), since);
+        let since = state.dirty.remove(&key);
+        state.processing.insert(key.clone(), since);
         Some(key)
     }
 
     fn release(&self, key: Key, again: bool) {
         let mut state = self.state.lock();
-        let since = state.busy.remove(&key).flatten();
+        let since = state.processing.remove(&key).flatten();
         if again {
-            state.wanted.insert(key.clone(), since.unwrap_or_else(Instant::now));
+            state.dirty.insert(key.clone(), since.unwrap_or_else(Instant::now));
         }
-        if state.wanted.contains_key(&key) {
+        if state.dirty.contains_key(&key) {
             state.order.push_back(key);
         }
     }
@@ -176,12 +180,12 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn the_oldest_age_runs_through_retries_until_the_work_is_done_or_excused() {
+    async fn the_oldest_age_runs_through_retries_until_the_work_is_done_or_excluded() {
         let (queue, stage) = (WorkQueue::named("aging"), Mutex::new("failing"));
         let work = async |key: Key| match *stage.lock() {
             "failing" => Err(Retry),
-            "excused" => {
-                queue.excuse(&key);
+            "excluded" => {
+                queue.exclude_from_age(&key);
                 Err(Retry)
             }
             _ => Ok(()),
@@ -196,7 +200,7 @@ mod tests {
             ["a", "b"].into_iter().for_each(|name| queue.add(&Key::new("shop", name)));
             assert_eq!(queue.state.lock().backlog(), Backlog { depth: 2, retrying: 0, oldest: Duration::ZERO });
             assert_eq!(after_a_minute("failing").await, (2, 60));
-            assert_eq!(after_a_minute("excused").await, (2, 0));
+            assert_eq!(after_a_minute("excluded").await, (2, 0));
             assert_eq!(after_a_minute("done").await, (0, 0));
         };
         tokio::select! {

@@ -101,7 +101,8 @@ async fn raise(api: Api<DynamicObject>, name: &str) -> Result<Raise, k8s::Error>
         written => return Ok(Raise::Raised(written?.into())),
     }
     let found = within_deadline(api.get_scale(name)).await?;
-    let (version, scale) = (found.metadata.resource_version.clone(), Scale::from(found));
+    let version = found.metadata.resource_version.clone();
+    let scale = Scale::from(found);
     if scale.replicas > 0 {
         return Ok(Raise::AlreadyUp(scale));
     }

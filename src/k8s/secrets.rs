@@ -14,7 +14,8 @@ pub async fn fetch_secrets(
     namespace: &str,
     names: BTreeSet<&str>,
 ) -> Result<SecretValues, ReadError> {
-    let (api, mut secrets) = (Api::<Secret>::namespaced(client.clone(), namespace), SecretValues::new());
+    let api = Api::<Secret>::namespaced(client.clone(), namespace);
+    let mut secrets = SecretValues::new();
     for name in names {
         let secret = within_deadline(api.get_opt(name)).await.map_err(|error| match error.code() {
             Some(403) => ReadError::new(

@@ -7,11 +7,11 @@ use kube::core::{DeserializeGuard, NamespaceResourceScope};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Error, Watched, json_patch, within_deadline};
+use super::{Error, Watchable, json_patch, within_deadline};
 use crate::api::Key;
 
 /// Replaces the whole status of the object with this uid, which is safe to repeat, but not after the Lease lapses.
-pub async fn replace_status<K: Watched<Scope = NamespaceResourceScope>>(
+pub async fn replace_status<K: Watchable<Scope = NamespaceResourceScope>>(
     client: &kube::Client,
     key: &Key,
     uid: &str,

@@ -9,7 +9,8 @@ const PAGE: u32 = 250;
 
 /// The objects of kind `K` in a namespace, or with `None` in all.
 pub fn untyped<K: Resource<DynamicType = ()>>(client: &kube::Client, namespace: Option<&str>) -> Api<DynamicObject> {
-    let (client, resource) = (client.clone(), ApiResource::erase::<K>(&()));
+    let client = client.clone();
+    let resource = ApiResource::erase::<K>(&());
     match namespace {
         Some(namespace) => Api::namespaced_with(client, namespace, &resource),
         None => Api::all_with(client, &resource),

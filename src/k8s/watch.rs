@@ -8,18 +8,20 @@ use futures::StreamExt;
 use kube::core::{DeserializeGuard, ObjectMeta};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource};
+use queuewake_core::Backoff;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use super::Error;
-use super::backoff::{Backoff, LONGEST_RETRY_AFTER};
+use super::retry::LONGEST_RETRY_AFTER;
 use crate::api::Key;
+use crate::instruments::FailureLog;
 
 /// A page is held in memory whole, so this bounds the peak however many objects there are.
 const PAGE: u32 = 200;
 
-/// The server ends a watch after this many seconds, and it is resumed. Five more without a word mean a dead connection.
-const TERM: u32 = 55;
+/// The server ends a watch after this many seconds, and it is resumed. Five more seconds of silence mean a dead connection.
+const TIMEOUT_SECONDS: u32 = 55;
 
 /// Changes go unseen for this long after an outage.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
@@ -28,9 +30,9 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 const HEALTHY_AFTER: Duration = Duration::from_secs(120);
 
 /// A kind that can be watched.
-pub trait Watched: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static {}
+pub trait Watchable: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static {}
 
-impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static> Watched for K {}
+impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static> Watchable for K {}
 
 /// An object, or the metadata of one that this release cannot decode.
 pub type Decoded<K> = Result<K, Box<ObjectMeta>>;
@@ -46,37 +48,39 @@ pub enum Change<K> {
 }
 
 /// Lists and watches for ever. Only the objects that `apply` returns true for are named in [`Change::Listed`].
-pub async fn watch<K: Watched>(api: Api<DeserializeGuard<K>>, apply: impl FnMut(Change<K>) -> bool) {
-    follow(api, watcher::Config::default(), apply).await;
+pub async fn watch<K: Watchable>(api: Api<DeserializeGuard<K>>, apply: impl FnMut(Change<K>) -> bool) {
+    list_and_watch(api, watcher::Config::default(), apply).await;
 }
 
 /// The same for the objects that a label selector matches.
-pub async fn watch_labelled<K: Watched>(
+pub async fn watch_labelled<K: Watchable>(
     api: Api<DeserializeGuard<K>>,
     labels: &str,
     apply: impl FnMut(Change<K>) -> bool,
 ) {
-    follow(api, watcher::Config::default().labels(labels), apply).await;
+    list_and_watch(api, watcher::Config::default().labels(labels), apply).await;
 }
 
-/// The same for one object, which a right that is limited to its name allows.
-pub async fn watch_named<K: Watched>(
+/// The same for one object, which needs permission only for that name.
+pub async fn watch_named<K: Watchable>(
     api: Api<DeserializeGuard<K>>,
     name: String,
     apply: impl FnMut(Change<K>) -> bool,
 ) {
-    follow(api, watcher::Config::default().fields(&format!("metadata.name={name}")), apply).await;
+    list_and_watch(api, watcher::Config::default().fields(&format!("metadata.name={name}")), apply).await;
 }
 
-async fn follow<K: Watched>(
+async fn list_and_watch<K: Watchable>(
     api: Api<DeserializeGuard<K>>,
     config: watcher::Config,
     mut apply: impl FnMut(Change<K>) -> bool,
 ) {
-    let plural = K::plural(&());
-    let start = || Box::pin(watcher::watcher(api.clone(), config.clone().page_size(PAGE).timeout(TERM)));
-    let (mut events, mut backoff, mut failed_at) = (start(), Backoff::up_to(LONGEST_BACKOFF), Instant::now());
-    let (mut listed, mut last_error) = (HashSet::new(), None);
+    let failure_log = FailureLog::new(format!("watching {}", K::plural(&())));
+    let start = || Box::pin(watcher::watcher(api.clone(), config.clone().page_size(PAGE).timeout(TIMEOUT_SECONDS)));
+    let mut events = start();
+    let mut backoff = Backoff::up_to(LONGEST_BACKOFF);
+    let mut failed_at = Instant::now();
+    let mut listed = HashSet::new();
     while let Some(event) = events.next().await {
         let change = match event {
             Ok(Event::Init) => {
@@ -99,21 +103,18 @@ async fn follow<K: Watched>(
                 if matches!(error.code(), Some(410 | 504)) {
                     events = start();
                 }
-                if std::mem::replace(&mut failed_at, Instant::now()).elapsed() > HEALTHY_AFTER {
+                if failed_at.elapsed() > HEALTHY_AFTER {
                     backoff.reset();
                 }
-                let (wait, error) = (backoff.fail().max(asked_wait(&error)), describe(&error));
-                if error.is_some() && last_error != error {
-                    tracing::warn!(resource = %plural, error, "cannot watch; trying again");
-                    last_error = error;
+                failed_at = Instant::now();
+                if let Some(message) = describe(&error) {
+                    failure_log.failed_with_code(error.code(), message);
                 }
-                tokio::time::sleep(wait).await;
+                tokio::time::sleep(backoff.fail().max(asked_wait(&error))).await;
                 continue;
             }
         };
-        if last_error.take().is_some() {
-            tracing::info!(resource = %plural, "watching again");
-        }
+        failure_log.worked();
         apply(change);
     }
 }
@@ -131,7 +132,7 @@ fn cause(error: watcher::Error) -> Error {
     }
 }
 
-/// A refusal inside a watch's stream has no header, so the client's own policy does not see it.
+/// A refusal inside a watch's stream has no header, so the retry layer does not see it.
 fn asked_wait(error: &Error) -> Duration {
     let Error::Refused(status) = error else { return Duration::ZERO };
     let seconds = status.details.as_ref().map_or(0, |details| details.retry_after_seconds);

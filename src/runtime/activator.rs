@@ -5,8 +5,10 @@
 
 use std::time::Duration;
 
+use queuewake_core::Backoff;
+
 use crate::api::{Key, Now};
-use crate::k8s::{Backoff, Retry, ScaleClient, within_deadline};
+use crate::k8s::{Retry, ScaleClient, within_deadline};
 use crate::scaling::workload::needs_scaled_to_zero;
 use crate::store::SharedStore;
 

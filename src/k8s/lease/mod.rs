@@ -1,16 +1,17 @@
 //! The Lease that makes one replica the leader.
 
-mod campaign;
+mod elector;
 
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{Api, ObjectMeta, PostParams};
 
-use self::campaign::Campaign;
-pub use self::campaign::Role;
+use self::elector::Elector;
+pub use self::elector::Role;
 use super::{Error, within_deadline};
 use crate::api::Now;
+use crate::instruments::FailureLog;
 
 /// A Lease that is not given up in this time expires by itself.
 const RESIGN_WITHIN: Duration = Duration::from_secs(2);
@@ -34,37 +35,42 @@ impl LeaderElection {
 
     /// Takes or renews the Lease for ever, and reports this replica's role after each try.
     pub async fn run(&self, report: impl Fn(Role)) {
-        let mut campaign = Campaign::new(self.identity.clone(), self.duration);
-        let (mut held, mut last_error) = (None, None);
+        let mut elector = Elector::new(self.identity.clone(), self.duration);
+        let mut held = None;
+        let failure_log = FailureLog::new(format!("leader election on Lease {}", self.name));
         loop {
             // A silent connection must leave time for another try before the Lease lapses.
-            let tried = tokio::time::timeout(self.duration / 3, self.claim(&mut campaign, held.take())).await;
+            let tried = tokio::time::timeout(self.duration / 3, self.acquire_or_renew(&mut elector, held.take())).await;
             match tried.unwrap_or(Err(Error::Deadline)) {
-                Ok(ours) => (held, last_error) = (ours, None),
+                Ok(ours) => {
+                    held = ours;
+                    failure_log.worked();
+                }
+                // Another replica wrote first.
                 Err(error) if error.code() == Some(409) => {}
                 Err(error) => {
-                    if last_error.replace(error.code()) != Some(error.code()) {
-                        let fix = (error.code() == Some(403)).then_some("grant get, create and update on this Lease");
-                        tracing::warn!(lease = self.name, %error, fix, "cannot take part in the election");
-                    }
+                    let fix =
+                        if error.code() == Some(403) { "; grant get, create and update on this Lease" } else { "" };
+                    failure_log.failed_with_code(error.code(), format_args!("{error}{fix}"));
                 }
             }
-            report(campaign.role(Instant::now()));
+            report(elector.role(Instant::now()));
             tokio::time::sleep(self.duration * 2 / 15).await;
         }
     }
 
     /// Returns the Lease if it is now ours. The holder needs no read: a stale version is refused.
-    async fn claim(&self, campaign: &mut Campaign, held: Option<Lease>) -> Result<Option<Lease>, Error> {
+    async fn acquire_or_renew(&self, elector: &mut Elector, held: Option<Lease>) -> Result<Option<Lease>, Error> {
         let found = match held {
             Some(held) => Some(held),
             None => within_deadline(self.api.get_opt(&self.name)).await?,
         };
         let now = Now::read();
-        let Some(spec) = campaign.bid(found.as_ref().and_then(|lease| lease.spec.as_ref()), now) else {
+        let Some(spec) = elector.next_spec(found.as_ref().and_then(|lease| lease.spec.as_ref()), now) else {
             return Ok(None);
         };
-        let (params, spec) = (PostParams::default(), Some(spec));
+        let params = PostParams::default();
+        let spec = Some(spec);
         let written = match found {
             Some(found) => within_deadline(self.api.replace(&self.name, &params, &Lease { spec, ..found })).await?,
             None => {
@@ -72,7 +78,7 @@ impl LeaderElection {
                 within_deadline(self.api.create(&params, &Lease { metadata, spec })).await?
             }
         };
-        campaign.won(now.mono);
+        elector.acquired(now.mono);
         Ok(Some(written))
     }
 

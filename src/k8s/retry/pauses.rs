@@ -1,13 +1,13 @@
-//! Remembers each `Retry-After`, so that it also binds the operation once that has been requeued.
+//! Remembers each `Retry-After`, so that it still applies when the caller requeues the work.
 
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::Call;
+use super::call::Call;
 
-/// A pause binds only calls like the refused one: a kind whose cache is still filling must not hold up the others.
+/// A pause applies only to calls like the refused one: a kind whose cache is still filling must not hold up the others.
 #[derive(Default)]
 pub struct Pauses(Mutex<HashMap<Call, Instant>>);
 
@@ -17,7 +17,8 @@ impl Pauses {
     }
 
     pub fn extend(&self, call: &Call, until: Instant) {
-        let (mut pauses, now) = (self.0.lock(), Instant::now());
+        let mut pauses = self.0.lock();
+        let now = Instant::now();
         // Clearing out only before the map would grow keeps it small at little cost.
         if pauses.len() == pauses.capacity() {
             pauses.retain(|_, until| *until > now);

@@ -1,4 +1,4 @@
-//! An API server that has only just started forbids everything until it has read its roles. That is no lack of rights.
+//! An API server that has only just started forbids everything until it has read its roles. No permission is missing then.
 
 use std::error::Error;
 use std::io;
@@ -12,10 +12,10 @@ const WARM_UP: Duration = Duration::from_secs(30);
 
 /// When nothing last listened at the server's address.
 #[derive(Default)]
-pub struct Restart(Mutex<Option<Instant>>);
+pub struct RestartDetector(Mutex<Option<Instant>>);
 
-impl Restart {
-    pub fn notice(&self, error: &kube::Error) {
+impl RestartDetector {
+    pub fn record(&self, error: &kube::Error) {
         let causes = std::iter::successors(Some(error as &(dyn Error + 'static)), |&error| error.source());
         let mut causes = causes.filter_map(|cause| cause.downcast_ref::<io::Error>());
         if causes.any(|cause| cause.kind() == io::ErrorKind::ConnectionRefused) {

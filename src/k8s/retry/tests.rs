@@ -1,8 +1,9 @@
-//! The policy against a scripted server, on a paused clock.
+//! The retry layer against a scripted server, on a paused clock.
 
 use std::future::pending;
 
 use futures::future::join_all;
+use http::Method;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use parking_lot::Mutex;
@@ -58,7 +59,7 @@ impl Server {
                 Ok(response.unwrap())
             }
         });
-        Self { client: polite(kube::Client::new(service, "shop"), 2), seen }
+        Self { client: with_retry_layer(kube::Client::new(service, "shop"), 2), seen }
     }
 
     /// Lists find nothing, and each watch gets this reply.
@@ -97,7 +98,7 @@ async fn a_throttled_write_is_sent_again_when_the_server_says() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_long_retry_after_is_bounded_binds_the_requeued_call_and_spares_others() {
+async fn a_long_retry_after_is_bounded_delays_the_requeued_call_and_no_other() {
     let server = Server::new(|nth, _| if nth == 0 { Reply::RetryAfter("86400") } else { Reply::Code(200) });
     assert_eq!(server.call(Method::PATCH, "/a").await.unwrap_err().code(), Some(429));
     server.call(Method::PATCH, "/b").await.unwrap();
@@ -121,7 +122,7 @@ async fn without_a_usable_retry_after_it_backs_off_and_returns_the_refusal_befor
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_what_changes_nothing_is_repeated_after_an_unclear_end_and_nothing_after_a_clear_one() {
+async fn only_reads_are_retried_after_a_failure_and_nothing_after_a_refusal() {
     let review = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
     for (method, path, unclear) in [(Method::GET, "/a", 3), (Method::POST, review, 3), (Method::PATCH, "/a", 1)] {
         for (reply, attempts) in
@@ -159,7 +160,7 @@ async fn forbidden_means_unavailable_only_just_after_the_server_was_down() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_start_outwaits_an_overload_but_not_a_refusal() {
+async fn startup_waits_through_an_overload_and_stops_at_a_refusal() {
     let server = Server::new(|nth, _| if nth < 100 { Reply::RetryAfter("5") } else { Reply::Code(401) });
     assert_eq!(retry_while_overloaded(|| server.client.apiserver_version()).await.unwrap_err().code(), Some(401));
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use queuewake_core::{Rates, Unknown};
 
 use crate::api::{Now, Phase, Pin};
-use crate::instruments::{Gauges, gather_vitals};
+use crate::instruments::{Gauges, gather_process_metrics};
 use crate::store::{SharedStore, Store};
 
 /// All metrics in the text format, in parts that are not worth copying into one.
@@ -19,7 +19,7 @@ pub fn render(store: &SharedStore, other_gauges: Vec<Gauges>, now: Now) -> prome
     };
     let gauges = gauges.into_iter().flatten().chain(other_gauges).chain(work_queues()).chain([tasks()]);
     let mut parts: Vec<_> = gauges.map(Gauges::into_text).collect();
-    for families in [registry.gather(), gather_vitals()] {
+    for families in [registry.gather(), gather_process_metrics()] {
         parts.push(prometheus::TextEncoder::new().encode_to_string(&families)?);
     }
     Ok(parts)

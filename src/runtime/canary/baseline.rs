@@ -5,9 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::evidence::Step;
-use super::observation::seconds_between;
-use super::spread::{Bounds, Spread};
+use super::distribution::{Bounds, Distribution};
+use super::observation::{Interval, seconds_between};
 
 /// The window rolls in this many steps: half days, by default.
 const SLICES: usize = 14;
@@ -16,7 +15,7 @@ const SLICES: usize = 14;
 #[serde(rename_all = "camelCase")]
 pub struct Baseline {
     /// Oldest first, each with its start.
-    slices: Vec<(Timestamp, Record)>,
+    slices: Vec<(Timestamp, BaselineTotals)>,
     /// The peak age of the busy period that is under way.
     peak: Option<Bounds>,
     quiet_seconds: f64,
@@ -25,41 +24,46 @@ pub struct Baseline {
 /// Some stretch of the baseline, or all of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Record {
+pub struct BaselineTotals {
     pub observed_seconds: f64,
     pub replica_seconds: f64,
     /// Time for which it would have been at zero.
     pub idle_seconds: f64,
     /// How often work would have woken it.
     pub wakes: u64,
-    pub peaks: Spread,
+    pub peaks: Distribution,
 }
 
 impl Baseline {
-    pub fn observe(&mut self, at: Timestamp, step: Step, window: Duration) {
-        let (Some(sight), window) = (step.sight, window.as_secs_f64()) else { return };
+    pub fn observe(&mut self, at: Timestamp, interval: Interval, window: Duration) {
+        let Some(measurement) = interval.measurement else { return };
+        let window = window.as_secs_f64();
         if self.slices.last().is_none_or(|(start, _)| seconds_between(*start, at) >= window / SLICES as f64) {
             self.slices.retain(|(start, _)| seconds_between(*start, at) < window);
             self.slices.drain(..self.slices.len().saturating_sub(SLICES - 1));
-            self.slices.push((at, Record::default()));
+            self.slices.push((at, BaselineTotals::default()));
         }
         let Some((_, record)) = self.slices.last_mut() else { return };
-        record.observed_seconds += step.seconds;
-        record.replica_seconds += step.seconds * f64::from(sight.replicas);
-        let would_sleep = self.quiet_seconds > sight.sleeps_after;
-        if sight.busy {
+        record.observed_seconds += interval.seconds;
+        record.replica_seconds += interval.seconds * f64::from(measurement.replicas);
+        let would_sleep = self.quiet_seconds > measurement.sleeps_after;
+        if measurement.busy {
             record.wakes = record.wakes.saturating_add(would_sleep.into());
             self.quiet_seconds = 0.0;
-            self.peak = Some(self.peak.unwrap_or_default().max(sight.age));
+            self.peak = Some(self.peak.unwrap_or_default().max(measurement.age));
         } else {
-            record.idle_seconds += if would_sleep { step.seconds } else { 0.0 };
-            self.quiet_seconds += step.seconds;
-            self.peak.take().into_iter().for_each(|peak| record.peaks.add(peak));
+            if would_sleep {
+                record.idle_seconds += interval.seconds;
+            }
+            self.quiet_seconds += interval.seconds;
+            if let Some(peak) = self.peak.take() {
+                record.peaks.add(peak);
+            }
         }
     }
 
-    pub fn total(&self) -> Record {
-        let mut total = Record::default();
+    pub fn total(&self) -> BaselineTotals {
+        let mut total = BaselineTotals::default();
         for (_, slice) in &self.slices {
             total.observed_seconds += slice.observed_seconds;
             total.replica_seconds += slice.replica_seconds;
@@ -71,7 +75,7 @@ impl Baseline {
     }
 
     /// Ends the busy period that is under way, and gives the total for a run to be compared with.
-    pub fn conclude(&mut self) -> Record {
+    pub fn conclude(&mut self) -> BaselineTotals {
         if let (Some(peak), Some((_, record))) = (self.peak.take(), self.slices.last_mut()) {
             record.peaks.add(peak);
         }

@@ -1,7 +1,7 @@
 //! Each check of a run. A figure that is known between bounds passes on its upper one and fails on its lower one.
 
-use super::run::{Run, Watched};
-use super::spread::Bounds;
+use super::distribution::Bounds;
+use super::run::{QueryHistory, Run};
 use super::words::{number, range, time};
 use crate::api::CheckResult::{Fail, Pass, Skipped, Unknown};
 use crate::api::{CanaryPolicySpec, Check, CheckResult, LimitedQuery};
@@ -28,7 +28,7 @@ pub fn all(spec: &CanaryPolicySpec, run: &Run) -> Vec<Check> {
 }
 
 fn check(name: &str, result: CheckResult, why_not: impl Into<String>) -> Check {
-    let message = (result != Pass).then(|| why_not.into());
+    let message = if result == Pass { None } else { Some(why_not.into()) };
     Check { name: name.into(), result, observed: None, limit: None, baseline: None, samples: None, message }
 }
 
@@ -37,7 +37,7 @@ impl Check {
         Self { observed: Some(observed.into()), limit: Some(limit.into()), ..self }
     }
 
-    fn of(self, samples: u64) -> Self {
+    fn with_samples(self, samples: u64) -> Self {
         Self { samples: Some(i64::try_from(samples).unwrap_or(i64::MAX)), ..self }
     }
 }
@@ -53,24 +53,28 @@ fn within(observed: Bounds, limit: Bounds) -> CheckResult {
 }
 
 fn bounded(name: &str, what: &str, observed: Bounds, limit: Bounds) -> Check {
-    let (result, observed, limit) = (within(observed, limit), range(observed), range(limit));
-    let verb = if result == Fail { "is over" } else { "may or may not be within" };
-    check(name, result, format!("{what}, {observed}, {verb} {limit}")).found(observed, limit)
+    let result = within(observed, limit);
+    let observed = range(observed);
+    let limit = range(limit);
+    let verb = if result == Fail { "is over" } else { "is too uncertain to compare with" };
+    check(name, result, format!("{what}, {observed}, {verb} the limit of {limit}")).found(observed, limit)
 }
 
 fn reached_zero(run: &Run) -> Check {
-    let why_not = match run.idle_seconds > 0.0 {
-        true => "it was at zero, but the HPA did not report ScaledToZero=True",
-        false => "it has not reached zero",
+    let why_not = if run.idle_seconds > 0.0 {
+        "the workload was at zero, but the HPA did not report ScaledToZero=True"
+    } else {
+        "the workload has not reached zero replicas"
     };
     let check = check("ReachedZero", if run.reached_zero { Pass } else { Unknown }, why_not);
     Check { observed: Some(format!("{} at zero", time(run.idle_seconds))), ..check }
 }
 
 fn wakes(spec: &CanaryPolicySpec, run: &Run) -> Check {
-    let (count, least) = (run.cold_starts.count(), spec.min_wakes);
+    let count = run.cold_starts.count();
+    let least = spec.min_wakes;
     let result = if count >= least.into() { Pass } else { Unknown };
-    check("Wakes", result, format!("work woke it {count} of the {least} times needed"))
+    check("Wakes", result, format!("work woke the workload {count} of the {least} times needed"))
         .found(count.to_string(), format!("{least} or more"))
 }
 
@@ -82,28 +86,31 @@ fn cold_start(spec: &CanaryPolicySpec, run: &Run) -> Check {
     let limit = cold_start_limit(spec);
     // A wake that is already too slow counts before it ends.
     let mut cold_starts = run.cold_starts.clone();
-    run.open_wake
-        .filter(|lasted| *lasted > limit)
-        .into_iter()
-        .for_each(|lasted| cold_starts.add(Bounds::exactly(lasted)));
+    if let Some(lasted) = run.open_wake
+        && lasted > limit
+    {
+        cold_starts.add(Bounds::exactly(lasted));
+    }
     match cold_starts.p95() {
-        Some(p95) => {
-            bounded("ColdStart", "the p95 of cold starts", p95, Bounds::exactly(limit)).of(cold_starts.count())
+        Some(p95) => bounded("ColdStart", "the p95 of cold starts", p95, Bounds::exactly(limit))
+            .with_samples(cold_starts.count()),
+        None => {
+            Check { limit: Some(time(limit)), ..check("ColdStart", Unknown, "no cold start was timed").with_samples(0) }
         }
-        None => Check { limit: Some(time(limit)), ..check("ColdStart", Unknown, "no cold start was timed").of(0) },
     }
 }
 
 fn oldest_age(spec: &CanaryPolicySpec, run: &Run) -> Check {
     let slo = Bounds::exactly(spec.slo.0.as_secs_f64());
-    match run.series.points.is_empty() {
-        true => Check { limit: Some(range(slo)), ..check("OldestAge", Unknown, "there has been no fresh reading") },
-        false => bounded("OldestAge", "the longest wait", run.oldest, slo),
+    if run.series.points.is_empty() {
+        return Check { limit: Some(range(slo)), ..check("OldestAge", Unknown, "there has been no fresh reading") };
     }
+    bounded("OldestAge", "the longest wait", run.oldest, slo)
 }
 
 fn nothing_missed(spec: &CanaryPolicySpec, run: &Run) -> Check {
-    let (slo, waited) = (spec.slo.0.as_secs_f64(), run.longest_at_zero);
+    let slo = spec.slo.0.as_secs_f64();
+    let waited = run.longest_at_zero;
     let (result, why_not) = if run.lost > 0 {
         (Fail, format!("{} left the queue while no pod ran: expired, trimmed or dead-lettered", run.lost))
     } else if waited > slo {
@@ -121,7 +128,9 @@ fn nothing_missed(spec: &CanaryPolicySpec, run: &Run) -> Check {
 
 fn clean_shutdown(run: &Run) -> Check {
     const NAME: &str = "CleanShutdown";
-    let Some(stops) = run.stops else { return check(NAME, Skipped, "an earlier release began this run") };
+    let Some(stops) = run.stops else {
+        return check(NAME, Skipped, "the run was started by a release that did not record how pods stop");
+    };
     let (result, why_not) = if stops.killed > 0 {
         (Fail, format!("{} of the stopped pods had to be killed at the end of the grace period", stops.killed))
     } else if stops.interrupted > 0 {
@@ -129,17 +138,19 @@ fn clean_shutdown(run: &Run) -> Check {
     } else if stops.unproven > 0 {
         (Unknown, format!("{} of the stopped pods may have been in the middle of a job", stops.unproven))
     } else if stops.total() == 0 {
-        return check(NAME, Unknown, "no pod was seen to stop").of(0);
+        return check(NAME, Unknown, "no pod was seen to stop").with_samples(0);
     } else {
         (Pass, String::new())
     };
     let cut_short = stops.killed.saturating_add(stops.interrupted);
     let at_least = if stops.unproven > 0 { " or more" } else { "" };
-    check(NAME, result, why_not).found(format!("{cut_short}{at_least} cut short"), "0 cut short").of(stops.total())
+    check(NAME, result, why_not)
+        .found(format!("{cut_short}{at_least} cut short"), "0 cut short")
+        .with_samples(stops.total())
 }
 
 /// The p95 of the baseline's peak ages, as stated or as recorded.
-pub fn baseline_p95(spec: &CanaryPolicySpec, recorded: &super::baseline::Record) -> Option<Bounds> {
+pub fn baseline_p95(spec: &CanaryPolicySpec, recorded: &super::baseline::BaselineTotals) -> Option<Bounds> {
     let stated = spec.baseline.oldest_age_p95.map(|stated| Bounds::exactly(stated.0.as_secs_f64()));
     stated.or_else(|| recorded.peaks.p95_at_least())
 }
@@ -150,20 +161,28 @@ fn against_baseline(spec: &CanaryPolicySpec, run: &Run) -> Check {
         let result = if spec.baseline.required { Unknown } else { Skipped };
         return check(NAME, result, "no busy period was recorded before the run, and baseline.oldestAgeP95 is not set");
     };
-    let (limit, peaks) = (baseline.plus(Bounds::exactly(spec.baseline.max_age_increase.0.as_secs_f64())), run.peaks());
+    let limit = baseline.plus(Bounds::exactly(spec.baseline.max_age_increase.0.as_secs_f64()));
+    let peaks = run.peaks();
     let check = match peaks.p95() {
         Some(p95) => bounded(NAME, "the p95 of busy periods' peak ages", p95, limit),
         None => Check { limit: Some(range(limit)), ..check(NAME, Unknown, "there has been no busy period") },
     };
-    Check { baseline: Some(range(baseline)), ..check.of(peaks.count()) }
+    Check { baseline: Some(range(baseline)), ..check.with_samples(peaks.count()) }
 }
 
-fn dependency(name: &str, query: Option<&LimitedQuery>, seen: &Watched, spec: &CanaryPolicySpec, run: &Run) -> Check {
+fn dependency(
+    name: &str,
+    query: Option<&LimitedQuery>,
+    seen: &QueryHistory,
+    spec: &CanaryPolicySpec,
+    run: &Run,
+) -> Check {
     let Some(LimitedQuery { max, .. }) = query else { return check(name, Skipped, "no query is set") };
-    let (limit, cause) = (number(*max), seen.last_error.as_deref().unwrap_or("nobody asked Prometheus"));
+    let limit = number(*max);
+    let cause = seen.last_error.as_deref().unwrap_or("queuewake was not querying Prometheus");
     match seen.highest {
         Some(highest) if highest > *max => {
-            check(name, Fail, format!("the query reached {}, over {limit}", number(highest)))
+            check(name, Fail, format!("the query reached {}, over the limit of {limit}", number(highest)))
                 .found(number(highest), limit)
         }
         Some(highest) => {
@@ -175,21 +194,26 @@ fn dependency(name: &str, query: Option<&LimitedQuery>, seen: &Watched, spec: &C
     }
 }
 
-/// Idle time times the pod's cost, less what the wait on wakes cost. The less favourable end comes first.
-pub fn saved(spec: &CanaryPolicySpec, run: &Run) -> Option<(f64, f64)> {
+/// Idle time times the pod's cost, less what the wait on wakes cost.
+pub fn saved(spec: &CanaryPolicySpec, run: &Run) -> Option<Bounds> {
     let cost = spec.cost?;
     let saved = |idle: f64, wait: f64| idle / 3600.0 * cost.pod_hour - wait / 60.0 * cost.wait_minute;
-    Some((saved(run.idle_seconds, run.wake_wait.high), saved(run.idle_seconds + run.blind_seconds, run.wake_wait.low)))
+    Some(Bounds {
+        low: saved(run.idle_seconds, run.wake_wait.high),
+        high: saved(run.idle_seconds + run.blind_seconds, run.wake_wait.low),
+    })
 }
 
 fn saving(spec: &CanaryPolicySpec, run: &Run) -> Check {
-    let Some((least, most)) = saved(spec, run) else { return check("Saving", Skipped, "no cost is set") };
+    let Some(Bounds { low: least, high: most }) = saved(spec, run) else {
+        return check("Saving", Skipped, "no cost is set");
+    };
     let (result, why_not) = if least > 0.0 {
         (Pass, "")
     } else if run.idle_seconds <= 0.0 {
-        (Unknown, "it has not slept")
+        (Unknown, "the workload has not slept")
     } else if most > 0.0 {
-        (Unknown, "whether sleeping pays depends on time that nobody observed")
+        (Unknown, "whether sleeping pays depends on time that was not observed")
     } else {
         (Fail, "cold starts cost more than sleeping saved")
     };
@@ -200,13 +224,13 @@ fn coverage(spec: &CanaryPolicySpec, run: &Run) -> Check {
     let result = if is_too_blind(run.blind_seconds, spec, run) { Unknown } else { Pass };
     let percent = |share: f64| format!("{}% blind", (share * 100.0).ceil() / 100.0);
     check("Coverage", result, format!("{} of the run had no fresh reading", time(run.blind_seconds)))
-        .found(percent(100.0 * run.blind_seconds / whole(spec, run)), percent(spec.max_blind_percent))
+        .found(percent(100.0 * run.blind_seconds / run_seconds(spec, run)), percent(spec.max_blind_percent))
 }
 
 fn is_too_blind(seconds: f64, spec: &CanaryPolicySpec, run: &Run) -> bool {
-    seconds > whole(spec, run) * spec.max_blind_percent / 100.0
+    seconds > run_seconds(spec, run) * spec.max_blind_percent / 100.0
 }
 
-fn whole(spec: &CanaryPolicySpec, run: &Run) -> f64 {
+fn run_seconds(spec: &CanaryPolicySpec, run: &Run) -> f64 {
     run.elapsed().max(spec.duration.0.as_secs_f64()).max(1.0)
 }

@@ -7,6 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
 
+use super::observation::QueryResults;
 use crate::api::{DependencySpec, LimitedQuery, secret_text};
 use crate::k8s::{fetch_secrets, is_service, service_name};
 
@@ -25,7 +26,7 @@ static CLIENT: LazyLock<Option<reqwest::Client>> = LazyLock::new(|| {
 });
 
 /// The error rate and the saturation, each where it has a query.
-pub async fn ask(client: &kube::Client, namespace: &str, spec: &DependencySpec) -> [Option<Result<f64, String>>; 2] {
+pub async fn query_all(client: &kube::Client, namespace: &str, spec: &DependencySpec) -> QueryResults {
     let prepared = prepare(client, namespace, spec).await;
     let one = async |query: Option<&LimitedQuery>| {
         let query = query?;
@@ -58,24 +59,30 @@ async fn prepare(
 }
 
 async fn instant_query(url: &Url, token: Option<&SecretString>, query: &LimitedQuery) -> Result<f64, String> {
-    let failed = |error: reqwest::Error| match () {
-        () if error.is_timeout() => format!("Prometheus did not answer within {DEADLINE:?}"),
-        () if error.is_builder() => "the bearer token cannot be sent in a header: store it again".into(),
-        () => "cannot reach Prometheus: check prometheusUrl, its certificate and the network".to_owned(),
-    };
     let mut request =
         CLIENT.as_ref().ok_or("cannot set up an HTTP client")?.get(url.clone()).query(&[("query", &query.query)]);
     if let Some(token) = token {
-        request = request.bearer_auth(token.expose_secret().trim());
+        request = request.bearer_auth(token.expose_secret());
     }
-    let (mut response, mut body) = (request.send().await.map_err(failed)?, Vec::new());
-    while let Some(chunk) = response.chunk().await.map_err(failed)? {
+    let mut response = request.send().await.map_err(describe)?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(describe)? {
         body.extend_from_slice(&chunk);
         if body.len() > MOST_BYTES {
             return Err("the answer is larger than 1 MiB: aggregate the query, for example with max()".into());
         }
     }
     decode(response.status().as_u16(), &body, query.max)
+}
+
+fn describe(error: reqwest::Error) -> String {
+    if error.is_timeout() {
+        format!("Prometheus did not answer within {DEADLINE:?}")
+    } else if error.is_builder() {
+        "the bearer token cannot be sent in a header: store it again".into()
+    } else {
+        "cannot reach Prometheus: check prometheusUrl, its certificate and the network".into()
+    }
 }
 
 /// No part of the reply is quoted: whoever writes the policy chooses the server, and may read the status.
@@ -126,7 +133,7 @@ mod tests {
             instant_query(&format!("http://{address}{path}").parse().unwrap(), token.map(Into::into).as_ref(), &query)
                 .await
         };
-        assert_eq!(ask("/query", Some("t\n")).await, Ok(7.0));
+        assert_eq!(ask("/query", Some("t")).await, Ok(7.0));
         assert!(ask("/query", None).await.unwrap_err().contains("401"));
         assert!(ask("/moved", Some("t")).await.unwrap_err().contains("307"));
     }

@@ -10,15 +10,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::baseline::Baseline;
-use super::observation::{Observation, Sight, seconds_between};
+use super::distribution::Bounds;
+use super::observation::{Interval, Measurement, Observation, seconds_between};
 use super::run::Run;
-use super::spread::Bounds;
 use super::verdict;
-use crate::api::CanaryPolicySpec;
+use crate::api::{CanaryPolicySpec, Phase};
 
 const VERSION: u64 = 1;
 
-/// Observations come each second. After a longer gap than this, nobody was looking.
+/// Observations come each second. A longer gap than this, in seconds, counts as blind time.
 const LONGEST_GAP: f64 = 5.0;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,11 +26,11 @@ const LONGEST_GAP: f64 = 5.0;
 pub struct Evidence {
     version: u64,
     hpa: String,
-    /// Its target and signals.
+    /// The HPA's target and signals.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     subject: String,
     observed_until: Option<Timestamp>,
-    /// When nothing was last seen waiting. It bounds an age that a new process cannot.
+    /// When the queue was last seen with nothing waiting. It limits the oldest age, which a new process may not know.
     empty_at: Option<Timestamp>,
     pub baseline: Baseline,
     pub run: Option<Run>,
@@ -43,16 +43,6 @@ pub enum Unreadable {
     Newer(u64),
     #[error("the evidence in the status is damaged: delete the policy and create it again")]
     Damaged,
-}
-
-/// The time since the observation before.
-#[derive(Clone, Copy, Debug)]
-pub struct Step {
-    pub seconds: f64,
-    /// `None` unless the whole of it was in view.
-    pub sight: Option<Sight>,
-    /// It is no gap, whatever the brokers did.
-    pub watched: bool,
 }
 
 impl Evidence {
@@ -80,40 +70,59 @@ impl Evidence {
             *self = Self::new(&spec.hpa);
         }
         let at = observation.at;
-        // A clock that steps back makes as much time doubtful as one that steps forward.
-        let seconds =
-            self.observed_until.replace(at).map_or(0.0, |before| at.duration_since(before).abs().as_secs_f64());
-        if let Some(sight) = &mut observation.sight {
-            if self.subject != observation.subject {
-                self.run.take_if(|run| run.verdict.is_none());
-                (self.subject, self.empty_at) = (observation.subject.clone(), None);
-            }
-            if let Some(most) = self.empty_at.map(|since| seconds_between(since, at) + LONGEST_GAP) {
-                sight.age = Bounds { low: sight.age.low.min(most), high: sight.age.high.min(most) };
-            }
-            if !sight.waiting {
-                self.empty_at =
-                    Duration::try_from_secs_f64(sight.age.high).ok().and_then(|ago| at.checked_sub(ago).ok());
-            }
+        // A clock that steps back leaves a gap, just as one that steps forward does.
+        let seconds = self.observed_until.map_or(0.0, |before| at.duration_since(before).abs().as_secs_f64());
+        self.observed_until = Some(at);
+        if let Some(measurement) = &mut observation.measurement {
+            self.restart_if_retargeted(&observation.target_and_signals);
+            self.limit_age(measurement, at);
         }
-        let watched = seconds <= LONGEST_GAP;
-        let step = Step { seconds, watched, sight: observation.sight.filter(|_| watched) };
+        let is_continuous = seconds <= LONGEST_GAP;
+        let interval = Interval {
+            seconds,
+            is_continuous,
+            measurement: if is_continuous { observation.measurement } else { None },
+        };
 
-        // A verdict outlasts the rollback that it asks for. A run that is cut short by one is void.
+        // A new spec discards the run. Raising minReplicas discards only one that has no verdict yet.
         let stays_up = observation.min_replicas > Some(0);
         self.run.take_if(|run| run.generation != generation || (stays_up && run.verdict.is_none()));
         if stays_up {
-            self.baseline.observe(at, step, spec.baseline.window.0);
+            self.baseline.observe(at, interval, spec.baseline.window.0);
         }
         match &mut self.run {
             Some(run) if run.verdict.is_none() => {
-                run.observe(&observation, step);
-                verdict::conclude(spec, run, observation.doubt);
+                run.observe(&observation, interval);
+                verdict::conclude(spec, run, observation.has_pending_outcome);
             }
-            None if observation.min_replicas == Some(0) && observation.sight.is_some() => {
+            None if observation.min_replicas == Some(0) && observation.measurement.is_some() => {
                 self.run = Some(Run::begin(generation, at, self.baseline.conclude()));
             }
             _ => {}
+        }
+    }
+
+    pub fn verdict(&self) -> Option<Phase> {
+        self.run.as_ref()?.verdict
+    }
+
+    fn restart_if_retargeted(&mut self, target_and_signals: &str) {
+        if self.subject != target_and_signals {
+            self.run.take_if(|run| run.verdict.is_none());
+            self.subject = target_and_signals.into();
+            self.empty_at = None;
+        }
+    }
+
+    /// No item can have waited for longer than the time since the queue was last empty.
+    fn limit_age(&mut self, measurement: &mut Measurement, at: Timestamp) {
+        if let Some(empty_at) = self.empty_at {
+            let most = seconds_between(empty_at, at) + LONGEST_GAP;
+            measurement.age = Bounds { low: measurement.age.low.min(most), high: measurement.age.high.min(most) };
+        }
+        if !measurement.waiting {
+            self.empty_at =
+                Duration::try_from_secs_f64(measurement.age.high).ok().and_then(|ago| at.checked_sub(ago).ok());
         }
     }
 }

@@ -1,15 +1,16 @@
-//! Why a policy's HPA is none of those that read queuewake's metrics.
+//! Finds out why a policy's HPA is not in the store.
 
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use kube::Api;
 use kube::api::ListParams;
 
-use super::observation::Blocked;
+use super::observation::NotObservable;
 use crate::api::Key;
 use crate::k8s::within_deadline;
 
-pub async fn explain(client: &kube::Client, hpa: &Key) -> Blocked {
-    let (api, name) = (Api::<HorizontalPodAutoscaler>::namespaced(client.clone(), &hpa.namespace), &hpa.name);
+pub async fn explain(client: &kube::Client, hpa: &Key) -> NotObservable {
+    let api = Api::<HorizontalPodAutoscaler>::namespaced(client.clone(), &hpa.namespace);
+    let name = &hpa.name;
     let found =
         within_deadline(api.list_metadata(&ListParams::default().fields(&format!("metadata.name={name}")))).await;
     let (cause, fix) = match found.as_ref().map(|list| list.items.first()) {
@@ -23,5 +24,5 @@ pub async fn explain(client: &kube::Client, hpa: &Key) -> Blocked {
         },
         Err(_) => (format!("HPA {name} does not exist, or reads no QueueSignal"), "Check spec.hpa.".into()),
     };
-    Blocked { cause, fix }
+    NotObservable { cause, fix }
 }

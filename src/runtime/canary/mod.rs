@@ -11,23 +11,24 @@ mod baseline;
 mod checks;
 mod controller;
 mod dependency;
+mod distribution;
 mod evidence;
 mod missing_hpa;
 mod observation;
 mod run;
 mod sampler;
 mod series;
-mod spread;
+mod status;
 mod stops;
 mod verdict;
 pub mod words;
 
 pub use checks::cold_start_limit;
 pub use controller::run;
+pub use distribution::{Bounds, UNBOUNDED};
 pub use evidence::{Evidence, Unreadable};
 pub use run::Run;
 pub use series::Point;
-pub use spread::{Bounds, UNBOUNDED};
 
 #[cfg(test)]
 mod tests;

@@ -3,11 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::baseline::Record;
-use super::evidence::Step;
-use super::observation::{Observation, Sight, seconds_between};
+use super::baseline::BaselineTotals;
+use super::distribution::{Bounds, Distribution, UNBOUNDED};
+use super::observation::{Interval, Measurement, Observation, seconds_between};
 use super::series::Series;
-use super::spread::{Bounds, Spread, UNBOUNDED};
 use super::stops::Stops;
 use crate::api::{Phase, Trigger, WakeOutcome, WakeRecord};
 
@@ -24,14 +23,14 @@ pub struct Run {
     pub observed_until: Timestamp,
     pub verdict: Option<Phase>,
     /// As it stood when the run began.
-    pub baseline: Record,
+    pub baseline: BaselineTotals,
     pub blind_seconds: f64,
     pub idle_seconds: f64,
     pub replica_seconds: f64,
     pub reached_zero: bool,
     pub oldest: Bounds,
     /// The peak age of each busy period that has ended.
-    peaks: Spread,
+    peaks: Distribution,
     peak: Option<Bounds>,
     /// The longest that work has waited at zero replicas.
     pub longest_at_zero: f64,
@@ -46,7 +45,7 @@ pub struct Run {
     replicas: Option<u32>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_unseen: bool,
-    pub cold_starts: Spread,
+    pub cold_starts: Distribution,
     /// How long work waited on wakes, in all.
     pub wake_wait: Bounds,
     pub short_sleeps: u64,
@@ -58,21 +57,21 @@ pub struct Run {
     pub drain_seconds: f64,
     depth: Option<u64>,
     /// The error rate and the saturation.
-    pub dependency: [Watched; 2],
+    pub dependency: [QueryHistory; 2],
     pub series: Series,
 }
 
 /// The results of one query.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Watched {
+pub struct QueryHistory {
     pub highest: Option<f64>,
     pub unknown_seconds: f64,
     pub last_error: Option<String>,
 }
 
 impl Run {
-    pub fn begin(generation: i64, at: Timestamp, baseline: Record) -> Self {
+    pub fn begin(generation: i64, at: Timestamp, baseline: BaselineTotals) -> Self {
         Self {
             generation,
             started_at: at,
@@ -88,74 +87,89 @@ impl Run {
     }
 
     /// With the busy period that is under way.
-    pub fn peaks(&self) -> Spread {
+    pub fn peaks(&self) -> Distribution {
         let mut peaks = self.peaks.clone();
-        self.peak.into_iter().for_each(|peak| peaks.add(peak));
+        if let Some(peak) = self.peak {
+            peaks.add(peak);
+        }
         peaks
     }
 
-    pub fn observe(&mut self, observation: &Observation, step: Step) {
+    pub fn observe(&mut self, observation: &Observation, interval: Interval) {
         self.observed_until = observation.at;
-        match step.sight {
-            Some(sight) => self.count_time(sight, observation.wake_is_up == Some(false), step.seconds),
+        match interval.measurement {
+            Some(measurement) => self.count_time(measurement, observation.wake_is_up == Some(false), interval.seconds),
             None => {
-                (self.blind_seconds, self.waiting_at_zero, self.depth) = (self.blind_seconds + step.seconds, None, None)
+                self.blind_seconds += interval.seconds;
+                self.waiting_at_zero = None;
+                self.depth = None;
             }
         }
-        // An age is true even if the time before it was not in view.
-        if let Some(sight) = observation.sight {
-            self.oldest = self.oldest.max(sight.age);
-            self.series.add(self.elapsed(), sight.replicas, sight.age);
-            if sight.busy {
-                self.peak = Some(self.peak.unwrap_or_default().max(sight.age));
+        // An age counts even right after a gap.
+        if let Some(measurement) = observation.measurement {
+            self.oldest = self.oldest.max(measurement.age);
+            self.series.add(self.elapsed(), measurement.replicas, measurement.age);
+            if measurement.busy {
+                self.peak = Some(self.peak.unwrap_or_default().max(measurement.age));
             } else if let Some(peak) = self.peak.take() {
                 self.peaks.add(peak);
             }
         }
         self.lost = self.lost.saturating_add(observation.lost);
         self.perhaps_lost = self.perhaps_lost.saturating_add(observation.perhaps_lost);
-        self.observe_stops(observation, step);
+        self.observe_stops(observation, interval);
         self.observe_wakes(observation);
-        for (watched, result) in self.dependency.iter_mut().zip(&observation.dependency) {
+        self.observe_dependency(observation, interval);
+    }
+
+    fn observe_dependency(&mut self, observation: &Observation, interval: Interval) {
+        for (query, result) in self.dependency.iter_mut().zip(&observation.dependency) {
             match result {
-                Some(Ok(value)) => {
-                    watched.highest = Some(watched.highest.map_or(*value, |highest| highest.max(*value)))
-                }
-                Some(Err(error)) => watched.last_error = Some(error.clone()),
+                Some(Ok(value)) => query.highest = Some(query.highest.map_or(*value, |highest| highest.max(*value))),
+                Some(Err(error)) => query.last_error = Some(error.clone()),
                 None => {}
             }
-            if !(step.watched && matches!(result, Some(Ok(_)))) {
-                watched.unknown_seconds += step.seconds;
+            if !(interval.is_continuous && matches!(result, Some(Ok(_)))) {
+                query.unknown_seconds += interval.seconds;
             }
         }
     }
 
-    fn count_time(&mut self, sight: Sight, starting: bool, seconds: f64) {
-        self.replica_seconds += seconds * f64::from(sight.replicas);
-        self.reached_zero |= sight.scaled_to_zero;
-        if sight.replicas == 0 {
+    fn count_time(&mut self, measurement: Measurement, starting: bool, seconds: f64) {
+        self.replica_seconds += seconds * f64::from(measurement.replicas);
+        self.reached_zero |= measurement.scaled_to_zero;
+        if measurement.replicas == 0 {
             self.idle_seconds += seconds;
         }
-        self.waiting_at_zero =
-            (sight.replicas == 0 && sight.waiting).then(|| self.waiting_at_zero.map_or(0.0, |so_far| so_far + seconds));
-        self.longest_at_zero = self.longest_at_zero.max(self.waiting_at_zero.unwrap_or(0.0));
-        let before = self.depth.replace(sight.depth).unwrap_or(0);
-        if let Some(finished) = sight.finished.filter(|_| before > 0 && sight.replicas > 0 && !starting) {
+        if measurement.replicas == 0 && measurement.waiting {
+            let waited = self.waiting_at_zero.map_or(0.0, |so_far| so_far + seconds);
+            self.waiting_at_zero = Some(waited);
+            self.longest_at_zero = self.longest_at_zero.max(waited);
+        } else {
+            self.waiting_at_zero = None;
+        }
+        let had_work = self.depth > Some(0);
+        self.depth = Some(measurement.depth);
+        if had_work
+            && measurement.replicas > 0
+            && !starting
+            && let Some(finished) = measurement.finished
+        {
             self.drained = self.drained.saturating_add(finished);
             self.drain_seconds += seconds;
         }
     }
 
-    fn observe_stops(&mut self, observation: &Observation, step: Step) {
+    fn observe_stops(&mut self, observation: &Observation, interval: Interval) {
         let Some(stops) = &mut self.stops else { return };
         stops.add(observation.stops);
-        // Nobody saw how the pods ended that went during a gap.
+        // It is unknown how the pods exited that stopped during a gap.
         let gone = self.replicas.zip(observation.replicas).map_or(0, |(before, now)| before.saturating_sub(now));
-        if !step.watched && self.is_unseen {
+        if !interval.is_continuous && self.is_unseen {
             stops.add(Stops { unproven: gone.into(), ..Stops::default() });
         }
         self.replicas = observation.replicas.or(self.replicas);
-        self.is_unseen = observation.sight.map_or(self.is_unseen, |sight| sight.is_unseen);
+        self.is_unseen = observation.measurement.map_or(self.is_unseen, |measurement| measurement.is_unseen);
     }
 
     fn observe_wakes(&mut self, observation: &Observation) {
@@ -170,13 +184,13 @@ impl Run {
                 self.open_wake = Some(0.0);
             }
         }
-        // A wake that no process follows any more has ended unseen.
-        let followed =
+        // A wake that the store no longer tracks, as after a restart, has ended unobserved.
+        let is_tracked =
             self.wakes.last().is_some_and(|last| observation.wakes.iter().any(|wake| wake.is_same_wake(last)));
-        let is_over = if followed { observation.wake_is_up == Some(true) } else { observation.sight.is_some() };
+        let is_over = if is_tracked { observation.wake_is_up == Some(true) } else { observation.measurement.is_some() };
         self.close_wake(observation.at, is_over);
-        let still_starting = followed && observation.wake_is_up == Some(false);
-        if let Some((lasted, wake)) = self.open_wake.as_mut().zip(self.wakes.last()).filter(|_| still_starting) {
+        let still_starting = is_tracked && observation.wake_is_up == Some(false);
+        if still_starting && let Some((lasted, wake)) = self.open_wake.as_mut().zip(self.wakes.last()) {
             *lasted = seconds_between(wake.raised_at.0, observation.at);
         }
     }
@@ -186,7 +200,7 @@ impl Run {
         let (Some(lasted), Some(wake)) = (self.open_wake, self.wakes.last_mut()) else { return };
         let cold_start = match wake.judged_cold_start() {
             Some(seconds) => Bounds::exactly(seconds),
-            // A kill cannot make a slow wake look fast: it may have taken all the time that nobody saw.
+            // The wake may have lasted through the whole gap, so a restart cannot make a slow one look fast.
             None if is_over || wake.has_ended() => {
                 wake.outcome = WakeOutcome::Unobserved;
                 Bounds { low: lasted, high: seconds_between(wake.raised_at.0, at).max(lasted) }

@@ -1,137 +1,184 @@
 //! Turns the store into one observation.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::observation::{Blocked, Observation, Sight};
-use super::spread::{Bounds, UNBOUNDED};
+use super::distribution::{Bounds, UNBOUNDED};
+use super::observation::{Measurement, NotObservable, Observation};
 use super::stops::Stops;
 use crate::api::{Key, Now, Pin, Selector};
 use crate::scaling::timeline::Backlog;
 use crate::scaling::workload::Workload;
 use crate::store::{PodStop, Signal, Store, Totals};
 
-pub const EVERY: Duration = Duration::from_secs(1);
+pub const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A worker may take its first item this long before its node reports that it has started.
 const STATUS_LAG: Duration = Duration::from_secs(5);
 
-/// A pod that was told to stop this near to a fall of the replicas went because of it, and not in a rollout.
+/// A pod that was told to stop within this time of a scale-down was stopped by it, and not by a rollout.
 const SCALE_DOWN_WITHIN: Duration = Duration::from_secs(10);
 
-/// A pod can be gone before the fall of the replicas is known.
+/// A pod can be gone before the scale-down is known.
 const STOP_JUDGED_AFTER: Duration = Duration::from_secs(3);
 
-/// A grace period can be long, so this many falls are kept.
-const FALLS_KEPT: usize = 256;
+/// A grace period can be long, so this many scale-downs are remembered.
+const SCALE_DOWNS_KEPT: usize = 256;
+
+/// A signal that the HPA reads, with its key.
+type KeyedSignal<'a> = (&'a Key, &'a Signal);
 
 #[derive(Default)]
 pub struct Sampler {
     sampled_at: Option<Instant>,
-    /// Each signal's counts, as of then.
-    counts: Vec<(Key, Totals)>,
-    suspects: Vec<Suspect>,
+    /// Each signal's totals at `sampled_at`.
+    totals: HashMap<Key, Totals>,
+    departures: Vec<Departure>,
     replicas: Option<u32>,
-    /// When the replicas fell, oldest first.
-    falls: Vec<Instant>,
-    /// The last wait that was seen in the queue, in seconds...
+    /// Oldest first.
+    scale_downs: Vec<Instant>,
+    /// The last wait that was seen in the queue, in seconds.
     last_wait: f64,
-    /// ...and what it was when workers last began to hold items in their prefetch, with the time.
-    prefetching: Option<(f64, Instant)>,
+    prefetch: Option<Prefetch>,
 }
 
 /// Items that left the queue while the workload seemed to be down.
-struct Suspect {
+struct Departure {
     count: u64,
     left_after: Instant,
-    noticed: Instant,
+    noticed_at: Instant,
 }
 
-pub struct Sample {
+/// A period in which workers hold items that they have not started.
+struct Prefetch {
+    since: Instant,
+    /// How long the oldest item had waited by then, in seconds.
+    wait_before: f64,
+}
+
+pub struct SamplerOutput {
     pub observation: Observation,
     /// Its HPA exists, and reads a metric of ours.
     pub has_hpa: bool,
-    pub waits_for: Option<Blocked>,
-    /// Items that left while no pod was heard of, and the selector by which to make sure that none ran.
-    pub suspects: Option<(u64, Option<Selector>)>,
+    pub not_observable: Option<NotObservable>,
+    pub possible_loss: Option<PossibleLoss>,
+}
+
+/// Items that left the queue while the watch showed no pod. They are lost unless a list of the pods finds one.
+pub struct PossibleLoss {
+    pub count: u64,
+    pub pod_selector: Option<Selector>,
 }
 
 impl Sampler {
-    pub fn sample(&mut self, store: &Store, hpa: &Key, now: Now) -> Sample {
+    pub fn sample(&mut self, store: &Store, hpa: &Key, now: Now) -> SamplerOutput {
         let signals = store.signals_of(hpa);
-        let since = self.sampled_at.replace(now.mono).unwrap_or(now.mono);
-        let before = std::mem::replace(
-            &mut self.counts,
-            signals.iter().map(|(key, signal)| ((*key).clone(), signal.totals)).collect(),
-        );
-        let before = |key: &Key| before.iter().find(|(known, _)| known == key).map(|(_, counts)| *counts);
-        let mut observation = Observation { at: now.wall, ..Observation::default() };
-        let (Some(workload), Some(timeline), false) =
-            (store.workloads().get(hpa), store.wake_log(hpa), signals.is_empty())
-        else {
-            let waits_for = Some(Blocked {
+        let output = self.observe(store, hpa, &signals, now).unwrap_or_else(|| SamplerOutput {
+            observation: Observation { at: now.wall, ..Observation::default() },
+            has_hpa: store.workloads().get(hpa).is_some(),
+            not_observable: Some(NotObservable {
                 cause: format!("the metrics of HPA {} select no QueueSignal", hpa.name),
                 fix: "Create the signal, or correct the HPA's selector.".into(),
-            });
-            return Sample { observation, has_hpa: store.workloads().get(hpa).is_some(), waits_for, suspects: None };
-        };
-        observation.replicas = workload.replicas;
-        observation.stops = self.stops(workload.replicas, &timeline.recent_stops, since, now.mono);
-        observation.min_replicas = Some(workload.hpa.min_replicas);
-        observation.wakes = timeline.recent_wakes.clone();
-        observation.wake_is_up = timeline.open_wake().and_then(|wake| wake.has_been_ready());
-        let names: Vec<_> = signals.iter().map(|(key, _)| key.name.as_str()).collect();
-        observation.subject = format!("{} {}", workload.hpa.target, names.join(","));
-        let all_match = workload.hpa.metrics.iter().all(|it| !store.selected(&hpa.namespace, &it.route).is_empty());
-        if timeline.is_caught_up() && all_match {
-            observation.sight = sight(store, workload, &signals, since, now.mono);
-        }
-        if let Some(sight) = &mut observation.sight {
-            let finished = |(key, signal): &(&Key, &Signal)| {
-                let was = before(key).filter(|was| was.uncounted == signal.totals.uncounted)?;
-                // What has left for a buffer that cannot be seen is not finished.
-                signal.fresh_reading(now.mono).filter(|it| it.prefetched.is_none_or(|held| held.most().is_ok()))?;
-                signal.totals.finished.checked_sub(was.finished)
-            };
-            sight.finished = signals.iter().map(finished).sum();
-            sight.age.high = self.wait_with_prefetch(sight, &signals, now.mono);
-        }
-        let stale = signals.iter().find(|(_, signal)| signal.rule.was_tried() && !signal.rule.is_fresh(now.mono));
+            }),
+            possible_loss: None,
+        });
+        self.sampled_at = Some(now.mono);
+        self.totals = signals.iter().map(|(key, signal)| ((*key).clone(), signal.totals)).collect();
+        output
+    }
 
-        for (key, signal) in &signals {
-            let count = before(key).map_or(0, |was| signal.totals.departed.saturating_sub(was.departed));
-            let others = store.workloads_of(key);
-            if count > 0 && timeline.is_down() && others.iter().all(|(other, it)| *other == hpa || it.is_asleep()) {
-                self.suspects.push(Suspect { count, left_after: signal.totals.departed_after, noticed: now.mono });
-            }
+    /// `None` if the HPA is unknown or reads no signal.
+    fn observe(&mut self, store: &Store, hpa: &Key, signals: &[KeyedSignal], now: Now) -> Option<SamplerOutput> {
+        let workload = store.workloads().get(hpa)?;
+        let wake_log = store.wake_log(hpa)?;
+        if signals.is_empty() {
+            return None;
         }
-        self.suspects.retain(|suspect| !timeline.heard_of_a_pod_since(suspect.left_after));
-        let ripe = self.suspects.extract_if(.., |suspect| now.mono >= suspect.noticed + STATUS_LAG);
-        let left = ripe.fold(0, |sum, suspect| suspect.count.saturating_add(sum));
+        let since = self.sampled_at.unwrap_or(now.mono);
+        let stops = self.stops(workload.replicas, &wake_log.recent_stops, since, now.mono);
+
+        let all_match = workload.hpa.metrics.iter().all(|it| !store.selected(&hpa.namespace, &it.route).is_empty());
+        let mut measurement = if wake_log.is_caught_up() && all_match {
+            measure(store, workload, signals, since, now.mono)
+        } else {
+            None
+        };
+        if let Some(measurement) = &mut measurement {
+            measurement.finished = signals.iter().map(|(key, signal)| self.newly_finished(key, signal, now.mono)).sum();
+            measurement.age.high = self.wait_with_prefetch(measurement, signals, now.mono);
+        }
+
+        if wake_log.is_down() {
+            self.record_departures(store, hpa, signals, now.mono);
+        }
+        self.departures.retain(|departure| !wake_log.heard_of_a_pod_since(departure.left_after));
+        let possible_loss = self.take_possible_loss(workload, now.mono);
         let is_stopping = workload.pods.as_ref().is_some_and(|pods| pods.stopping > 0)
-            || timeline.recent_stops.iter().any(|stop| now.mono < stop.gone_at + STOP_JUDGED_AFTER);
-        observation.doubt = is_stopping || !self.suspects.is_empty();
-        Sample {
+            || wake_log.recent_stops.iter().any(|stop| now.mono < stop.gone_at + STOP_JUDGED_AFTER);
+
+        let names: Vec<_> = signals.iter().map(|(key, _)| key.name.as_str()).collect();
+        let observation = Observation {
+            at: now.wall,
+            min_replicas: Some(workload.hpa.min_replicas),
+            replicas: workload.replicas,
+            measurement,
+            wakes: wake_log.recent_wakes.clone(),
+            wake_is_up: wake_log.open_wake().and_then(|wake| wake.has_been_ready()),
+            target_and_signals: format!("{} {}", workload.hpa.target, names.join(",")),
+            has_pending_outcome: is_stopping || !self.departures.is_empty(),
+            stops,
+            ..Observation::default()
+        };
+        Some(SamplerOutput {
             observation,
             has_hpa: true,
-            waits_for: stale.map(|(key, _)| Blocked {
-                cause: format!("QueueSignal {} is stale", key.name),
-                fix: format!("Run `queuewake status {}` for the cause, and mend it.", key.name),
-            }),
-            suspects: (left > 0).then(|| (left, workload.selector.clone())),
+            not_observable: stale_signal(signals, now.mono),
+            possible_loss,
+        })
+    }
+
+    /// The items finished since the previous sample, if they could be counted.
+    fn newly_finished(&self, key: &Key, signal: &Signal, now: Instant) -> Option<u64> {
+        let before = self.totals.get(key)?;
+        // An item that has left for a prefetch of unknown size may not be finished.
+        let is_prefetch_unknown = signal.fresh_reading(now)?.prefetched.is_some_and(|held| held.most().is_err());
+        if is_prefetch_unknown || before.uncounted != signal.totals.uncounted {
+            return None;
+        }
+        signal.totals.finished.checked_sub(before.finished)
+    }
+
+    /// Notes the items that have left a queue since the previous sample, unless another workload may have taken them.
+    fn record_departures(&mut self, store: &Store, hpa: &Key, signals: &[KeyedSignal], now: Instant) {
+        for (key, signal) in signals {
+            let count =
+                self.totals.get(*key).map_or(0, |before| signal.totals.departed.saturating_sub(before.departed));
+            if count > 0
+                && store.workloads_of(key).iter().all(|(other, workload)| *other == hpa || workload.is_asleep())
+            {
+                self.departures.push(Departure { count, left_after: signal.totals.departed_after, noticed_at: now });
+            }
         }
     }
 
-    /// The stops that scale-downs caused, among those that have come due since the sample before.
+    /// Takes the departures that no late pod status can explain any more.
+    fn take_possible_loss(&mut self, workload: &Workload, now: Instant) -> Option<PossibleLoss> {
+        let overdue = self.departures.extract_if(.., |departure| now >= departure.noticed_at + STATUS_LAG);
+        let count = overdue.map(|departure| departure.count).fold(0, u64::saturating_add);
+        if count == 0 { None } else { Some(PossibleLoss { count, pod_selector: workload.selector.clone() }) }
+    }
+
+    /// The stops that scale-downs caused, among those that have come due since the previous sample.
     fn stops(&mut self, replicas: Option<u32>, all: &[PodStop], since: Instant, now: Instant) -> Stops {
         if replicas.is_some() && replicas < self.replicas {
-            self.falls.drain(..self.falls.len().saturating_sub(FALLS_KEPT - 1));
-            self.falls.push(now);
+            self.scale_downs.drain(..self.scale_downs.len().saturating_sub(SCALE_DOWNS_KEPT - 1));
+            self.scale_downs.push(now);
         }
         self.replicas = replicas.or(self.replicas);
         let mut stops = Stops::default();
         for stop in all.iter().filter(|stop| (since..now).contains(&(stop.gone_at + STOP_JUDGED_AFTER))) {
-            let is_near = |fall: &Instant| (*fall).max(stop.told_at) - (*fall).min(stop.told_at) <= SCALE_DOWN_WITHIN;
-            if replicas == Some(0) || self.falls.iter().any(is_near) {
+            let is_near = |at: &Instant| (*at).max(stop.told_at) - (*at).min(stop.told_at) <= SCALE_DOWN_WITHIN;
+            if replicas == Some(0) || self.scale_downs.iter().any(is_near) {
                 stops.count(stop);
             }
         }
@@ -139,53 +186,71 @@ impl Sampler {
     }
 
     /// The upper bound of the oldest item's wait. An item in a worker's prefetch has not begun to run.
-    fn wait_with_prefetch(&mut self, sight: &Sight, signals: &[(&Key, &Signal)], now: Instant) -> f64 {
-        let (mut known, mut perhaps, mut is_unseen) = (0, 0, false);
+    fn wait_with_prefetch(&mut self, measurement: &Measurement, signals: &[KeyedSignal], now: Instant) -> f64 {
+        let mut least_held = 0;
+        let mut most_held = 0;
+        let mut is_unseen = false;
         for (_, signal) in signals {
             let Some(prefetched) = signal.fresh_reading(now).and_then(|reading| reading.prefetched) else { continue };
-            known = prefetched.least().saturating_add(known);
+            least_held = prefetched.least().saturating_add(least_held);
             match prefetched.most() {
-                Ok(most) => perhaps = most.saturating_add(perhaps),
+                Ok(most) => most_held = most.saturating_add(most_held),
                 // Also at zero, since a broker's statistics may show only late how the work was taken.
                 Err(_) => is_unseen |= signal.rule.linger().active_at().is_some(),
             }
         }
         // Each pod is running one of the items in flight.
-        let is_prefetching = known > 0 || perhaps > sight.replicas.into();
-        let last_wait = std::mem::replace(&mut self.last_wait, sight.age.high);
-        self.prefetching = is_prefetching.then(|| self.prefetching.unwrap_or((last_wait.max(sight.age.high), now)));
-        let held = self.prefetching.map_or(0.0, |(wait, since)| wait + (now - since + EVERY).as_secs_f64());
-        if is_unseen { UNBOUNDED } else { sight.age.high.max(held).min(UNBOUNDED) }
+        let is_prefetching = least_held > 0 || most_held > measurement.replicas.into();
+        if is_prefetching {
+            self.prefetch.get_or_insert(Prefetch { since: now, wait_before: self.last_wait.max(measurement.age.high) });
+        } else {
+            self.prefetch = None;
+        }
+        self.last_wait = measurement.age.high;
+        let held =
+            self.prefetch.as_ref().map_or(0.0, |it| it.wait_before + (now - it.since + SAMPLE_INTERVAL).as_secs_f64());
+        if is_unseen { UNBOUNDED } else { measurement.age.high.max(held).min(UNBOUNDED) }
     }
 }
 
-fn sight(
+fn stale_signal(signals: &[KeyedSignal], now: Instant) -> Option<NotObservable> {
+    let (key, _) = signals.iter().find(|(_, signal)| signal.rule.was_tried() && !signal.rule.is_fresh(now))?;
+    Some(NotObservable {
+        cause: format!("QueueSignal {} is stale", key.name),
+        fix: format!("Run `queuewake status {}` to see the cause, and fix it.", key.name),
+    })
+}
+
+/// `None` unless the replicas are known and every signal has a fresh, complete reading.
+fn measure(
     store: &Store,
     workload: &Workload,
-    signals: &[(&Key, &Signal)],
+    signals: &[KeyedSignal],
     since: Instant,
     now: Instant,
-) -> Option<Sight> {
+) -> Option<Measurement> {
     let replicas = workload.replicas?;
     let has_condition = workload.hpa.scaled_to_zero.unwrap_or(store.hpa_wakes_any_zero());
-    let mut sight = Sight { replicas, scaled_to_zero: replicas == 0 && has_condition, ..Sight::default() };
+    let mut measurement =
+        Measurement { replicas, scaled_to_zero: replicas == 0 && has_condition, ..Measurement::default() };
     for (_, signal) in signals {
-        let (reading, read_at) = (signal.fresh_reading(now)?, signal.rule.read_at()?);
-        // What was not read is no evidence.
+        let reading = signal.fresh_reading(now)?;
+        let read_at = signal.rule.read_at()?;
         if reading.depth().is_unread() {
             return None;
         }
         // The oldest item may have gone on waiting since the reading, and may until the next observation.
-        let unseen = now.saturating_duration_since(read_at) + EVERY;
+        let unseen = now.saturating_duration_since(read_at) + SAMPLE_INTERVAL;
         let high = reading.age.wait.most().map_or(UNBOUNDED, |bound| (bound + unseen).as_secs_f64());
-        sight.age = sight.age.max(Bounds { low: reading.age.wait.least().as_secs_f64(), high });
-        sight.depth = sight.depth.saturating_add(reading.depth().least());
-        sight.waiting |= signal.backlog(now) == Backlog::Waiting;
-        sight.busy |= reading.has_work() || signal.rule.linger().active_at() > Some(since);
+        measurement.age = measurement.age.max(Bounds { low: reading.age.wait.least().as_secs_f64(), high });
+        measurement.depth = measurement.depth.saturating_add(reading.depth().least());
+        measurement.waiting |= signal.backlog(now) == Backlog::Waiting;
+        measurement.busy |= reading.has_work() || signal.rule.linger().active_at() > Some(since);
         let sleeps_after = signal.rule.linger().duration() + workload.hpa.scale_down_window;
         let never_sleeps = signal.kept_awake().is_some() || signal.rule.policy().pin == Some(Pin::Awake);
-        sight.sleeps_after = sight.sleeps_after.max(if never_sleeps { UNBOUNDED } else { sleeps_after.as_secs_f64() });
-        sight.is_unseen |= signal.rule.linger().is_unseen();
+        measurement.sleeps_after =
+            measurement.sleeps_after.max(if never_sleeps { UNBOUNDED } else { sleeps_after.as_secs_f64() });
+        measurement.is_unseen |= signal.rule.linger().is_unseen();
     }
-    Some(sight)
+    Some(measurement)
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::spread::Bounds;
+use super::distribution::Bounds;
 
 /// About one for every few pixels of a chart.
 const MOST_POINTS: usize = 240;
@@ -32,22 +32,27 @@ impl Default for Series {
 
 impl Series {
     pub fn add(&mut self, elapsed: f64, replicas: u32, age: Bounds) {
-        let index = loop {
-            let index = (elapsed / f64::from(self.step_seconds.max(1))) as usize;
-            match self.step_seconds.max(1).checked_mul(2).filter(|_| index >= MOST_POINTS) {
-                Some(step) => self.step_seconds = step,
-                None => break index.min(MOST_POINTS - 1),
-            }
-            self.points = self.points.chunks(2).map(|pair| pair.iter().flatten().copied().reduce(Point::and)).collect();
-        };
+        // Halve the resolution until the point fits.
+        while self.index_of(elapsed) >= MOST_POINTS
+            && let Some(doubled) = self.step_seconds.max(1).checked_mul(2)
+        {
+            self.step_seconds = doubled;
+            self.points =
+                self.points.chunks(2).map(|pair| pair.iter().flatten().copied().reduce(Point::merge)).collect();
+        }
+        let index = self.index_of(elapsed).min(MOST_POINTS - 1);
         self.points.resize(self.points.len().max(index + 1), None);
         let point = Point { replicas: (replicas, replicas), age: age.widened() };
-        self.points[index] = Some(self.points[index].map_or(point, |earlier| earlier.and(point)));
+        self.points[index] = Some(self.points[index].map_or(point, |earlier| earlier.merge(point)));
+    }
+
+    fn index_of(&self, elapsed: f64) -> usize {
+        (elapsed / f64::from(self.step_seconds.max(1))) as usize
     }
 }
 
 impl Point {
-    fn and(self, other: Self) -> Self {
+    fn merge(self, other: Self) -> Self {
         let replicas = (self.replicas.0.min(other.replicas.0), self.replicas.1.max(other.replicas.1));
         Self { replicas, age: self.age.max(other.age) }
     }

@@ -25,7 +25,7 @@ impl Stops {
             Exit::Clean => &mut self.harmless,
             Exit::Killed => &mut self.killed,
             Exit::Failed if stop.was_busy => &mut self.interrupted,
-            _ if stop.was_busy || stop.was_unseen => &mut self.unproven,
+            Exit::Failed | Exit::Unknown if stop.was_busy || stop.was_unseen => &mut self.unproven,
             Exit::Failed | Exit::Unknown => &mut self.harmless,
         };
         *tally += 1;

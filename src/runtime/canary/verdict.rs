@@ -1,27 +1,19 @@
-//! From checks to a verdict, and from evidence to a status.
+//! Decides when a run ends, and with which verdict.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-
-use super::baseline::Record;
 use super::checks::{self, IRREVERSIBLE};
-use super::evidence::{Evidence, Unreadable};
-use super::observation::Blocked;
 use super::run::Run;
-use super::spread::{Bounds, UNBOUNDED};
-use super::words::{number, significant};
-use crate::api::{
-    BaselineStatus, CanaryPolicySpec, CanaryPolicyStatus, Check, CheckResult, Conditions, Measures, OnFailure, Phase,
-};
+use crate::api::{CanaryPolicySpec, Check, CheckResult, Phase};
 
-const DAY: f64 = 86_400.0;
-
-/// Gives the run its verdict, if it is time for one. `doubt` is a loss that is still being looked into.
-pub fn conclude(spec: &CanaryPolicySpec, run: &mut Run, doubt: bool) {
+/// Gives the run its verdict, if it is time for one. It waits, for at most the SLO, for an outcome that is pending.
+pub fn conclude(spec: &CanaryPolicySpec, run: &mut Run, has_pending_outcome: bool) {
     let fails = |check: &Check| check.result == CheckResult::Fail;
-    if !checks::all(spec, run).iter().any(|check| fails(check) && IRREVERSIBLE.contains(&check.name.as_str())) {
+    let has_failed_for_good =
+        checks::all(spec, run).iter().any(|check| fails(check) && IRREVERSIBLE.contains(&check.name.as_str()));
+    if !has_failed_for_good {
         // A wake that is under way at the end is waited for. After the SLO, its work has failed the run or is gone.
         let overtime = run.elapsed() - spec.duration.0.as_secs_f64();
-        if overtime < 0.0 || ((doubt || run.open_wake.is_some()) && overtime <= spec.slo.0.as_secs_f64()) {
+        let is_pending = has_pending_outcome || run.open_wake.is_some();
+        if overtime < 0.0 || (is_pending && overtime <= spec.slo.0.as_secs_f64()) {
             return;
         }
         run.close_wake(run.observed_until, true);
@@ -34,160 +26,4 @@ pub fn conclude(spec: &CanaryPolicySpec, run: &mut Run, doubt: bool) {
     } else {
         Phase::Passed
     });
-}
-
-/// `waits_for` says why neither a baseline nor a run can be observed, if that is so.
-pub fn status(
-    spec: &CanaryPolicySpec,
-    evidence: &Evidence,
-    waits_for: Option<&Blocked>,
-    make: &Conditions,
-) -> CanaryPolicyStatus {
-    let run = evidence.run.as_ref();
-    let phase = run.map_or(Phase::Baseline, |run| run.verdict.unwrap_or(Phase::Running));
-    let checks = run.map(|run| checks::all(spec, run)).unwrap_or_default();
-    let baseline = baseline(spec, &run.map_or_else(|| evidence.baseline.total(), |run| run.baseline.clone()));
-    let blocked = waits_for.filter(|_| !phase.is_verdict());
-    let message = match blocked {
-        Some(blocked) => format!("nothing can be observed: {}", blocked.cause),
-        None if phase == Phase::Passed && run.is_some_and(|run| run.is_unseen) => {
-            let passed = message(spec, phase, &checks, &baseline);
-            format!(
-                "{passed}; running jobs cannot be seen, so a pod that exited with 0 is taken to have finished its own"
-            )
-        }
-        None => message(spec, phase, &checks, &baseline),
-    };
-    let second = |at: jiff::Timestamp| jiff::Timestamp::from_second(at.as_second()).ok().map(Time);
-    let ends_at = |run: &Run| {
-        if phase.is_verdict() { Some(run.observed_until) } else { run.started_at.checked_add(spec.duration.0).ok() }
-    };
-    CanaryPolicyStatus {
-        observed_generation: Some(make.generation),
-        phase: Some(phase),
-        next_step: Some(blocked.map_or_else(|| next_step(spec, phase, &checks), |blocked| blocked.fix.clone())),
-        started_at: run.and_then(|run| second(run.started_at)),
-        ends_at: run.and_then(ends_at).and_then(second),
-        measures: run.map(|run| measures(spec, run)),
-        baseline: Some(baseline),
-        evidence: serde_json::to_value(evidence).ok(),
-        conditions: conditions(phase.is_verdict(), phase == Phase::Passed, phase.name(), &message, make),
-        message: Some(message),
-        checks,
-    }
-}
-
-/// The stored status, with its evidence untouched, and word that it cannot be judged.
-pub fn unreadable(stored: &CanaryPolicyStatus, why: &Unreadable, make: &Conditions) -> CanaryPolicyStatus {
-    let message = why.to_string();
-    let conditions = conditions(false, false, "EvidenceUnreadable", &message, make);
-    CanaryPolicyStatus { message: Some(message), conditions, ..stored.clone() }
-}
-
-fn conditions(finished: bool, passed: bool, reason: &str, message: &str, make: &Conditions) -> Vec<Condition> {
-    vec![
-        make.make("Finished", Some(finished), reason, message),
-        make.make("Passed", finished.then_some(passed), reason, message),
-    ]
-}
-
-fn message(spec: &CanaryPolicySpec, phase: Phase, checks: &[Check], baseline: &BaselineStatus) -> String {
-    let with = |result| checks.iter().filter(move |check| check.result == result);
-    let reasons = |result| {
-        // Work that may have been lost comes first.
-        let mut checks: Vec<_> = with(result).collect();
-        checks.sort_by_key(|check| check.name != "NothingMissed");
-        let reasons =
-            checks.iter().map(|check| format!("{}: {}", check.name, check.message.as_deref().unwrap_or_default()));
-        reasons.collect::<Vec<_>>().join("; ")
-    };
-    let skipped: Vec<_> = with(CheckResult::Skipped).map(|check| check.name.as_str()).collect();
-    let skipped = if skipped.is_empty() { String::new() } else { format!(" (skipped: {})", skipped.join(", ")) };
-    match phase {
-        Phase::Baseline => {
-            let idle = baseline.idle_hours_per_day.map(|hours| format!("; it would sleep {hours:.1} hours a day"));
-            let saving = baseline.saving_per_day.map(|saving| format!(" and save {} a day", number(saving)));
-            format!("recording a baseline{}{}", idle.unwrap_or_default(), saving.unwrap_or_default())
-        }
-        Phase::Running => format!("running for {}", spec.duration),
-        Phase::Passed => format!("every check that ran has passed{skipped}"),
-        Phase::Failed => format!("{}{skipped}", reasons(CheckResult::Fail)),
-        Phase::Inconclusive => format!("{}{skipped}", reasons(CheckResult::Unknown)),
-    }
-}
-
-fn next_step(spec: &CanaryPolicySpec, phase: Phase, checks: &[Check]) -> String {
-    let first = |result| checks.iter().find(|check| check.result == result).map_or("", |check| check.name.as_str());
-    let hpa = &spec.hpa;
-    match phase {
-        Phase::Baseline => format!("Set minReplicas to 0 on HPA {hpa} to start the run."),
-        Phase::Running => "Wait for the verdict.".into(),
-        Phase::Passed => "Keep minReplicas at 0, and go on to the next workload.".into(),
-        Phase::Failed => {
-            let meanwhile = match spec.on_failure {
-                OnFailure::KeepAwake => "One replica is kept up until this policy is changed or deleted.",
-                OnFailure::Report => "Pin its signal Awake, and go back to minReplicas: 1 once a replica is up.",
-            };
-            let remedy = match first(CheckResult::Fail) {
-                "ColdStart" | "OldestAge" | "AgeAgainstBaseline" => "Shorten the longest phase of its wakes, or add capacity",
-                "NothingMissed" => "Look for a message TTL, a length limit, or a Stranded signal",
-                "CleanShutdown" => "Make workers finish their jobs and exit on SIGTERM, within terminationGracePeriodSeconds",
-                "Saving" => "Lengthen the HPA's scale-down window, so that it wakes less often",
-                _ => "Lower maxReplicas or slow the scale-up, so that a backlog does not flood the dependency",
-            };
-            format!("{meanwhile} {remedy}, and then change the spec to run again.")
-        }
-        Phase::Inconclusive => match first(CheckResult::Unknown) {
-            _ if checks.iter().any(|check| check.name == "Coverage" && check.result == CheckResult::Unknown) => {
-                "Find out why the signal was stale or queuewake was down, and then change the spec to run again."
-            }
-            "NothingMissed" => "Make workers finish their jobs and exit with 0 on SIGTERM, or let the source show running jobs, and then change the spec to run again.",
-            "ReachedZero" | "Wakes" | "CleanShutdown" | "Saving" => "Run again with a longer duration, over a time with both work and quiet.",
-            "DependencyErrorRate" | "DependencySaturation" => "Make the query return a number at all times, which starts a new run.",
-            "AgeAgainstBaseline" if spec.baseline.required => "Record a baseline at minReplicas: 1, or state one, and run again.",
-            _ => "Lower the workers' prefetch, on RabbitMQ with acknowledgements and a managementUrl, or poll more often, and then change the spec to run again.",
-        }
-        .into(),
-    }
-}
-
-fn measures(spec: &CanaryPolicySpec, run: &Run) -> Measures {
-    let count = |value: u64| i64::try_from(value).unwrap_or(i64::MAX);
-    Measures {
-        elapsed_seconds: run.elapsed().round(),
-        idle_seconds: run.idle_seconds.round(),
-        blind_seconds: run.blind_seconds.round(),
-        replica_hours: significant(run.replica_seconds / 3600.0),
-        replica_hours_per_day: per_day(run.replica_seconds / 3600.0, run.elapsed() - run.blind_seconds),
-        wakes: count(run.cold_starts.count()),
-        short_sleeps: count(run.short_sleeps),
-        drained_per_second: (run.drained > 0 && run.drain_seconds > 0.0)
-            .then(|| significant(run.drained as f64 / run.drain_seconds)),
-        slo_left_seconds: run.cold_starts.p95().and_then(|p95| slo_left(spec.slo.0.as_secs_f64(), p95)),
-        saving: checks::saved(spec, run).map(|(least, _)| significant(least)),
-    }
-}
-
-/// After a wake that failed, only a shortfall is known.
-fn slo_left(slo: f64, p95: Bounds) -> Option<f64> {
-    let left = if p95.high < UNBOUNDED { Some(slo - p95.high) } else { (p95.low > slo).then_some(slo - p95.low) };
-    left.map(significant)
-}
-
-fn baseline(spec: &CanaryPolicySpec, record: &Record) -> BaselineStatus {
-    let per_day = |amount| per_day(amount, record.observed_seconds);
-    let idle_hours = record.idle_seconds / 3600.0;
-    BaselineStatus {
-        observed_seconds: record.observed_seconds.round(),
-        busy_periods: i64::try_from(record.peaks.count()).unwrap_or(i64::MAX),
-        oldest_age_p95_seconds: checks::baseline_p95(spec, record).map(|p95| p95.low),
-        replica_hours_per_day: spec.baseline.replica_hours_per_day.or(per_day(record.replica_seconds / 3600.0)),
-        idle_hours_per_day: per_day(idle_hours),
-        wakes_per_day: per_day(record.wakes as f64),
-        saving_per_day: spec.cost.and_then(|cost| per_day(idle_hours * cost.pod_hour)),
-    }
-}
-
-fn per_day(amount: f64, seconds: f64) -> Option<f64> {
-    (seconds >= 1.0).then(|| significant(amount * DAY / seconds))
 }

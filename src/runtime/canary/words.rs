@@ -1,6 +1,6 @@
 //! Figures as a status and a report write them.
 
-use super::spread::{Bounds, UNBOUNDED};
+use super::distribution::{Bounds, UNBOUNDED};
 use crate::api::GoDuration;
 
 /// Such as `41ms`, `6.2s` or `1h30m`.

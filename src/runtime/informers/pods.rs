@@ -5,7 +5,7 @@ use std::time::Duration;
 use kube::Api;
 
 use crate::api::{Key, Now, Pod};
-use crate::k8s::{Change, PerNamespace, Retry, ScaleClient, Subject, look_up, watch};
+use crate::k8s::{Change, LookupTarget, PerNamespace, Retry, ScaleClient, look_up, watch};
 use crate::scaling::timeline::PodEvent;
 use crate::store::{PendingLookup, SharedStore};
 
@@ -52,7 +52,7 @@ async fn run_lookup(store: &SharedStore, scales: &ScaleClient, hpa: Key) -> Resu
     let Some(PendingLookup { raised_at, target, selector, lookup }) = store.lock().take_lookup(&hpa) else {
         return Ok(());
     };
-    let about = Subject { namespace: &hpa.namespace, target: &target, selector: selector.as_ref() };
+    let about = LookupTarget { namespace: &hpa.namespace, target: &target, selector: selector.as_ref() };
     let result = look_up(scales, about, lookup).await;
     store.lock().end_lookup(&hpa, raised_at, result, Now::read());
     Ok(())

@@ -7,7 +7,7 @@ use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use kube::Api;
 
 use crate::api::{CanaryPolicy, Key, Now, QueueBroker, QueueSignal};
-use crate::k8s::{Change, Decoded, Watched, watch};
+use crate::k8s::{Change, Decoded, Watchable, watch};
 use crate::scaling::workload::Hpa;
 use crate::store::{SharedStore, Store};
 
@@ -35,7 +35,7 @@ struct Informers {
 }
 
 impl Informers {
-    async fn run<K: Watched>(&self, apply: Apply<K>, stored_keys: fn(&Store) -> HashSet<Key>) {
+    async fn run<K: Watchable>(&self, apply: Apply<K>, stored_keys: fn(&Store) -> HashSet<Key>) {
         let mut is_synced = false;
         watch(Api::all(self.client.clone()), |change| {
             let mut store = self.store.lock();
@@ -60,7 +60,7 @@ impl Informers {
 }
 
 /// Without its version, so that it replaces what is known. After a restore of etcd, the true version is the lower one.
-fn as_listed<K: Watched>(mut object: Decoded<K>) -> Decoded<K> {
+fn as_listed<K: Watchable>(mut object: Decoded<K>) -> Decoded<K> {
     match &mut object {
         Ok(object) => object.meta_mut().resource_version = None,
         Err(metadata) => metadata.resource_version = None,

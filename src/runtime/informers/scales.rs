@@ -21,7 +21,7 @@ async fn read(store: &SharedStore, scales: &ScaleClient, queue: &WorkQueue, hpa:
     let found = match scales.read(&hpa.namespace, target).await {
         Ok(scale) => ScaleRead::Found(scale),
         Err(error) if error.code() == Some(404) => {
-            queue.excuse(&hpa);
+            queue.exclude_from_age(&hpa);
             ScaleRead::NoTarget
         }
         Err(error) if error.code() == Some(403) => {

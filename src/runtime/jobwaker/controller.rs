@@ -13,7 +13,9 @@ use super::reconcile::Reconcile;
 use super::requests::Requests;
 use super::state::Wakers;
 use crate::api::{JobWaker, Key, Now, Pod, ScaleTarget, WAKER_LABEL};
-use crate::k8s::{Change, EventRecorder, PerNamespace, Retry, ScaleClient, Subject, look_up, watch, watch_labelled};
+use crate::k8s::{
+    Change, EventRecorder, LookupTarget, PerNamespace, Retry, ScaleClient, look_up, watch, watch_labelled,
+};
 use crate::scaling::timeline::PodEvent;
 use crate::store::SharedStore;
 
@@ -132,7 +134,7 @@ async fn run_lookups(wakers: &SharedWakers, scales: &ScaleClient, key: &Key) {
     let lookups = wakers.lock().get_mut(key).map(|waker| waker.wakes.take_lookups()).unwrap_or_default();
     for (job, selector, lookup) in lookups {
         let target = ScaleTarget { api_version: "batch/v1".into(), kind: "Job".into(), name: job.clone() };
-        let about = Subject { namespace: &key.namespace, target: &target, selector: selector.as_ref() };
+        let about = LookupTarget { namespace: &key.namespace, target: &target, selector: selector.as_ref() };
         let result = look_up(scales, about, lookup).await;
         if let Some(waker) = wakers.lock().get_mut(key) {
             waker.wakes.learn(&job, result, Instant::now());

@@ -12,7 +12,7 @@ use super::requests::{Error, Requests, Write};
 use super::retries::{RESYNC_IN_TROUBLE, RESYNC_WHEN_IDLE, Retries};
 use super::state::Wakers;
 use super::status::{self, NOT_ALLOWED, Observed};
-use crate::api::{Conditions, JobEntry, JobStep, JobWaker, JobWakerStatus, Key, Now};
+use crate::api::{ConditionBuilder, JobEntry, JobStep, JobWaker, JobWakerStatus, Key, Now};
 use crate::k8s::{self, Event, EventRecorder};
 use parking_lot::Mutex;
 
@@ -264,9 +264,9 @@ impl Reconcile<'_> {
         self.waker.status.clone().unwrap_or_default()
     }
 
-    fn conditions<'s>(&self, before: &'s JobWakerStatus) -> Conditions<'s> {
+    fn conditions<'s>(&self, before: &'s JobWakerStatus) -> ConditionBuilder<'s> {
         let generation = self.waker.metadata.generation.unwrap_or_default();
-        Conditions { before: &before.conditions, generation, now: Now::read() }
+        ConditionBuilder { before: &before.conditions, generation, now: Now::read() }
     }
 
     fn write_deadline(&self) -> Result<Instant, k8s::Error> {

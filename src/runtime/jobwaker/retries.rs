@@ -2,9 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use queuewake_core::Backoff;
+
 use super::plan::{Job, Rejections};
 use crate::api::Key;
-use crate::k8s::{self, Backoff};
+use crate::k8s;
 
 /// Nothing tells us of a permission that is granted or taken away, and a starved waker's depth should not go out of date.
 pub const RESYNC_IN_TROUBLE: Duration = Duration::from_secs(10);

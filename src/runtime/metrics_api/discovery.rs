@@ -33,7 +33,7 @@ fn wants_aggregated(offer: &str) -> Option<bool> {
         return Some(true);
     }
     let is_json = matches!(parts().next(), Some("application/json" | "application/*" | "*/*"));
-    (is_json && !parts().any(|part| part.starts_with("as="))).then_some(false)
+    if is_json && !parts().any(|part| part.starts_with("as=")) { Some(false) } else { None }
 }
 
 /// `/apis/GROUP`.

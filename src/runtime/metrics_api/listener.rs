@@ -1,4 +1,4 @@
-//! Accepts connections and bounds their number, their patience and their size.
+//! Accepts connections and limits their number, their idle time and the size of their requests.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -30,17 +30,17 @@ const MAX_HEADER_BYTES: u32 = 128 * 1024;
 /// The least that HTTP/2 starts with. It bounds a body, which nobody reads.
 const WINDOW: u32 = 65_535;
 /// For the handshake, for the first request, and in HTTP/1.1 for the head of each later one.
-const PATIENCE: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the 90 s of Go's client, so that it is the one to close.
-const IDLE: Duration = Duration::from_secs(120);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// Enough for a request that waits for both its reviews.
-const DRAIN: Duration = Duration::from_secs(10);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// `accept` fails at once for as long as descriptors are short.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub async fn serve(listener: Listeners, acceptor: TlsAcceptor, router: Router, shutdown: CancellationToken) {
     let service = Arc::new(Service { acceptor, router, shutdown: shutdown.clone() });
-    let trouble = FailureLog::new("accepting connections to the metrics APIs");
+    let failure_log = FailureLog::new("accepting connections to the metrics APIs");
     let mut open = Connections::default();
     loop {
         tokio::select! {
@@ -50,14 +50,14 @@ pub async fn serve(listener: Listeners, acceptor: TlsAcceptor, router: Router, s
             accepted = listener.accept() => match accepted {
                 Ok((stream, _)) => {
                     if open.by_age.len() < MAX_CONNECTIONS / 2 {
-                        trouble.worked();
+                        failure_log.worked();
                     } else if open.by_age.len() >= MAX_CONNECTIONS {
-                        trouble.failed(format_args!("{MAX_CONNECTIONS} are open, so the oldest give way"));
+                        failure_log.failed(format_args!("{MAX_CONNECTIONS} are open, so the oldest are closed"));
                     }
                     open.admit(stream, &service);
                 }
                 Err(error) => {
-                    trouble.failed(error);
+                    failure_log.failed(error);
                     sleep(ACCEPT_PAUSE).await;
                 }
             },
@@ -82,7 +82,7 @@ struct Connection {
 }
 
 impl Connections {
-    /// At the limit the oldest connection that is not kube-apiserver's gives way, so idle ones cannot lock the HPA out.
+    /// At the limit the oldest connection that is not kube-apiserver's is closed, so idle ones cannot lock the HPA out.
     fn admit(&mut self, stream: TcpStream, service: &Arc<Service>) {
         if self.by_age.len() >= MAX_CONNECTIONS {
             let is_proxy = |connection: &Connection| connection.peer.get().is_some_and(|peer| peer.was_proxy());
@@ -92,7 +92,7 @@ impl Connections {
             oldest.task.abort();
         }
         let peer = Arc::new(OnceLock::new());
-        let task = self.tasks.spawn(service.clone().converse(stream, peer.clone()));
+        let task = self.tasks.spawn(service.clone().serve_connection(stream, peer.clone()));
         self.admitted += 1;
         self.by_age.insert(self.admitted, Connection { task, peer });
     }
@@ -112,10 +112,11 @@ struct Service {
 }
 
 impl Service {
-    async fn converse(self: Arc<Self>, stream: TcpStream, slot: Arc<OnceLock<Arc<Peer>>>) {
+    async fn serve_connection(self: Arc<Self>, stream: TcpStream, slot: Arc<OnceLock<Arc<Peer>>>) {
         // It only fails on a socket that is closed, which the handshake notices.
         let _ = stream.set_nodelay(true);
-        let stream = match self.shutdown.run_until_cancelled(timeout(PATIENCE, self.acceptor.accept(stream))).await {
+        let stream = match self.shutdown.run_until_cancelled(timeout(READ_TIMEOUT, self.acceptor.accept(stream))).await
+        {
             Some(Ok(Ok(stream))) => stream,
             Some(Ok(Err(error))) => return tracing::debug!(%error, "a TLS handshake failed"),
             Some(Err(_)) | None => return,
@@ -123,25 +124,25 @@ impl Service {
         let session = stream.get_ref().1;
         let peer = slot.get_or_init(|| Arc::new(Peer::new(session.peer_certificates().unwrap_or_default())));
         let protocol = protocol(session.alpn_protocol() == Some(b"h2"));
-        let close_at = Mutex::new(Instant::now() + PATIENCE);
+        let close_at = Mutex::new(Instant::now() + READ_TIMEOUT);
         let handler = service_fn(|mut request: http::Request<hyper::body::Incoming>| {
-            *close_at.lock() = Instant::now() + IDLE;
+            *close_at.lock() = Instant::now() + IDLE_TIMEOUT;
             request.extensions_mut().insert(peer.clone());
             self.router.clone().oneshot(request)
         });
         let mut connection = std::pin::pin!(protocol.serve_connection(TokioIo::new(stream), handler));
         tokio::select! {
             _ = connection.as_mut() => return,
-            () = reach(&close_at) => {}
+            () = sleep_until_deadline(&close_at) => {}
             () = self.shutdown.cancelled() => {}
         }
         connection.as_mut().graceful_shutdown();
-        let _ = timeout(DRAIN, connection).await;
+        let _ = timeout(DRAIN_TIMEOUT, connection).await;
     }
 }
 
-/// Waits for a time that may be put off meanwhile.
-async fn reach(time: &Mutex<Instant>) {
+/// Waits for a deadline that may be extended meanwhile.
+async fn sleep_until_deadline(time: &Mutex<Instant>) {
     loop {
         let planned = *time.lock();
         if planned <= Instant::now() {
@@ -156,7 +157,7 @@ fn protocol(is_http2: bool) -> Builder<TokioExecutor> {
     builder
         .http1()
         .timer(TokioTimer::new())
-        .header_read_timeout(PATIENCE)
+        .header_read_timeout(READ_TIMEOUT)
         .max_headers(MAX_HEADERS)
         .max_buf_size(MAX_HEADER_BYTES as usize);
     builder

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::MetricSource;
 use super::api::Api;
-use super::route::{MetricRequest, Target};
+use super::endpoint::{MetricRequest, Target};
 use super::status::Failure;
 use crate::api::names::close_to;
 use crate::api::{API_VERSION, MetricUnavailable, MetricValue, Selector};
@@ -40,7 +40,8 @@ fn items(source: &dyn MetricSource, request: &MetricRequest) -> Result<Vec<Metri
 }
 
 fn encode(request: &MetricRequest, item: &MetricValue) -> Value {
-    let (name, value) = (&request.metric_name, item.value.to_string());
+    let name = &request.metric_name;
+    let value = item.value.to_string();
     let timestamp = format!("{:.0}", item.read_at);
     let object = || {
         json!({

@@ -1,18 +1,18 @@
 //! The aggregated API server: the external and custom metrics APIs, behind the cluster's own access control.
 //!
 //! ```text
-//! listener ──▶ tls ──▶ router ──▶ auth (who, and may they) ──▶ route ─┬─▶ metrics ──▶ MetricSource
-//!                                                                     └─▶ discovery, openapi
+//! listener ──▶ tls ──▶ router ──▶ auth (who, and may they) ──▶ endpoint ─┬─▶ metrics ──▶ MetricSource
+//!                                                                        └─▶ discovery, openapi
 //! ```
 
 mod api;
 mod auth;
 mod discovery;
+mod endpoint;
 mod listener;
 mod metrics;
 mod openapi;
 pub mod registration;
-mod route;
 mod router;
 mod source;
 mod status;
@@ -72,7 +72,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// Checks the certificate and this account's rights, learns whom the cluster trusts, and binds.
+    /// Checks the certificate and this account's permissions, learns whom the cluster trusts, and binds.
     pub async fn bind(options: Options, client: kube::Client) -> Result<Self, Error> {
         let Options { addresses, certificate } = options;
         let (first, files) = match certificate {
@@ -94,16 +94,16 @@ impl Server {
     /// Answers until `shutdown`, then gives open requests a few seconds to finish.
     pub async fn serve(self, source: Arc<dyn MetricSource>, shutdown: CancellationToken) {
         let router = router::new(self.guard.clone(), source);
-        let follow_files = async {
+        let reload_files = async {
             match &self.files {
-                Some(files) => files.follow(&self.certificate).await,
+                Some(files) => files.keep_reloading(&self.certificate).await,
                 None => std::future::pending().await,
             }
         };
         tokio::select! {
             () = listener::serve(self.listener, self.acceptor, router, shutdown) => {}
-            never = follow_files => match never {},
-            never = self.guard.follow_trust() => match never {},
+            never = reload_files => match never {},
+            never = self.guard.watch_trust() => match never {},
         }
     }
 }

@@ -12,7 +12,7 @@ use http::{Method, StatusCode, header};
 
 use super::api::Api;
 use super::auth::{Guard, Peer};
-use super::route::Route;
+use super::endpoint::Endpoint;
 use super::status::Failure;
 use super::{MetricSource, discovery, metrics, openapi};
 use crate::instruments::record_request;
@@ -37,7 +37,8 @@ pub fn new(guard: Arc<Guard>, source: Arc<dyn MetricSource>) -> Router {
 }
 
 async fn timed(State(shared): State<Arc<Shared>>, request: Request) -> Response {
-    let (began, api) = (Instant::now(), api_label(request.uri().path()));
+    let began = Instant::now();
+    let api = api_label(request.uri().path());
     let response = answer(&shared, request).await.into_response();
     record_request(api, response.status(), began.elapsed());
     response
@@ -60,16 +61,16 @@ async fn answer(shared: &Shared, request: Request) -> Result<Response, Failure> 
     let (request, _) = request.into_parts();
     let peer = request.extensions.get::<Arc<Peer>>().map(Arc::as_ref);
     let user = shared.guard.authenticate(peer, &request.headers).await?;
-    let route = Route::parse(&request.uri)?;
-    shared.guard.authorize(&user, &route.access(request.uri.path())).await?;
-    let document = match route {
-        Route::Metric(wanted) => metrics::answer(shared.source.as_ref(), &wanted)?,
-        Route::Groups => return discovery::groups(&request.headers),
-        Route::Group(name) => discovery::group(name),
-        Route::Resources(api) => discovery::resources(api),
-        Route::OpenApiV2 => openapi::v2(),
-        Route::OpenApiV3Index => openapi::v3_index(),
-        Route::OpenApiV3(api) => openapi::v3(api),
+    let endpoint = Endpoint::parse(&request.uri)?;
+    shared.guard.authorize(&user, &endpoint.access(request.uri.path())).await?;
+    let document = match endpoint {
+        Endpoint::Metric(wanted) => metrics::answer(shared.source.as_ref(), &wanted)?,
+        Endpoint::Groups => return discovery::groups(&request.headers),
+        Endpoint::Group(name) => discovery::group(name),
+        Endpoint::Resources(api) => discovery::resources(api),
+        Endpoint::OpenApiV2 => openapi::v2(),
+        Endpoint::OpenApiV3Index => openapi::v3_index(),
+        Endpoint::OpenApiV3(api) => openapi::v3(api),
     };
     Ok(([(header::CACHE_CONTROL, "no-cache, private")], Json(document)).into_response())
 }

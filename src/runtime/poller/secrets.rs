@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use queuewake_core::ReadError;
+use queuewake_core::{Backoff, ReadError};
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::hosts::ShortHosts;
 use crate::api::{Connection, Key, QueueBrokerSpec};
-use crate::k8s::{Backoff, fetch_secrets, is_service};
+use crate::k8s::{fetch_secrets, is_service};
 use crate::store::SharedStore;
 
 /// A rotation that overlaps by this long is followed with no refused login.

@@ -2,7 +2,7 @@
 
 use queuewake_core::{ErrorKind, ReadError};
 
-use crate::api::{Conditions, Key, Now, QueueBrokerStatus};
+use crate::api::{ConditionBuilder, Key, Now, QueueBrokerStatus};
 use crate::store::{Broker, Store};
 
 /// How the signals of one broker fare.
@@ -33,16 +33,16 @@ impl<'a> Usage<'a> {
 
 /// `None` until there is something to say.
 pub fn render(broker: &Broker, usage: &Usage, now: Now) -> Option<QueueBrokerStatus> {
-    let make = Conditions { before: &broker.stored.status.conditions, generation: broker.generation, now };
-    let failed = |error: &ReadError| make.make("Ready", Some(false), error.kind.reason(), &error.message);
+    let builder = ConditionBuilder { before: &broker.stored.status.conditions, generation: broker.generation, now };
+    let failed = |error: &ReadError| builder.condition("Ready", Some(false), error.kind.reason(), &error.message);
     let ready = if broker.spec.is_none() {
         failed(&ReadError::new(ErrorKind::Settings, "this release cannot decode the spec"))
     } else if let Err(error) = broker.connection.as_ref()? {
         failed(error)
     } else if usage.signals == 0 {
-        make.make("Ready", None, "Unused", "no QueueSignal reads it")
+        builder.condition("Ready", None, "Unused", "no QueueSignal reads it")
     } else if usage.answered {
-        make.make("Ready", Some(true), "Answering", "")
+        builder.condition("Ready", Some(true), "Answering", "")
     } else {
         failed(usage.failure?)
     };

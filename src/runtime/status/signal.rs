@@ -9,7 +9,8 @@ use queuewake_core::{Count, MAX_QUEUES, QueueReading, Rates, Reading};
 use super::difference::is_same_time;
 use super::{messages, wakes};
 use crate::api::{
-    Conditions, GoDuration, Key, Metric, Now, QueueSignalStatus, QueueStatus, State, WarningStatus, true_condition,
+    ConditionBuilder, GoDuration, Key, Metric, Now, QueueSignalStatus, QueueStatus, State, WarningStatus,
+    true_condition,
 };
 use crate::scaling::rule::{QueueEvidence, answer};
 use crate::store::{Signal, Store};
@@ -39,16 +40,16 @@ pub fn render(store: &Store, key: &Key, signal: &Signal, now: Now) -> QueueSigna
     let lingers_until = if signal.has_work(now.mono) { None } else { rule.lingers_until(&readers, now.mono) };
     let linger_until = deadline(lingers_until, &stored.linger_until, now);
 
-    let make = Conditions { before: &stored.conditions, generation: signal.generation, now };
+    let builder = ConditionBuilder { before: &stored.conditions, generation: signal.generation, now };
     let hold = messages::why_held(signal, &readers, recovering_until.as_ref(), now.mono);
     let mut conditions = vec![
-        ready(signal, &make),
-        held(signal, hold.as_deref(), &make),
-        never_seen(signal, &make),
-        kept_awake(signal, &make),
-        pods_crashing(store, key, &make),
+        ready(signal, &builder),
+        held(signal, hold.as_deref(), &builder),
+        never_seen(signal, &builder),
+        kept_awake(signal, &builder),
+        pods_crashing(store, key, &builder),
     ];
-    conditions.extend(wakes::conditions(store, key, signal, &make));
+    conditions.extend(wakes::conditions(store, key, signal, &builder));
 
     let problems = ["Stranded", "WakeStuck", "PodsCrashing"];
     let problem = problems.into_iter().find_map(|name| Some(true_condition(&conditions, name)?.message.clone()));
@@ -80,47 +81,49 @@ fn deadline(until: Option<Instant>, stored: &Option<Time>, now: Now) -> Option<T
     if is_same_time(&until, stored) { stored.clone() } else { until }
 }
 
-fn ready(signal: &Signal, make: &Conditions) -> Condition {
-    if signal.rule.is_fresh(make.now.mono) {
-        make.make("Ready", Some(true), "Read", "")
+fn ready(signal: &Signal, builder: &ConditionBuilder) -> Condition {
+    if signal.rule.is_fresh(builder.now.mono) {
+        builder.condition("Ready", Some(true), "Read", "")
     } else {
-        make.make("Ready", Some(false), reason(signal, make.now.mono), signal.rule.stale_cause())
+        builder.condition("Ready", Some(false), reason(signal, builder.now.mono), signal.rule.stale_cause())
     }
 }
 
-fn held(signal: &Signal, why: Option<&str>, make: &Conditions) -> Condition {
-    let now = make.now.mono;
+fn held(signal: &Signal, why: Option<&str>, builder: &ConditionBuilder) -> Condition {
+    let now = builder.now.mono;
     match why {
-        Some(why) => make.make("Held", Some(true), reason(signal, now), why),
-        None if signal.rule.state(now) == State::Fresh => make.make("Held", Some(false), "Fresh", ""),
-        None => make.make("Held", Some(false), "Pinned", ""),
+        Some(why) => builder.condition("Held", Some(true), reason(signal, now), why),
+        None if signal.rule.state(now) == State::Fresh => builder.condition("Held", Some(false), "Fresh", ""),
+        None => builder.condition("Held", Some(false), "Pinned", ""),
     }
 }
 
-fn never_seen(signal: &Signal, make: &Conditions) -> Condition {
+fn never_seen(signal: &Signal, builder: &ConditionBuilder) -> Condition {
     if let Some(warning) = signal.never_seen() {
-        make.make("NeverSeen", Some(true), warning.reason, &warning.message)
+        builder.condition("NeverSeen", Some(true), warning.reason, &warning.message)
     } else if signal.evidence == QueueEvidence::Pushed {
-        make.make("NeverSeen", Some(false), "Pushed", "")
+        builder.condition("NeverSeen", Some(false), "Pushed", "")
     } else if signal.evidence.is_seen() || signal.has_been_read() {
-        make.make("NeverSeen", Some(false), "Seen", "")
+        builder.condition("NeverSeen", Some(false), "Seen", "")
     } else {
-        make.make("NeverSeen", None, "NotRead", "")
+        builder.condition("NeverSeen", None, "NotRead", "")
     }
 }
 
-fn kept_awake(signal: &Signal, make: &Conditions) -> Condition {
+fn kept_awake(signal: &Signal, builder: &ConditionBuilder) -> Condition {
     match signal.kept_awake() {
-        Some(warning) => make.make("KeptAwake", Some(true), warning.reason, &messages::why_kept_awake(&warning)),
-        None if signal.has_been_read() => make.make("KeptAwake", Some(false), "MaySleep", ""),
-        None => make.make("KeptAwake", None, "NotRead", ""),
+        Some(warning) => {
+            builder.condition("KeptAwake", Some(true), warning.reason, &messages::why_kept_awake(&warning))
+        }
+        None if signal.has_been_read() => builder.condition("KeptAwake", Some(false), "MaySleep", ""),
+        None => builder.condition("KeptAwake", None, "NotRead", ""),
     }
 }
 
-fn pods_crashing(store: &Store, key: &Key, make: &Conditions) -> Condition {
-    match store.crashing_workload(key, make.now.mono).and_then(messages::crashing) {
-        Some(message) => make.make("PodsCrashing", Some(true), "Crashing", &message),
-        None => make.make("PodsCrashing", Some(false), "NotCrashing", ""),
+fn pods_crashing(store: &Store, key: &Key, builder: &ConditionBuilder) -> Condition {
+    match store.crashing_workload(key, builder.now.mono).and_then(messages::crashing) {
+        Some(message) => builder.condition("PodsCrashing", Some(true), "Crashing", &message),
+        None => builder.condition("PodsCrashing", Some(false), "NotCrashing", ""),
     }
 }
 

@@ -4,27 +4,31 @@ use std::time::Instant;
 
 use kube::Resource;
 use kube::core::{DeserializeGuard, NamespaceResourceScope};
-use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::broker::{self, Usage};
 use super::difference::{Difference, difference};
 use super::{events, signal};
 use crate::api::{Key, Now, QueueBroker, QueueSignal};
-use crate::k8s::{EventRecorder, Retry, Watched, replace_status};
+use crate::instruments::FailureLog;
+use crate::k8s::{EventRecorder, Retry, Watchable, replace_status};
 use crate::store::SharedStore;
 
 pub struct Writer<'a> {
     store: &'a SharedStore,
     client: kube::Client,
     events: EventRecorder,
-    /// The HTTP status of the last failed write, so that an outage is logged once.
-    failing: Mutex<Option<Option<u16>>>,
+    failure_log: FailureLog,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(store: &'a SharedStore, client: kube::Client) -> Self {
-        Self { store, events: EventRecorder::new(client.clone()), client, failing: Mutex::default() }
+        Self {
+            store,
+            events: EventRecorder::new(client.clone()),
+            client,
+            failure_log: FailureLog::new("writing a status"),
+        }
     }
 
     pub async fn signal(&self, key: Key) -> Result<(), Retry> {
@@ -60,7 +64,7 @@ impl<'a> Writer<'a> {
     }
 
     /// `None` if the object is gone, or this replica may not write.
-    async fn write<K: Watched<Scope = NamespaceResourceScope>>(
+    async fn write<K: Watchable<Scope = NamespaceResourceScope>>(
         &self,
         key: &Key,
         uid: &str,
@@ -70,16 +74,12 @@ impl<'a> Writer<'a> {
         let Some(until) = self.store.lock().role().writes_until(Instant::now()) else { return Ok(None) };
         match replace_status(&self.client, key, uid, status, until).await {
             Ok(written) => {
-                if self.failing.lock().take().is_some() {
-                    tracing::info!("status is written again");
-                }
+                self.failure_log.worked();
                 Ok(Some(written))
             }
             Err(error) if error.code() == Some(404) => Ok(None),
             Err(error) => {
-                if self.failing.lock().replace(error.code()) != Some(error.code()) {
-                    tracing::warn!(kind = %K::kind(&()), object = %key, %error, "cannot write a status; trying again");
-                }
+                self.failure_log.failed_with_code(error.code(), format_args!("{} {key}: {error}", K::kind(&())));
                 Err(Retry)
             }
         }

@@ -2,12 +2,19 @@
 
 use std::time::Instant;
 
-use crate::api::{Pod, Step, Stuck};
+use crate::api::{Pod, PodStage, Stuck};
 
 /// The HPA's first steps ask for a handful of pods, and only the first to be Ready matters.
 const MOST_PODS: usize = 16;
 
-const STEPS: [Step; 6] = [Step::Created, Step::Ungated, Step::Scheduled, Step::Initialized, Step::Started, Step::Ready];
+const STEPS: [PodStage; 6] = [
+    PodStage::Created,
+    PodStage::Ungated,
+    PodStage::Scheduled,
+    PodStage::Initialized,
+    PodStage::Started,
+    PodStage::Ready,
+];
 
 /// How news of a pod came.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +30,7 @@ pub enum PodEvent {
 pub struct PodProgress {
     pub uid: String,
     /// The furthest step, which a later crash does not undo.
-    pub step: Step,
+    pub step: PodStage,
     pub step_since: Instant,
     /// It was Ready and has left. Its times count, but it explains nothing about the present.
     gone: bool,
@@ -38,11 +45,11 @@ impl PodProgress {
     fn new(uid: &str, pod: &Pod, is_live: bool, now: Instant) -> Self {
         let mut times = [None; STEPS.len()];
         if is_live && pod.is_new() {
-            times[Step::Created as usize] = Some(now);
+            times[PodStage::Created as usize] = Some(now);
         }
         Self {
             uid: uid.to_owned(),
-            step: pod.step(),
+            step: pod.stage(),
             step_since: now,
             gone: false,
             first_seen: now,
@@ -53,9 +60,9 @@ impl PodProgress {
     }
 
     fn update(&mut self, pod: &Pod, is_live: bool, now: Instant) {
-        let step = pod.step();
+        let step = pod.stage();
         for taken in STEPS.into_iter().filter(|taken| self.step < *taken && *taken <= step) {
-            let is_skipped = taken == Step::Initialized && !pod.has_init_containers();
+            let is_skipped = taken == PodStage::Initialized && !pod.has_init_containers();
             if is_live && !is_skipped {
                 self.times[taken as usize] = Some(now);
             }
@@ -68,7 +75,7 @@ impl PodProgress {
         self.delay = pod.delay();
     }
 
-    pub fn at(&self, step: Step) -> Option<Instant> {
+    pub fn at(&self, step: PodStage) -> Option<Instant> {
         self.times[step as usize]
     }
 }
@@ -82,7 +89,7 @@ impl WakePods {
         let known = self.0.iter().position(|progress| progress.uid == uid);
         if pod.is_leaving() || event == PodEvent::Deleted {
             match known {
-                Some(index) if self.0[index].at(Step::Ready).is_some() => self.0[index].gone = true,
+                Some(index) if self.0[index].at(PodStage::Ready).is_some() => self.0[index].gone = true,
                 Some(index) => drop(self.0.remove(index)),
                 None => {}
             }
@@ -91,10 +98,10 @@ impl WakePods {
         let is_live = event == PodEvent::Live;
         match known {
             // A list may be older than what the watch has brought since.
-            Some(index) if !is_live && pod.step() <= self.0[index].step => {}
+            Some(index) if !is_live && pod.stage() <= self.0[index].step => {}
             Some(index) => self.0[index].update(pod, is_live, now),
             None => {
-                if self.make_room_for(pod.step()) {
+                if self.make_room_for(pod.stage()) {
                     self.0.push(PodProgress::new(uid, pod, is_live, now));
                 }
             }
@@ -102,7 +109,7 @@ impl WakePods {
     }
 
     /// When full, drops a pod that is gone or has come less far. Says whether there is room.
-    fn make_room_for(&mut self, step: Step) -> bool {
+    fn make_room_for(&mut self, step: PodStage) -> bool {
         if self.0.len() < MOST_PODS {
             return true;
         }
@@ -135,7 +142,7 @@ impl WakePods {
     }
 
     pub fn first_created(&self) -> Option<Instant> {
-        self.0.iter().filter_map(|progress| progress.at(Step::Created)).min()
+        self.0.iter().filter_map(|progress| progress.at(PodStage::Created)).min()
     }
 }
 

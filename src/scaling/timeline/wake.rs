@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use super::handover;
 use super::measures::{WAKE_TIMEOUT, rounded, seconds, summary};
 use super::pods::{PodEvent, PodProgress, WakePods};
-use crate::api::{Lookup, LookupResult, Now, Step, Stuck, Timeline, Trigger, WakeOutcome, WakeRecord};
+use crate::api::{Lookup, LookupResult, Now, PodStage, Stuck, Timeline, Trigger, WakeOutcome, WakeRecord};
 
 /// A gate or a full node that clears within this time is ordinary scheduling.
 const FAULT_AFTER: Duration = Duration::from_secs(2);
@@ -156,7 +156,7 @@ impl Wake {
 
     /// An item left the queue. Before a pod is on a node, that was not this workload's doing.
     pub fn saw_item_taken(&mut self, now: Instant) {
-        let may_run = self.pods_hidden || self.pods.furthest().is_some_and(|pod| pod.step >= Step::Scheduled);
+        let may_run = self.pods_hidden || self.pods.furthest().is_some_and(|pod| pod.step >= PodStage::Scheduled);
         if !may_run || self.taken {
             return;
         }
@@ -169,7 +169,7 @@ impl Wake {
     /// Whether a pod has been Ready yet, if that can be seen.
     pub fn has_been_ready(&self) -> Option<bool> {
         match self.pods.furthest() {
-            Some(pod) => Some(pod.step == Step::Ready),
+            Some(pod) => Some(pod.step == PodStage::Ready),
             None if self.pods_known && !self.pods_hidden => Some(false),
             None => None,
         }
@@ -178,7 +178,7 @@ impl Wake {
     /// What to look up in the cluster now, if anything.
     pub fn next_lookup(&mut self, now: Instant) -> Option<Lookup> {
         if let Some(pod) =
-            self.pods.furthest().filter(|pod| pod.step >= Step::Started && self.pull == PullLookup::NotAsked)
+            self.pods.furthest().filter(|pod| pod.step >= PodStage::Started && self.pull == PullLookup::NotAsked)
         {
             self.pull = PullLookup::Asked;
             return Some(Lookup::ImagePull { pod: pod.uid.clone() });
@@ -215,7 +215,7 @@ impl Wake {
         {
             self.copy_times(pod);
         }
-        let is_up = furthest.as_ref().map_or(self.pods_hidden, |pod| pod.step == Step::Ready);
+        let is_up = furthest.as_ref().map_or(self.pods_hidden, |pod| pod.step == PodStage::Ready);
         let worked = self.taken || backlog == Backlog::Empty;
         self.waiting_since = (backlog == Backlog::Waiting).then(|| self.waiting_since.unwrap_or(now));
         self.record.stuck = self.stuck(self.pods.furthest_living(), now);
@@ -269,19 +269,19 @@ impl Wake {
     fn copy_times(&mut self, pod: &PodProgress) {
         let Timeline { pod_created, gates_removed, scheduled, initialized, started, ready, .. } = self.record.timeline;
         // A resumed wake keeps the times of the steps that this process did not see.
-        let is_resumed = pod.at(Step::Created).is_none();
+        let is_resumed = pod.at(PodStage::Created).is_none();
         let time = |step, stored: Option<f64>| match pod.at(step) {
             Some(at) => Some(self.offset(at)),
             None if is_resumed => stored,
             None => None,
         };
         self.record.timeline = Timeline {
-            pod_created: time(Step::Created, pod_created),
-            gates_removed: time(Step::Ungated, gates_removed),
-            scheduled: time(Step::Scheduled, scheduled),
-            initialized: time(Step::Initialized, initialized),
-            started: time(Step::Started, started),
-            ready: time(Step::Ready, ready),
+            pod_created: time(PodStage::Created, pod_created),
+            gates_removed: time(PodStage::Ungated, gates_removed),
+            scheduled: time(PodStage::Scheduled, scheduled),
+            initialized: time(PodStage::Initialized, initialized),
+            started: time(PodStage::Started, started),
+            ready: time(PodStage::Ready, ready),
             ..self.record.timeline
         };
     }
@@ -300,7 +300,7 @@ impl Wake {
         let (fault, delay) = match furthest {
             None if self.pods_hidden => (None, None),
             None => (self.no_pod_because.clone(), Some(Stuck::new("NoPod", "the workload has created no pod"))),
-            Some(pod) if pod.step < Step::Ready => (pod.fault.clone(), pod.delay.clone()),
+            Some(pod) if pod.step < PodStage::Ready => (pod.fault.clone(), pod.delay.clone()),
             Some(_) if self.taken => (None, None),
             // A container with no probe is Ready for the moment before each crash.
             Some(pod) => {

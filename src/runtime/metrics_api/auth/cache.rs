@@ -1,4 +1,4 @@
-//! Remembers kube-apiserver's answers briefly, and bounds the asking.
+//! Caches kube-apiserver's reviews briefly, and limits how many run at once.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout};
 const CAPACITY: NonZeroUsize = NonZeroUsize::new(4096).expect("the capacity is not zero");
 /// More than the HPA controller's five workers.
 const CONCURRENCY: usize = 16;
-/// It includes the wait for a turn.
+/// It includes the wait for a permit.
 pub const DEADLINE: Duration = Duration::from_secs(5);
 
 type Slot<T> = Arc<OnceCell<(T, Instant)>>;
@@ -22,20 +22,20 @@ type Slot<T> = Arc<OnceCell<(T, Instant)>>;
 /// Only a digest of each question is kept, so no token stays in memory and every key is small.
 pub struct Cache<T> {
     slots: Mutex<LruCache<Vec<u8>, Slot<T>>>,
-    turns: Semaphore,
+    permits: Semaphore,
     lifetime: fn(&T) -> Duration,
 }
 
 impl<T: Clone> Cache<T> {
     pub fn new(lifetime: fn(&T) -> Duration) -> Self {
-        Self { slots: Mutex::new(LruCache::sparse(CAPACITY)), turns: Semaphore::new(CONCURRENCY), lifetime }
+        Self { slots: Mutex::new(LruCache::sparse(CAPACITY)), permits: Semaphore::new(CONCURRENCY), lifetime }
     }
 
     /// The remembered answer, or that of `ask`. Callers with one question share one call. A failure is not remembered.
     pub async fn get(&self, question: &[u8], ask: impl Future<Output = Result<T, String>>) -> Result<T, String> {
         let slot = self.slot(question);
         let answer = slot.get_or_try_init(async || {
-            let _turn = self.turns.acquire().await;
+            let _permit = self.permits.acquire().await;
             let answer = ask.await?;
             let expiry = Instant::now() + (self.lifetime)(&answer);
             Ok::<_, String>((answer, expiry))
@@ -103,7 +103,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn the_least_used_answers_give_way() {
+    async fn the_least_recently_used_answer_is_evicted() {
         let cache = cache();
         for n in 0..=CAPACITY.get() {
             cache.get(&n.to_be_bytes(), async { Ok(n) }).await.unwrap();

@@ -9,11 +9,12 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::runtime::watcher::{self, watch_object};
 use kube::{Api, Client};
 use parking_lot::RwLock;
+use queuewake_core::Backoff;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::trust::Trust;
 use crate::instruments::FailureLog;
-use crate::k8s::{Backoff, retry_while_overloaded};
+use crate::k8s::retry_while_overloaded;
 
 pub const NAMESPACE: &str = "kube-system";
 pub const NAME: &str = "extension-apiserver-authentication";
@@ -21,7 +22,7 @@ pub const NAME: &str = "extension-apiserver-authentication";
 /// A kube-apiserver that has only just started writes the ConfigMap within seconds.
 const START_DEADLINE: Duration = Duration::from_secs(30);
 /// Starting the watch afresh bounds how long a silent connection can hide a change.
-const WATCH_TERM: Duration = Duration::from_secs(120);
+const WATCH_TIMEOUT: Duration = Duration::from_secs(120);
 
 fn backoff() -> Backoff {
     Backoff::up_to(Duration::from_secs(10))
@@ -29,7 +30,8 @@ fn backoff() -> Backoff {
 
 pub async fn load(client: &Client) -> Result<Trust, String> {
     let api = Api::<ConfigMap>::namespaced(client.clone(), NAMESPACE);
-    let (deadline, mut backoff) = (Instant::now() + START_DEADLINE, backoff());
+    let deadline = Instant::now() + START_DEADLINE;
+    let mut backoff = backoff();
     loop {
         let error = match retry_while_overloaded(|| api.get(NAME)).await {
             Ok(found) => {
@@ -47,12 +49,12 @@ pub async fn load(client: &Client) -> Result<Trust, String> {
 }
 
 /// While the ConfigMap is missing, malformed or out of reach, the last good one stays in force.
-pub async fn follow(client: &Client, current: &RwLock<Arc<Trust>>) -> Infallible {
+pub async fn keep_current(client: &Client, current: &RwLock<Arc<Trust>>) -> Infallible {
     let watching = FailureLog::new("watching the cluster's client authorities");
     let reading = FailureLog::new("reading the cluster's client authorities");
     let mut backoff = backoff();
     loop {
-        match timeout(WATCH_TERM, watch(client, current, &reading)).await {
+        match timeout(WATCH_TIMEOUT, watch(client, current, &reading)).await {
             Ok(ended) => {
                 if let Err(error) = ended {
                     watching.failed(error);

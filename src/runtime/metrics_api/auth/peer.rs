@@ -1,4 +1,4 @@
-//! The other end of a connection, and what its certificate proves today.
+//! The other end of a connection, and what its certificate proves now.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,46 +8,50 @@ use parking_lot::Mutex;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use tokio::time::Instant;
 
-use super::User;
-use super::trust::{Standing, Trust};
+use super::identity::User;
+use super::trust::{CertificateIdentity, Trust};
 
 /// How long a certificate may outlive its expiry on an open connection. It spares most requests a signature check.
 const RECHECK: Duration = Duration::from_secs(10);
 
 pub struct Peer {
     chain: Vec<CertificateDer<'static>>,
-    judged: Mutex<Option<Judgement>>,
+    verified: Mutex<Option<Verification>>,
 }
 
-struct Judgement {
+struct Verification {
     by: Arc<Trust>,
     at: Instant,
-    standing: Standing,
+    identity: CertificateIdentity,
 }
 
 impl Peer {
     /// `chain` is what the handshake showed, and may be empty.
     pub fn new(chain: &[CertificateDer<'static>]) -> Self {
-        Self { chain: chain.to_vec(), judged: Mutex::new(None) }
+        Self { chain: chain.to_vec(), verified: Mutex::new(None) }
     }
 
     /// Whether its latest request came from the aggregator.
     pub fn was_proxy(&self) -> bool {
-        self.judged.lock().as_ref().is_some_and(|judged| judged.standing.is_proxy)
+        self.verified.lock().as_ref().is_some_and(|verified| verified.identity.is_proxy)
     }
 
     pub(super) fn user(&self, trust: &Arc<Trust>, headers: &HeaderMap) -> Option<Arc<User>> {
-        let Standing { is_proxy, client } = self.standing(trust);
-        is_proxy.then(|| trust.forwarded_user(headers)).flatten().map(Arc::new).or(client)
+        let CertificateIdentity { is_proxy, client } = self.identity(trust);
+        if is_proxy && let Some(user) = trust.forwarded_user(headers) {
+            return Some(Arc::new(user));
+        }
+        client
     }
 
-    fn standing(&self, trust: &Arc<Trust>) -> Standing {
-        let still_holds = |judged: &&Judgement| Arc::ptr_eq(&judged.by, trust) && judged.at.elapsed() < RECHECK;
-        if let Some(judged) = self.judged.lock().as_ref().filter(still_holds) {
-            return judged.standing.clone();
+    fn identity(&self, trust: &Arc<Trust>) -> CertificateIdentity {
+        let is_current = |verified: &&Verification| Arc::ptr_eq(&verified.by, trust) && verified.at.elapsed() < RECHECK;
+        if let Some(verified) = self.verified.lock().as_ref().filter(is_current) {
+            return verified.identity.clone();
         }
-        let standing = trust.judge(&self.chain, UnixTime::now());
-        *self.judged.lock() = Some(Judgement { by: trust.clone(), at: Instant::now(), standing: standing.clone() });
-        standing
+        let identity = trust.verify(&self.chain, UnixTime::now());
+        *self.verified.lock() =
+            Some(Verification { by: trust.clone(), at: Instant::now(), identity: identity.clone() });
+        identity
     }
 }

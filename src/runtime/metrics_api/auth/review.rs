@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::cache::{Cache, DEADLINE};
-use super::{Access, User, config_map};
+use super::config_map;
+use super::identity::{Access, User};
 use crate::instruments::FailureLog;
 use crate::runtime::metrics_api::status::Failure;
 
@@ -18,19 +19,19 @@ const AUTHENTICATION: &str = "authentication.k8s.io";
 const AUTHORIZATION: &str = "authorization.k8s.io";
 
 /// Longer than the HPA's period of 15 s, or each of its reads would wait for a review. Through the aggregator a
-/// withdrawn right ends at once, since kube-apiserver checks it too.
-const ALLOWED: Duration = Duration::from_secs(60);
-const IDENTIFIED: Duration = Duration::from_secs(10);
-/// Short, so that a right that was just granted soon works.
-const REFUSED: Duration = Duration::from_secs(2);
+/// withdrawn permission ends at once, since kube-apiserver checks it too.
+const ALLOWED_TTL: Duration = Duration::from_secs(60);
+const AUTHENTICATED_TTL: Duration = Duration::from_secs(10);
+/// Short, so that a permission that was just granted soon works.
+const REFUSED_TTL: Duration = Duration::from_secs(2);
 
 /// The caches are apart so that callers with bad tokens cannot crowd out the HPA.
 pub struct Reviews {
     client: Client,
     tokens: Cache<Option<Arc<User>>>,
-    rights: Cache<bool>,
-    token_trouble: FailureLog,
-    right_trouble: FailureLog,
+    permissions: Cache<bool>,
+    token_failures: FailureLog,
+    access_failures: FailureLog,
 }
 
 #[derive(Serialize)]
@@ -46,7 +47,7 @@ struct AccessSpec<'a> {
 /// The status of either kind of review. What is absent is a no.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Verdict {
+struct ReviewStatus {
     allowed: bool,
     authenticated: bool,
     user: User,
@@ -56,48 +57,48 @@ impl Reviews {
     pub fn new(client: Client) -> Self {
         Self {
             client,
-            tokens: Cache::new(|user| if user.is_some() { IDENTIFIED } else { REFUSED }),
-            rights: Cache::new(|is_allowed| if *is_allowed { ALLOWED } else { REFUSED }),
-            token_trouble: FailureLog::new("reviewing tokens"),
-            right_trouble: FailureLog::new("reviewing access"),
+            tokens: Cache::new(|user| if user.is_some() { AUTHENTICATED_TTL } else { REFUSED_TTL }),
+            permissions: Cache::new(|is_allowed| if *is_allowed { ALLOWED_TTL } else { REFUSED_TTL }),
+            token_failures: FailureLog::new("reviewing tokens"),
+            access_failures: FailureLog::new("reviewing access"),
         }
     }
 
     pub async fn owner_of(&self, token: &str) -> Result<Option<Arc<User>>, Failure> {
         let ask = async {
-            let verdict = review(&self.client, AUTHENTICATION, "TokenReview", json!({"token": token})).await;
+            let status = review(&self.client, AUTHENTICATION, "TokenReview", json!({"token": token})).await;
             // An error may quote the request.
-            let Verdict { authenticated, user, .. } = verdict.map_err(|error| error.replace(token, "[token]"))?;
-            self.token_trouble.worked();
-            Ok((authenticated && !user.username.is_empty()).then(|| Arc::new(user.authenticated())))
+            let ReviewStatus { authenticated, user, .. } = status.map_err(|error| error.replace(token, "[token]"))?;
+            self.token_failures.worked();
+            if authenticated && !user.username.is_empty() { Ok(Some(Arc::new(user.authenticated()))) } else { Ok(None) }
         };
         let owner = self.tokens.get(token.as_bytes(), ask).await;
-        owner.map_err(|error| refuse(&self.token_trouble, "TokenReview", &error))
+        owner.map_err(|error| refuse(&self.token_failures, "TokenReview", &error))
     }
 
     pub async fn allows(&self, user: &User, access: &Access<'_>) -> Result<bool, Failure> {
-        let refuse = |error: String| refuse(&self.right_trouble, "SubjectAccessReview", &error);
+        let refuse = |error: String| refuse(&self.access_failures, "SubjectAccessReview", &error);
         let spec =
             AccessSpec { user: &user.username, uid: &user.uid, groups: &user.groups, extra: &user.extra, access };
-        let question = serde_json::to_vec(&spec).map_err(|error| refuse(error.to_string()))?;
+        let key = serde_json::to_vec(&spec).map_err(|error| refuse(error.to_string()))?;
         let ask = async {
-            let verdict = review(&self.client, AUTHORIZATION, "SubjectAccessReview", json!(spec)).await?;
-            self.right_trouble.worked();
-            Ok(verdict.allowed)
+            let status = review(&self.client, AUTHORIZATION, "SubjectAccessReview", json!(spec)).await?;
+            self.access_failures.worked();
+            Ok(status.allowed)
         };
-        self.rights.get(&question, ask).await.map_err(refuse)
+        self.permissions.get(&key, ask).await.map_err(refuse)
     }
 }
 
-fn refuse(trouble: &FailureLog, kind: &str, error: &str) -> Failure {
-    trouble.failed(error);
+fn refuse(failure_log: &FailureLog, kind: &str, error: &str) -> Failure {
+    failure_log.failed(error);
     let message = format!("the request is refused because its {kind} failed: see queuewake's log");
     Failure::new(StatusCode::INTERNAL_SERVER_ERROR, message)
 }
 
-/// The rights that this server needs and is known to lack. Where the question itself fails, later use will tell.
-pub async fn missing_rights(client: &Client) -> Vec<String> {
-    let right = |verb, group, resource, namespace, name| Access::Resource {
+/// The permissions that this server needs and is known to lack. A review that itself fails is ignored.
+pub async fn missing_permissions(client: &Client) -> Vec<String> {
+    let permission = |verb, group, resource, namespace, name| Access::Resource {
         verb,
         group,
         version: "v1",
@@ -106,27 +107,27 @@ pub async fn missing_rights(client: &Client) -> Vec<String> {
         name,
         subresource: "",
     };
-    let on_config_map = |verb| right(verb, "", "configmaps", config_map::NAMESPACE, config_map::NAME);
+    let on_config_map = |verb| permission(verb, "", "configmaps", config_map::NAMESPACE, config_map::NAME);
     let needed = [
-        right("create", AUTHORIZATION, "subjectaccessreviews", "", ""),
-        right("create", AUTHENTICATION, "tokenreviews", "", ""),
+        permission("create", AUTHORIZATION, "subjectaccessreviews", "", ""),
+        permission("create", AUTHENTICATION, "tokenreviews", "", ""),
         on_config_map("get"),
         on_config_map("list"),
         on_config_map("watch"),
     ];
     let checks = needed.map(async |access| {
-        let verdict = review(client, AUTHORIZATION, "SelfSubjectAccessReview", json!(access));
-        let verdict = tokio::time::timeout(DEADLINE, verdict).await.ok()?.ok()?;
-        (!verdict.allowed).then(|| access.to_string())
+        let status = review(client, AUTHORIZATION, "SelfSubjectAccessReview", json!(access));
+        let status = tokio::time::timeout(DEADLINE, status).await.ok()?.ok()?;
+        if status.allowed { None } else { Some(access.to_string()) }
     });
     futures::future::join_all(checks).await.into_iter().flatten().collect()
 }
 
 /// Decodes the reply itself: kube logs a reply that it cannot decode, and that of a TokenReview holds the token.
-async fn review(client: &Client, group: &str, kind: &str, spec: serde_json::Value) -> Result<Verdict, String> {
+async fn review(client: &Client, group: &str, kind: &str, spec: serde_json::Value) -> Result<ReviewStatus, String> {
     #[derive(Deserialize)]
     struct Reply {
-        status: Verdict,
+        status: ReviewStatus,
     }
 
     let body = json!({"apiVersion": format!("{group}/v1"), "kind": kind, "spec": spec});

@@ -11,7 +11,7 @@ use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
 
-use super::User;
+use super::identity::User;
 use crate::runtime::metrics_api::tls;
 
 const PROXY_CA: &str = "requestheader-client-ca-file";
@@ -42,7 +42,7 @@ pub struct Trust {
 
 /// What a certificate proves.
 #[derive(Clone, Debug, Default)]
-pub struct Standing {
+pub struct CertificateIdentity {
     /// Its identity headers are believed.
     pub is_proxy: bool,
     pub client: Option<Arc<User>>,
@@ -79,15 +79,15 @@ impl Trust {
         if self.proxy_authority.is_some() { Ok(self) } else { Err(TrustError::NoProxy) }
     }
 
-    /// Judges a chain whose first certificate the peer has proved to be its own.
-    pub fn judge(&self, chain: &[CertificateDer<'_>], now: UnixTime) -> Standing {
-        let Some(subject) = chain.first().and_then(subject) else { return Standing::default() };
+    /// Verifies a chain whose first certificate the peer has proved to be its own.
+    pub fn verify(&self, chain: &[CertificateDer<'_>], now: UnixTime) -> CertificateIdentity {
+        let Some(subject) = chain.first().and_then(subject) else { return CertificateIdentity::default() };
         let issued = |by: &Option<Authority>| by.as_ref().is_some_and(|authority| authority.issued(chain, now));
         let is_allowed = self.proxy_names.is_empty() || self.proxy_names.contains(&subject.username);
         let is_client = !subject.username.is_empty() && issued(&self.client_authority);
-        Standing {
+        CertificateIdentity {
             is_proxy: is_allowed && issued(&self.proxy_authority),
-            client: is_client.then(|| Arc::new(subject.authenticated())),
+            client: if is_client { Some(Arc::new(subject.authenticated())) } else { None },
         }
     }
 

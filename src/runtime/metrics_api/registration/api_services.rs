@@ -7,10 +7,11 @@ use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::{APIService, S
 use kube::api::{Patch, PatchParams};
 use kube::{Resource, ResourceExt};
 
-use super::bundle::{self, Root, Strangers};
-use super::neighbours::Neighbours;
-use super::plan::{Step, Wanted, name_of};
-use super::{Args, departure};
+use super::args::Args;
+use super::bundle::{self, ForeignRoots, Root};
+use super::cleanup;
+use super::other_adapters::OtherAdapters;
+use super::plan::{Action, Desired, name_of};
 use crate::instruments::{FailureLog, RegistrationMeter};
 use crate::k8s::{Event, EventRecorder, within_deadline};
 use crate::runtime::metrics_api::Api;
@@ -19,10 +20,10 @@ const MANAGER: &str = "queuewake";
 
 pub struct ApiServices {
     pub client: kube::Client,
-    pub wanted: Wanted,
+    pub desired: Desired,
     events: EventRecorder,
-    slots: Vec<Slot>,
-    neighbours: Neighbours,
+    states: Vec<ApiServiceState>,
+    other_adapters: OtherAdapters,
     /// Whether this round has read all of them. Deciding on a part of a group could displace another adapter.
     is_read: bool,
     reading: FailureLog,
@@ -30,12 +31,12 @@ pub struct ApiServices {
 }
 
 /// One APIService, whether it exists or not.
-struct Slot {
+struct ApiServiceState {
     api: Api,
     /// Its group is in `--claim-apis`.
     is_claimed: bool,
     found: Option<APIService>,
-    strangers: Strangers,
+    foreign_roots: ForeignRoots,
     reported_adapter: Option<String>,
     /// Whether this replica wrote the Event about that adapter.
     is_announced: bool,
@@ -45,22 +46,25 @@ struct Slot {
 impl ApiServices {
     /// `None` without `--register-apis`.
     pub fn new(args: &Args, client: &kube::Client, namespace: &str) -> Option<Self> {
+        if args.register_apis.is_empty() {
+            return None;
+        }
         let asked = |api: &Api| args.register_apis.iter().any(|group| group.name() == api.group());
-        let slot = |api: Api| Slot {
+        let state = |api: Api| ApiServiceState {
             is_claimed: args.claim_apis.iter().any(|group| group.name() == api.group()),
-            ..Slot::new(api)
+            ..ApiServiceState::new(api)
         };
         let service = ServiceReference {
             namespace: Some(namespace.into()),
             name: Some(args.service_name.clone()),
             port: Some(args.service_port.into()),
         };
-        (!args.register_apis.is_empty()).then(|| Self {
+        Some(Self {
             client: client.clone(),
             events: EventRecorder::new(client.clone()),
-            wanted: Wanted { service, owner: args.api_owner.clone(), owner_uid: None },
-            slots: Api::ALL.into_iter().filter(asked).map(slot).collect(),
-            neighbours: Neighbours::new(client, namespace),
+            desired: Desired { service, owner: args.api_owner.clone(), owner_uid: None },
+            states: Api::ALL.into_iter().filter(asked).map(state).collect(),
+            other_adapters: OtherAdapters::new(client, namespace),
             is_read: false,
             reading: FailureLog::new("reading the APIServices"),
             reading_owner: FailureLog::new("reading the owner of the APIServices"),
@@ -70,25 +74,27 @@ impl ApiServices {
     pub async fn read(&mut self) {
         let api = kube::Api::<APIService>::all(self.client.clone());
         self.is_read = false;
-        for slot in &mut self.slots {
-            match within_deadline(api.get_opt(&name_of(slot.api))).await {
-                Ok(found) => slot.found = found,
+        for state in &mut self.states {
+            match within_deadline(api.get_opt(&name_of(state.api))).await {
+                Ok(found) => state.found = found,
                 Err(error) => return self.reading.failed(error),
             }
         }
-        let is_external_free = self.slots.iter().any(|slot| slot.api == Api::External && slot.found.is_none());
-        if let Err(error) = self.neighbours.read(is_external_free).await {
+        let is_external_free = self.states.iter().any(|state| state.api == Api::External && state.found.is_none());
+        if let Err(error) = self.other_adapters.read(is_external_free).await {
             return self.reading.failed(error);
         }
         self.is_read = true;
         self.reading.worked();
-        let Some(owner) = &self.wanted.owner else { return };
+        let Some(owner) = &self.desired.owner else { return };
         let uid = self.uid_of(owner).await;
         match &uid {
             Ok(_) => self.reading_owner.worked(),
-            Err(error) => self.reading_owner.failed(format_args!("--api-owner {owner}: {error:#}; none is created")),
+            Err(error) => self
+                .reading_owner
+                .failed(format_args!("--api-owner {owner}: {error:#}; no APIService is created until it can be read")),
         }
-        self.wanted.owner_uid = uid.ok();
+        self.desired.owner_uid = uid.ok();
     }
 
     async fn uid_of(&self, owner: &str) -> anyhow::Result<String> {
@@ -102,65 +108,66 @@ impl ApiServices {
         &mut self,
         roots: &[Root],
         meter: &RegistrationMeter,
-        leads: &impl Fn() -> bool,
+        is_leader: &impl Fn() -> bool,
     ) -> Vec<Root> {
         if !self.is_read {
-            self.slots.iter().for_each(|slot| meter.expect_api(&name_of(slot.api)));
+            self.states.iter().for_each(|state| meter.expect_api(&name_of(state.api)));
             return Vec::new();
         }
-        let rivals: Vec<_> = self.slots.iter().map(|slot| self.rival_for(slot)).collect();
-        for (slot, rival) in self.slots.iter().zip(&rivals).filter(|(slot, _)| slot.found.is_some()) {
-            self.neighbours.note(slot.api, rival.as_ref());
+        let others: Vec<_> = self.states.iter().map(|state| self.other_adapter_for(state)).collect();
+        for (state, other_adapter) in self.states.iter().zip(&others).filter(|(state, _)| state.found.is_some()) {
+            self.other_adapters.note(state.api, other_adapter.as_ref());
         }
-        self.neighbours.store().await;
-        self.let_go_of_other_groups().await;
+        self.other_adapters.store().await;
+        self.release_other_groups().await;
         let mut published = roots.to_vec();
-        for (slot, rival) in self.slots.iter_mut().zip(rivals) {
-            let bundle = slot.strangers.bundle(roots, &slot.roots(), Timestamp::now());
-            let step = self.wanted.step(slot.api, slot.found.as_ref(), rival.is_some(), bundle::encode(&bundle));
-            slot.take(step, &self.client).await;
+        for (state, other_adapter) in self.states.iter_mut().zip(others) {
+            let bundle = state.foreign_roots.bundle(roots, &state.roots(), Timestamp::now());
+            let action =
+                self.desired.action(state.api, state.found.as_ref(), other_adapter.is_some(), bundle::encode(&bundle));
+            state.apply(action, &self.client).await;
 
-            let is_ours = slot.found.as_ref().is_some_and(|found| self.wanted.other_adapter(found).is_none());
-            let held = slot.roots();
+            let is_ours = state.found.as_ref().is_some_and(|found| self.desired.other_adapter(found).is_none());
+            let held = state.roots();
             if is_ours {
                 published.retain(|root| held.contains(root));
             }
-            let is_registered = is_ours && rival.is_none() && roots.iter().all(|root| held.contains(root));
-            meter.api(&name_of(slot.api), is_registered, slot.reported_adapter.as_deref(), rival.as_deref());
-            slot.report(rival, leads().then_some(&self.events)).await;
+            let is_registered = is_ours && other_adapter.is_none() && roots.iter().all(|root| held.contains(root));
+            meter.api(&name_of(state.api), is_registered, state.reported_adapter.as_deref(), other_adapter.as_deref());
+            state.report(other_adapter, if is_leader() { Some(&self.events) } else { None }).await;
         }
         published
     }
 
-    /// A group may have been registered before, by another `--register-apis`. There may be no right to look.
-    async fn let_go_of_other_groups(&self) {
-        for api in Api::ALL.into_iter().filter(|api| self.slots.iter().all(|slot| slot.api != *api)) {
+    /// A group may have been registered before, by another `--register-apis`. We may lack the permission to read it.
+    async fn release_other_groups(&self) {
+        for api in Api::ALL.into_iter().filter(|api| self.states.iter().all(|state| state.api != *api)) {
             let found = within_deadline(kube::Api::all(self.client.clone()).get_opt(&name_of(api))).await;
             if let Ok(Some(found)) = found {
-                let step = self.wanted.let_go(&found);
-                Slot { found: Some(found), ..Slot::new(api) }.take(step, &self.client).await;
+                let action = self.desired.release(&found);
+                ApiServiceState { found: Some(found), ..ApiServiceState::new(api) }.apply(action, &self.client).await;
             }
         }
     }
 
     /// The adapter that has this APIService or another version of its group, or that had the group last.
-    fn rival_for(&self, slot: &Slot) -> Option<String> {
-        let group = self.slots.iter().filter(|other| other.api.group() == slot.api.group());
+    fn other_adapter_for(&self, state: &ApiServiceState) -> Option<String> {
+        let group = self.states.iter().filter(|other| other.api.group() == state.api.group());
         let is_free = group.clone().all(|it| it.found.is_none());
-        if is_free && !slot.is_claimed {
-            return self.neighbours.of(slot.api);
+        if is_free && !state.is_claimed {
+            return self.other_adapters.of(state.api);
         }
-        std::iter::once(slot).chain(group).find_map(|it| self.wanted.other_adapter(it.found.as_ref()?))
+        std::iter::once(state).chain(group).find_map(|it| self.desired.other_adapter(it.found.as_ref()?))
     }
 }
 
-impl Slot {
+impl ApiServiceState {
     fn new(api: Api) -> Self {
         Self {
             api,
             is_claimed: false,
             found: None,
-            strangers: Strangers::default(),
+            foreign_roots: ForeignRoots::default(),
             reported_adapter: None,
             is_announced: false,
             writing: FailureLog::new("registering an APIService"),
@@ -172,17 +179,18 @@ impl Slot {
         pem.and_then(|pem| bundle::decode(&pem.0)).unwrap_or_default()
     }
 
-    async fn take(&mut self, step: Step, client: &kube::Client) {
-        let (name, params) = (name_of(self.api), PatchParams::apply(MANAGER));
+    async fn apply(&mut self, action: Action, client: &kube::Client) {
+        let name = name_of(self.api);
+        let params = PatchParams::apply(MANAGER);
         let write = async |patch| within_deadline(kube::Api::all(client.clone()).patch(&name, &params, &patch)).await;
-        let (written, done) = match (step, &self.found) {
-            (Step::Create(object), _) => (write(Patch::Apply(object)).await.map(Some), "registered an APIService"),
-            (Step::Patch(patch), _) => (write(Patch::Merge(patch)).await.map(Some), "updated an APIService"),
-            (Step::Delete, Some(found)) => {
-                let deleted = departure::delete(client, found, found.resource_version()).await;
+        let (written, done) = match (action, &self.found) {
+            (Action::Create(object), _) => (write(Patch::Apply(object)).await.map(Some), "registered an APIService"),
+            (Action::Patch(patch), _) => (write(Patch::Merge(patch)).await.map(Some), "updated an APIService"),
+            (Action::Delete, Some(found)) => {
+                let deleted = cleanup::delete(client, found, found.resource_version()).await;
                 (deleted.map(|()| None), "deleted an APIService that is no longer to be registered")
             }
-            (Step::Leave | Step::Delete, _) => return self.writing.worked(),
+            (Action::Leave | Action::Delete, _) => return self.writing.worked(),
         };
         match written {
             Ok(written) => {
@@ -197,20 +205,25 @@ impl Slot {
     }
 
     /// Every replica logs. Only the leader has `events`, and it may come to lead long after it logged.
-    async fn report(&mut self, rival: Option<String>, events: Option<&EventRecorder>) {
-        let is_news = rival != self.reported_adapter;
-        self.is_announced &= !is_news;
-        self.reported_adapter = rival;
+    async fn report(&mut self, other_adapter: Option<String>, events: Option<&EventRecorder>) {
+        let has_changed = other_adapter != self.reported_adapter;
+        if has_changed {
+            self.is_announced = false;
+        }
+        self.reported_adapter = other_adapter;
         let Some(owner) = &self.reported_adapter else { return };
-        let (group, other_kind) = (self.api.group(), if self.api == Api::External { "Object" } else { "External" });
+        let group = self.api.group();
+        let other_kind = if self.api == Api::External { "Object" } else { "External" };
         let message = format!(
-            "{owner} serves {group}, so queuewake leaves it alone. Use {other_kind} metrics in HPAs. \
+            "{owner} serves {group}, so queuewake does not register it. Use {other_kind} metrics in HPAs. \
              If that adapter is gone for good, name the group in apis.claim or --claim-apis"
         );
-        if is_news {
+        if has_changed {
             tracing::warn!(api_service = name_of(self.api), owner, "{message}");
         }
-        if let (Some(events), Some(found), false) = (events, &self.found, self.is_announced) {
+        if !self.is_announced
+            && let (Some(events), Some(found)) = (events, &self.found)
+        {
             self.is_announced = true;
             events.publish(&found.object_ref(&()), Event::warning("OwnedByAnotherAdapter", message)).await;
         }

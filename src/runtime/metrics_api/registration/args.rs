@@ -80,10 +80,10 @@ impl Group {
 fn lifetime(text: &str) -> Result<Duration, String> {
     let GoDuration(duration) = text.parse::<GoDuration>().map_err(|error| error.to_string())?;
     let allowed = Duration::from_secs(10)..=Duration::from_hours(175_200);
-    allowed.contains(&duration).then_some(duration).ok_or_else(|| "must be from 10s to 175200h (20 years)".into())
+    if allowed.contains(&duration) { Ok(duration) } else { Err("must be from 10s to 175200h (20 years)".into()) }
 }
 
 fn role_name(text: &str) -> Result<String, &'static str> {
     let is_valid = is_object_name(&text.replace([':', '.'], "-"));
-    is_valid.then(|| text.into()).ok_or("use lower-case letters, digits, '-', '.' and ':'")
+    if is_valid { Ok(text.into()) } else { Err("use lower-case letters, digits, '-', '.' and ':'") }
 }

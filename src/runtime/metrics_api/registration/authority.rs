@@ -29,7 +29,8 @@ impl Authority {
     pub fn generate(now: Timestamp, lifetime: Duration) -> anyhow::Result<Self> {
         // Two in one bundle must differ in name.
         let name = format!("queuewake-ca-{:016x}", fastrand::u64(..));
-        let (mut params, key) = (params(&name, Vec::new(), now, now + lifetime)?, KeyPair::generate()?);
+        let mut params = params(&name, Vec::new(), now, now + lifetime)?;
+        let key = KeyPair::generate()?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
         let root = Root::from_der(params.self_signed(&key)?.der()).context("a new CA cannot be read back")?;
@@ -51,7 +52,8 @@ impl Authority {
 
     /// A serving certificate with a key of its own.
     pub fn sign(&self, host: &str, now: Timestamp, expiry: Timestamp) -> anyhow::Result<CertifiedKey> {
-        let (mut params, key) = (params("queuewake", vec![host.into()], now, expiry)?, KeyPair::generate()?);
+        let mut params = params("queuewake", vec![host.into()], now, expiry)?;
+        let key = KeyPair::generate()?;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
@@ -65,7 +67,8 @@ fn params(name: &str, hosts: Vec<String>, now: Timestamp, expiry: Timestamp) -> 
         |time: Timestamp| rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(time.as_second().unsigned_abs());
     let mut params = CertificateParams::new(hosts)?;
     params.distinguished_name.push(DnType::CommonName, name);
-    (params.not_before, params.not_after) = (time(now - BACKDATE), time(expiry));
+    params.not_before = time(now - BACKDATE);
+    params.not_after = time(expiry);
     Ok(params)
 }
 

@@ -12,7 +12,7 @@ use rustls::pki_types::pem::PemObject;
 /// How long a root that is not ours stays. Another replica may be serving under it: the kubelet takes a minute or two
 /// to update mounted files, and a rollout some more.
 pub const GRACE: Duration = Duration::from_mins(10);
-const MAX_STRANGERS: usize = 8;
+const MAX_FOREIGN_ROOTS: usize = 8;
 
 /// A certificate that kube-apiserver is to trust.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,13 +48,14 @@ pub fn encode<'a>(roots: impl IntoIterator<Item = &'a Root>) -> Vec<u8> {
 
 /// The roots in one bundle that this replica has no use for, and since when.
 #[derive(Default)]
-pub struct Strangers(BTreeMap<Root, Timestamp>);
+pub struct ForeignRoots(BTreeMap<Root, Timestamp>);
 
-impl Strangers {
-    /// Ours, and the strangers that are still in their grace. Sorted, so that all replicas write the same bytes.
+impl ForeignRoots {
+    /// Our roots, and the others that are still in their grace period. Sorted, so that all replicas write the same bytes.
     pub fn bundle(&mut self, ours: &[Root], present: &[Root], now: Timestamp) -> Vec<Root> {
-        let strangers = present.iter().filter(|root| !ours.contains(root) && root.expiry > now).take(MAX_STRANGERS);
-        self.0 = strangers.map(|root| (root.clone(), self.0.get(root).copied().unwrap_or(now))).collect();
+        let foreign_roots =
+            present.iter().filter(|root| !ours.contains(root) && root.expiry > now).take(MAX_FOREIGN_ROOTS);
+        self.0 = foreign_roots.map(|root| (root.clone(), self.0.get(root).copied().unwrap_or(now))).collect();
         let in_grace = self.0.iter().filter(|(_, since)| now < **since + GRACE).map(|(root, _)| root);
         let mut bundle: Vec<_> = ours.iter().chain(in_grace).cloned().collect();
         bundle.sort();

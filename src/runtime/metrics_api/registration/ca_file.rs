@@ -15,12 +15,12 @@ const POLL: Duration = Duration::from_millis(250);
 pub struct CaFile {
     path: PathBuf,
     roots: Vec<Root>,
-    trouble: FailureLog,
+    failure_log: FailureLog,
 }
 
 impl CaFile {
     pub async fn open(path: PathBuf) -> anyhow::Result<Self> {
-        Ok(Self { roots: read(&path).await?, path, trouble: FailureLog::new("reloading the CA") })
+        Ok(Self { roots: read(&path).await?, path, failure_log: FailureLog::new("reloading the CA") })
     }
 
     pub fn roots(&self) -> Vec<Root> {
@@ -28,19 +28,19 @@ impl CaFile {
     }
 
     /// Returns when the file has other roots, or after `longest`.
-    pub async fn follow_until_changed(&mut self, longest: Duration) {
+    pub async fn wait_for_change(&mut self, longest: Duration) {
         let began = Instant::now();
         while began.elapsed() < longest {
             tokio::time::sleep(POLL).await;
             match read(&self.path).await {
                 Ok(roots) => {
-                    self.trouble.worked();
+                    self.failure_log.worked();
                     if roots != self.roots {
                         self.roots = roots;
                         return;
                     }
                 }
-                Err(error) => self.trouble.failed(format_args!("{error:#}; the last good CA stays in use")),
+                Err(error) => self.failure_log.failed(format_args!("{error:#}; the last good CA stays in use")),
             }
         }
     }

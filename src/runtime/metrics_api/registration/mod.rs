@@ -1,9 +1,9 @@
 //! How kube-apiserver finds and trusts the adapter: the APIServices, and the certificates behind their `caBundle`.
 //!
 //! ```text
-//! secret ──▶ self_made ─┬─▶ bundle ──▶ plan ──▶ api_services
-//!            ca_file ───┘                            │
-//!            self_made ◀── what is published ────────┘ ──▶ signer ──▶ the serving certificate
+//! secret ──▶ self_signed ─┬─▶ bundle ──▶ plan ──▶ api_services
+//!            ca_file ─────┘                            │
+//!            self_signed ◀── what is published ────────┘ ──▶ signer ──▶ the serving certificate
 //! ```
 //!
 //! Every replica runs the same round: each write names the version that it read. Only Events are left to the leader.
@@ -13,11 +13,11 @@ mod args;
 mod authority;
 mod bundle;
 mod ca_file;
-mod departure;
-mod neighbours;
+mod cleanup;
+mod other_adapters;
 mod plan;
 mod secret;
-mod self_made;
+mod self_signed;
 mod signer;
 #[cfg(test)]
 mod tests;
@@ -33,20 +33,18 @@ use self::api_services::ApiServices;
 pub use self::args::Args;
 use self::bundle::Root;
 use self::ca_file::CaFile;
-use self::self_made::SelfMade;
+use self::plan::ROUND;
+use self::self_signed::SelfSigned;
 use crate::instruments::RegistrationMeter;
 use crate::k8s::watch_named;
 use crate::runtime::metrics_api::{Api, Certificate, CertificateFiles, ServingCertificate};
-
-/// A round is a few reads by name.
-const ROUND: Duration = Duration::from_secs(10);
 
 /// A change to an APIService starts a round too, but no sooner than this after the last, since replicas may disagree.
 const LEAST_GAP: Duration = Duration::from_millis(250);
 
 /// Where the roots of `caBundle` come from.
-enum Source {
-    SelfMade(Box<SelfMade>),
+enum CaSource {
+    SelfSigned(Box<SelfSigned>),
     File(CaFile),
     /// Certificate files, and APIServices that someone else keeps.
     None,
@@ -54,7 +52,7 @@ enum Source {
 
 /// Keeps the APIServices and the certificates.
 pub struct Registrar {
-    source: Source,
+    source: CaSource,
     api_services: Option<ApiServices>,
 }
 
@@ -65,14 +63,14 @@ impl Registrar {
         let (source, certificate) = match args.tls_cert_file.clone().zip(args.tls_private_key_file.clone()) {
             Some((certificate, key)) => {
                 let source = match args.tls_ca_file {
-                    Some(path) => Source::File(CaFile::open(path).await?),
-                    None => Source::None,
+                    Some(path) => CaSource::File(CaFile::open(path).await?),
+                    None => CaSource::None,
                 };
                 (source, Certificate::Files(CertificateFiles { certificate, key }))
             }
             None => {
-                let (made, first) = SelfMade::start(&args, client, namespace).await?;
-                (Source::SelfMade(Box::new(made)), Certificate::InMemory(first))
+                let (made, first) = SelfSigned::start(&args, client, namespace).await?;
+                (CaSource::SelfSigned(Box::new(made)), Certificate::InMemory(first))
             }
         };
         Ok((Self { source, api_services }, certificate))
@@ -80,19 +78,26 @@ impl Registrar {
 
     /// What is left to do once this replica has stopped.
     pub fn departure(&self) -> impl Future<Output = ()> + use<> {
-        let registered = self.api_services.as_ref().map(|it| (it.client.clone(), it.wanted.clone()));
+        let registered = self.api_services.as_ref().map(|it| (it.client.clone(), it.desired.clone()));
         async move {
-            let Some((client, wanted)) = registered else { return };
-            if let Err(error) = departure::if_namespace_is_deleted(&client, &wanted).await {
-                tracing::warn!(%error, "if this namespace is being deleted, delete queuewake's APIServices too");
+            let Some((client, desired)) = registered else { return };
+            if let Err(error) = cleanup::if_namespace_is_deleted(&client, &desired).await {
+                tracing::warn!(%error, "cannot clean up; if this namespace is being deleted, delete queuewake's APIServices too");
             }
         }
     }
 
-    /// Runs for ever. `leads` says whether this replica may write Events now.
-    pub async fn keep(mut self, serving: Arc<ServingCertificate>, meter: RegistrationMeter, leads: impl Fn() -> bool) {
-        // Until we let go of an APIService that another adapter has overwritten, our uninstall would delete it.
-        let (changed, client) = (Notify::new(), self.api_services.as_ref().map(|it| it.client.clone()));
+    /// Runs for ever. `is_leader` says whether this replica may write Events now.
+    pub async fn keep(
+        mut self,
+        serving: Arc<ServingCertificate>,
+        meter: RegistrationMeter,
+        is_leader: impl Fn() -> bool,
+    ) {
+        // The watches start a round at once when another adapter overwrites an APIService. Until that round removes
+        // our owner reference, uninstalling queuewake would delete it.
+        let changed = Notify::new();
+        let client = self.api_services.as_ref().map(|it| it.client.clone());
         let watches = client.iter().flat_map(|client| {
             Api::ALL.map(|api| {
                 watch_named::<APIService>(kube::Api::all(client.clone()), plan::name_of(api), |_| {
@@ -105,10 +110,10 @@ impl Registrar {
         let rounds = async {
             loop {
                 meter.expiry("serving", serving.expiry());
-                self.round(&serving, &meter, &leads).await;
+                self.round(&serving, &meter, &is_leader).await;
                 meter.expiry("serving", serving.expiry());
                 tokio::select! {
-                    () = self.rest() => {}
+                    () = self.wait_for_next_round() => {}
                     _ = futures::future::join(changed.notified(), tokio::time::sleep(LEAST_GAP)) => {}
                 }
             }
@@ -116,30 +121,30 @@ impl Registrar {
         tokio::join!(watches, rounds);
     }
 
-    async fn rest(&mut self) {
+    async fn wait_for_next_round(&mut self) {
         match &mut self.source {
-            Source::SelfMade(made) => tokio::time::sleep(made.round()).await,
-            Source::File(file) => file.follow_until_changed(ROUND).await,
-            Source::None => tokio::time::sleep(ROUND).await,
+            CaSource::SelfSigned(made) => tokio::time::sleep(made.round_interval()).await,
+            CaSource::File(file) => file.wait_for_change(ROUND).await,
+            CaSource::None => tokio::time::sleep(ROUND).await,
         }
     }
 
-    async fn round(&mut self, serving: &ServingCertificate, meter: &RegistrationMeter, leads: &impl Fn() -> bool) {
+    async fn round(&mut self, serving: &ServingCertificate, meter: &RegistrationMeter, is_leader: &impl Fn() -> bool) {
         // APIServices first, then the Secret: a write that goes through then rests on roots no older than its own.
         if let Some(api_services) = &mut self.api_services {
             api_services.read().await;
         }
         let roots: Vec<Root> = match &mut self.source {
-            Source::SelfMade(made) => made.refresh().await,
-            Source::File(file) => file.roots(),
-            Source::None => Vec::new(),
+            CaSource::SelfSigned(made) => made.refresh().await,
+            CaSource::File(file) => file.roots(),
+            CaSource::None => Vec::new(),
         };
         meter.expiry("ca", roots.iter().map(|root| root.expiry).max());
         let published = match &mut self.api_services {
-            Some(api_services) => Some(api_services.reconcile(&roots, meter, leads).await),
+            Some(api_services) => Some(api_services.reconcile(&roots, meter, is_leader).await),
             None => None,
         };
-        if let Source::SelfMade(made) = &mut self.source {
+        if let CaSource::SelfSigned(made) = &mut self.source {
             made.renew(published.as_deref(), serving, Timestamp::now());
         }
     }

@@ -1,5 +1,7 @@
 //! What to do about one APIService, given all of its group.
 
+use std::time::Duration;
+
 use k8s_openapi::ByteString;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::{APIService, APIServiceSpec, ServiceReference};
@@ -8,11 +10,14 @@ use serde_json::{Value, json};
 
 use crate::runtime::metrics_api::Api;
 
+/// How often the APIServices and the CA are reconciled. A round is a few reads by name.
+pub const ROUND: Duration = Duration::from_secs(10);
+
 pub const OWNER_KIND: &str = "ClusterRole";
 
 /// What our APIServices have in common.
 #[derive(Clone)]
-pub struct Wanted {
+pub struct Desired {
     pub service: ServiceReference,
     /// The ClusterRole of `--api-owner`.
     pub owner: Option<String>,
@@ -21,7 +26,7 @@ pub struct Wanted {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Step {
+pub enum Action {
     Leave,
     /// A server-side apply without force, which fails if another adapter was faster.
     Create(Value),
@@ -35,11 +40,18 @@ pub fn name_of(api: Api) -> String {
     format!("{}.{}", api.version(), api.group())
 }
 
+fn version_priority(api: Api) -> i32 {
+    match api {
+        Api::CustomV1beta2 => 200,
+        Api::External | Api::CustomV1beta1 => 100,
+    }
+}
+
 fn metadata(found: &APIService, owners: &[OwnerReference]) -> Value {
     json!({"resourceVersion": found.resource_version(), "ownerReferences": owners})
 }
 
-impl Wanted {
+impl Desired {
     /// Who has this APIService, unless it leads to our Service.
     pub fn other_adapter(&self, found: &APIService) -> Option<String> {
         let Some(ServiceReference { namespace, name, .. }) = found.spec.as_ref().and_then(|spec| spec.service.clone())
@@ -47,31 +59,27 @@ impl Wanted {
             return Some("kube-apiserver".into());
         };
         let is_ours = namespace == self.service.namespace && name == self.service.name;
-        (!is_ours).then(|| format!("{}/{}", namespace.unwrap_or_default(), name.unwrap_or_default()))
+        if is_ours { None } else { Some(format!("{}/{}", namespace.unwrap_or_default(), name.unwrap_or_default())) }
     }
 
-    /// `yields` says that another adapter has some version of the group. The HPA asks only a group's preferred version,
+    /// `has_other_adapter` says that another adapter has some version of the group. The HPA asks only a group's preferred version,
     /// so ours must not be that one.
-    pub fn step(&self, api: Api, found: Option<&APIService>, yields: bool, bundle: Vec<u8>) -> Step {
+    pub fn action(&self, api: Api, found: Option<&APIService>, has_other_adapter: bool, bundle: Vec<u8>) -> Action {
         let spec = APIServiceSpec {
             group: Some(api.group().into()),
             version: Some(api.version().into()),
             group_priority_minimum: 100,
-            version_priority: match api {
-                _ if yields => 1,
-                Api::CustomV1beta2 => 200,
-                Api::External | Api::CustomV1beta1 => 100,
-            },
+            version_priority: if has_other_adapter { 1 } else { version_priority(api) },
             service: Some(self.service.clone()),
             ca_bundle: Some(ByteString(bundle)),
             insecure_skip_tls_verify: None,
         };
         let Some(found) = found else {
             // Without its owner it would outlast an uninstall, and break discovery for the whole cluster.
-            if yields || self.owner.is_some() && self.owner_uid.is_none() {
-                return Step::Leave;
+            if has_other_adapter || (self.owner.is_some() && self.owner_uid.is_none()) {
+                return Action::Leave;
             }
-            return Step::Create(json!({
+            return Action::Create(json!({
                 "apiVersion": "apiregistration.k8s.io/v1",
                 "kind": "APIService",
                 "metadata": {"name": name_of(api), "ownerReferences": Vec::from_iter(self.reference())},
@@ -79,31 +87,32 @@ impl Wanted {
             }));
         };
         if self.other_adapter(found).is_some() {
-            return self.let_go(found);
+            return self.release(found);
         }
-        let (present, mut owners) = (found.owner_references(), self.other_owners(found));
+        let present = found.owner_references();
+        let mut owners = self.other_owners(found);
         match self.reference().filter(|ours| present.iter().all(|it| it.uid != ours.uid)) {
             Some(missing) => owners.push(missing),
             None => owners = present.to_vec(),
         }
         if owners == present && found.spec.as_ref() == Some(&spec) {
-            return Step::Leave;
+            return Action::Leave;
         }
         let mut spec = json!(spec);
         spec["insecureSkipTLSVerify"] = Value::Null;
-        Step::Patch(json!({"metadata": metadata(found, &owners), "spec": spec}))
+        Action::Patch(json!({"metadata": metadata(found, &owners), "spec": spec}))
     }
 
     /// For an APIService that is another adapter's, or is of a group that we no longer register.
-    pub fn let_go(&self, found: &APIService) -> Step {
+    pub fn release(&self, found: &APIService) -> Action {
         let owners = self.other_owners(found);
         if owners == found.owner_references() {
-            Step::Leave
+            Action::Leave
         } else if self.other_adapter(found).is_some() {
             // It was ours and was overwritten. With our reference on it, our uninstall would delete it.
-            Step::Patch(json!({"metadata": metadata(found, &owners)}))
+            Action::Patch(json!({"metadata": metadata(found, &owners)}))
         } else {
-            Step::Delete
+            Action::Delete
         }
     }
 

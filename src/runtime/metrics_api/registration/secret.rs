@@ -38,11 +38,13 @@ impl CaSecret {
                 )
             })?;
             let Some(next) = rotated(&stored, self.lifetime, Timestamp::now())? else { return Ok(stored) };
-            let (params, exists) = (PostParams::default(), found.is_some());
-            let secret = true_condition(found.unwrap_or_else(|| self.blank()), &next);
-            let written = match exists {
-                true => within_deadline(api.replace(name, &params, &secret)).await,
-                false => within_deadline(api.create(&params, &secret)).await,
+            let params = PostParams::default();
+            let exists = found.is_some();
+            let secret = with_authorities(found.unwrap_or_else(|| self.blank()), &next);
+            let written = if exists {
+                within_deadline(api.replace(name, &params, &secret)).await
+            } else {
+                within_deadline(api.create(&params, &secret)).await
             };
             match written {
                 Ok(_) => {
@@ -70,7 +72,7 @@ fn read(secret: &Secret) -> anyhow::Result<Vec<Authority>> {
     authority::decode(field(CERTIFICATES), field(KEYS))
 }
 
-fn true_condition(mut secret: Secret, authorities: &[Authority]) -> Secret {
+fn with_authorities(mut secret: Secret, authorities: &[Authority]) -> Secret {
     let (certificates, keys) = authority::encode(authorities);
     let fields = [(CERTIFICATES.into(), ByteString(certificates)), (KEYS.into(), ByteString(keys))];
     secret.data.get_or_insert_default().extend(fields);
@@ -84,5 +86,5 @@ pub fn rotated(stored: &[Authority], lifetime: Duration, now: Timestamp) -> anyh
     if needs_new {
         next.push(Authority::generate(now, lifetime).context("cannot make a CA")?);
     }
-    Ok((needs_new || next.len() != stored.len()).then_some(next))
+    if needs_new || next.len() != stored.len() { Ok(Some(next)) } else { Ok(None) }
 }

@@ -5,8 +5,8 @@ use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::{APIService, S
 use serde_json::{Value, json};
 
 use super::authority::{self, Authority};
-use super::bundle::{self, GRACE, Root, Strangers};
-use super::plan::{Step, Wanted};
+use super::bundle::{self, ForeignRoots, GRACE, Root};
+use super::plan::{Action, Desired};
 use super::secret::rotated;
 use super::signer::{Candidate, choose};
 use crate::runtime::metrics_api::Api;
@@ -92,33 +92,33 @@ fn a_new_ca_signs_once_it_has_settled_in_the_bundle_or_nothing_else_is_left() {
 fn a_root_that_is_not_ours_stays_for_a_grace_and_replicas_agree_on_the_order() {
     let both = roots(&[ca(0), ca(1)]);
     let (old, new) = both.split_at(1);
-    let (mut ahead, mut behind) = (Strangers::default(), Strangers::default());
+    let (mut ahead, mut behind) = (ForeignRoots::default(), ForeignRoots::default());
     assert_eq!(ahead.bundle(new, old, at(10)), both);
     assert_eq!(behind.bundle(old, &both, at(10)), both);
     assert_eq!(ahead.bundle(new, &both, at(9) + GRACE), both);
     assert_eq!(ahead.bundle(new, &both, at(10) + GRACE), new);
-    assert_eq!(Strangers::default().bundle(new, &both, at(9000)), new, "an expired one goes at once");
+    assert_eq!(ForeignRoots::default().bundle(new, &both, at(9000)), new, "an expired one goes at once");
     assert_eq!(bundle::decode(&bundle::encode(&both)).unwrap(), both);
 }
 
-fn wanted(owner_uid: Option<&str>) -> Wanted {
+fn desired(owner_uid: Option<&str>) -> Desired {
     let service = ServiceReference { namespace: Some("ops".into()), name: Some("queuewake".into()), port: Some(443) };
-    Wanted { service, owner: Some("role".into()), owner_uid: owner_uid.map(Into::into) }
+    Desired { service, owner: Some("role".into()), owner_uid: owner_uid.map(Into::into) }
 }
 
-fn step(wanted: &Wanted, found: Option<&Value>, yields: bool) -> Step {
+fn action(desired: &Desired, found: Option<&Value>, has_other_adapter: bool) -> Action {
     let found: Option<APIService> = found.map(|found| serde_json::from_value(found.clone()).unwrap());
-    wanted.step(Api::CustomV1beta2, found.as_ref(), yields, b"roots".to_vec())
+    desired.action(Api::CustomV1beta2, found.as_ref(), has_other_adapter, b"roots".to_vec())
 }
 
 fn ours() -> Value {
-    let Step::Create(mut object) = step(&wanted(Some("1")), None, false) else { panic!("it is not created") };
+    let Action::Create(mut object) = action(&desired(Some("1")), None, false) else { panic!("it is not created") };
     object["metadata"]["resourceVersion"] = "7".into();
     object
 }
 
-fn patch(wanted: &Wanted, found: &Value, yields: bool) -> Value {
-    let Step::Patch(patch) = step(wanted, Some(found), yields) else { panic!("it is not patched") };
+fn patch(desired: &Desired, found: &Value, has_other_adapter: bool) -> Value {
+    let Action::Patch(patch) = action(desired, Some(found), has_other_adapter) else { panic!("it is not patched") };
     assert_eq!(patch["metadata"]["resourceVersion"], "7");
     patch
 }
@@ -126,31 +126,31 @@ fn patch(wanted: &Wanted, found: &Value, yields: bool) -> Value {
 #[test]
 fn an_api_service_is_created_only_with_its_owner_and_in_a_free_group() {
     assert_eq!(ours()["metadata"]["ownerReferences"][0]["uid"], "1");
-    assert_eq!(step(&wanted(None), None, false), Step::Leave);
-    assert_eq!(step(&wanted(Some("1")), None, true), Step::Leave);
-    assert!(matches!(step(&Wanted { owner: None, ..wanted(None) }, None, false), Step::Create(_)));
+    assert_eq!(action(&desired(None), None, false), Action::Leave);
+    assert_eq!(action(&desired(Some("1")), None, true), Action::Leave);
+    assert!(matches!(action(&Desired { owner: None, ..desired(None) }, None, false), Action::Create(_)));
 }
 
 #[test]
 fn ours_is_written_only_when_it_is_wrong() {
-    assert_eq!(step(&wanted(Some("1")), Some(&ours()), false), Step::Leave);
-    assert_eq!(step(&wanted(None), Some(&ours()), false), Step::Leave, "an unread owner is not dropped");
-    let owners = patch(&wanted(Some("2")), &ours(), false)["metadata"]["ownerReferences"].take();
+    assert_eq!(action(&desired(Some("1")), Some(&ours()), false), Action::Leave);
+    assert_eq!(action(&desired(None), Some(&ours()), false), Action::Leave, "an unread owner is not dropped");
+    let owners = patch(&desired(Some("2")), &ours(), false)["metadata"]["ownerReferences"].take();
     assert_eq!((owners.as_array().unwrap().len(), &owners[0]["uid"]), (1, &json!("2")));
-    assert_eq!(patch(&wanted(Some("1")), &ours(), true)["spec"]["versionPriority"], 1);
+    assert_eq!(patch(&desired(Some("1")), &ours(), true)["spec"]["versionPriority"], 1);
     let mut insecure = ours();
     insecure["spec"]["insecureSkipTLSVerify"] = true.into();
-    assert_eq!(patch(&wanted(Some("1")), &insecure, false)["spec"].get("insecureSkipTLSVerify"), Some(&Value::Null));
+    assert_eq!(patch(&desired(Some("1")), &insecure, false)["spec"].get("insecureSkipTLSVerify"), Some(&Value::Null));
 }
 
 #[test]
 fn of_a_group_that_is_turned_off_only_what_we_made_is_deleted() {
-    let let_go = |found: &Value| wanted(Some("1")).let_go(&serde_json::from_value(found.clone()).unwrap());
+    let release = |found: &Value| desired(Some("1")).release(&serde_json::from_value(found.clone()).unwrap());
     let (mut by_hand, mut overwritten) = (ours(), ours());
     by_hand["metadata"]["ownerReferences"] = Value::Null;
     overwritten["spec"]["service"]["namespace"] = "keda".into();
-    assert_eq!((let_go(&ours()), let_go(&by_hand)), (Step::Delete, Step::Leave));
-    assert!(matches!(let_go(&overwritten), Step::Patch(_)));
+    assert_eq!((release(&ours()), release(&by_hand)), (Action::Delete, Action::Leave));
+    assert!(matches!(release(&overwritten), Action::Patch(_)));
 }
 
 #[test]
@@ -161,8 +161,8 @@ fn another_adapters_loses_only_our_owner_reference() {
         let mut theirs = ours();
         theirs["spec"]["service"] = service;
         let released = json!({"metadata": {"resourceVersion": "7", "ownerReferences": []}});
-        assert_eq!(patch(&wanted(Some("1")), &theirs, true), released);
+        assert_eq!(patch(&desired(Some("1")), &theirs, true), released);
         theirs["metadata"]["ownerReferences"][0]["name"] = "their-role".into();
-        assert_eq!(step(&wanted(Some("1")), Some(&theirs), true), Step::Leave);
+        assert_eq!(action(&desired(Some("1")), Some(&theirs), true), Action::Leave);
     }
 }

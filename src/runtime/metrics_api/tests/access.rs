@@ -50,7 +50,7 @@ async fn with_no_allowed_names_any_certificate_of_the_proxy_authority_will_do() 
 }
 
 #[tokio::test]
-async fn a_review_carries_the_whole_user_and_the_right_that_kube_apiserver_checks() {
+async fn a_review_carries_the_whole_user_and_the_permission_that_kube_apiserver_checks() {
     let server = Running::start().await;
     let headers = [
         ("x-remote-user", "alice"),
@@ -93,7 +93,7 @@ async fn a_review_carries_the_whole_user_and_the_right_that_kube_apiserver_check
 }
 
 #[tokio::test]
-async fn a_remembered_right_serves_only_that_user_in_that_namespace() {
+async fn a_remembered_permission_serves_only_that_user_in_that_namespace() {
     let server = Running::start().await;
     let (aggregator, reviews) = (server.aggregator(), || server.setup.cluster.reviews.lock().len());
     for _ in 0..3 {

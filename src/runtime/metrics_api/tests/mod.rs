@@ -3,5 +3,5 @@
 mod access;
 mod answers;
 mod connections;
+mod endpoints;
 mod fixture;
-mod routes;

@@ -45,8 +45,8 @@ impl CertificateFiles {
     }
 
     /// Keeps `serving` up to date. A bad pair, as between the writes of the two files, leaves the old one in use.
-    pub async fn follow(&self, serving: &ServingCertificate) -> Infallible {
-        let trouble = FailureLog::new("reloading the serving certificate");
+    pub async fn keep_reloading(&self, serving: &ServingCertificate) -> Infallible {
+        let failure_log = FailureLog::new("reloading the serving certificate");
         let mut in_use = None;
         loop {
             tokio::time::sleep(POLL).await;
@@ -58,8 +58,8 @@ impl CertificateFiles {
                 Ok(())
             });
             match outcome {
-                Ok(()) => trouble.worked(),
-                Err(error) => trouble.failed(format_args!("{error}; the last good certificate stays in use")),
+                Ok(()) => failure_log.worked(),
+                Err(error) => failure_log.failed(format_args!("{error}; the last good certificate stays in use")),
             }
         }
     }

@@ -1,4 +1,4 @@
-//! TLS: a serving certificate that can be replaced, and a handshake that leaves judging the client to each request.
+//! TLS: a serving certificate that can be replaced, and a handshake that leaves verifying the client to each request.
 
 mod files;
 
@@ -49,7 +49,7 @@ impl ResolvesServerCert for ServingCertificate {
 
 pub fn acceptor(certificate: Arc<ServingCertificate>) -> Result<TlsAcceptor, Error> {
     let provider = provider();
-    let verifier = Arc::new(HoldsItsKey(provider.signature_verification_algorithms));
+    let verifier = Arc::new(KeyPossessionVerifier(provider.signature_verification_algorithms));
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(verifier)
@@ -63,9 +63,9 @@ pub fn acceptor(certificate: Arc<ServingCertificate>) -> Result<TlsAcceptor, Err
 /// Who issued that certificate is checked with each request: there are two authorities, with different powers, and
 /// either may change while the connection is open.
 #[derive(Debug)]
-struct HoldsItsKey(WebPkiSupportedAlgorithms);
+struct KeyPossessionVerifier(WebPkiSupportedAlgorithms);
 
-impl ClientCertVerifier for HoldsItsKey {
+impl ClientCertVerifier for KeyPossessionVerifier {
     fn client_auth_mandatory(&self) -> bool {
         false
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{PodSpec, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
-use super::ExactQuantity;
+use crate::api::ExactQuantity;
 
 /// Amounts by resource name.
 pub type Amounts = BTreeMap<String, ExactQuantity>;
@@ -71,7 +71,7 @@ impl Resources {
 
 /// When a container runs.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub enum ContainerRole {
     /// To its end, before the next one starts.
     Init,
     /// From its place among the init containers to the end of the pod.
@@ -80,24 +80,24 @@ pub enum Role {
     Main,
 }
 
-/// One container's part of the demand.
-pub struct Part<'a> {
+/// What one container asks for.
+pub struct ContainerDemand<'a> {
     name: &'a str,
-    pub role: Role,
+    pub role: ContainerRole,
     pub resources: Resources,
 }
 
-impl Part<'_> {
+impl ContainerDemand<'_> {
     /// The container, as a message names it.
     pub fn title(&self) -> String {
-        format!("{}container {}", if self.role == Role::Main { "" } else { "init " }, self.name)
+        format!("{}container {}", if self.role == ContainerRole::Main { "" } else { "init " }, self.name)
     }
 }
 
 /// A pod's resources after the API server's defaulting.
 pub struct PodDemand<'a> {
     /// In the order in which they start.
-    pub containers: Vec<Part<'a>>,
+    pub containers: Vec<ContainerDemand<'a>>,
     /// `spec.resources`, if it states anything.
     pub pod_level: Option<Resources>,
     overhead: Amounts,
@@ -107,12 +107,12 @@ impl<'a> PodDemand<'a> {
     /// Fails on a quantity that cannot be read.
     pub fn of(pod: &'a PodSpec) -> Result<Self, String> {
         let init = pod.init_containers.iter().flatten().map(|container| match container.restart_policy.as_deref() {
-            Some("Always") => (container, Role::Sidecar),
-            _ => (container, Role::Init),
+            Some("Always") => (container, ContainerRole::Sidecar),
+            _ => (container, ContainerRole::Init),
         });
         let mut demand = Self { containers: Vec::new(), pod_level: None, overhead: stored(&pod.overhead) };
-        for (container, role) in init.chain(pod.containers.iter().map(|container| (container, Role::Main))) {
-            let mut part = Part { name: &container.name, role, resources: Resources::default() };
+        for (container, role) in init.chain(pod.containers.iter().map(|container| (container, ContainerRole::Main))) {
+            let mut part = ContainerDemand { name: &container.name, role, resources: Resources::default() };
             part.resources = Resources::read(&part.title(), container.resources.as_ref())?;
             fill(&mut part.resources.requests, &part.resources.limits);
             demand.containers.push(part);
@@ -134,13 +134,14 @@ impl<'a> PodDemand<'a> {
 
     /// The most that the containers ask for at any one time.
     pub fn peak(&self) -> Resources {
-        let (mut peak, mut lasting) = (Resources::default(), Resources::default());
+        let mut peak = Resources::default();
+        let mut still_running = Resources::default();
         for part in &self.containers {
-            let mut now = lasting.clone();
+            let mut now = still_running.clone();
             now.merge(&part.resources, ExactQuantity::plus);
             peak.merge(&now, ExactQuantity::max);
-            if part.role != Role::Init {
-                lasting = now;
+            if part.role != ContainerRole::Init {
+                still_running = now;
             }
         }
         peak

@@ -3,7 +3,8 @@
 use k8s_openapi::api::core::v1::{LimitRange, LimitRangeItem};
 
 use super::demand::{self, PodDemand, Resources, stored};
-use super::{ExactQuantity, validate};
+use super::validate;
+use crate::api::ExactQuantity;
 
 /// Gives a valid pod the defaults of every range, then holds it to the bounds of every range.
 pub fn admit(ranges: &[LimitRange], demand: &mut PodDemand) -> Result<(), String> {
@@ -26,7 +27,8 @@ pub fn admit(ranges: &[LimitRange], demand: &mut PodDemand) -> Result<(), String
 pub fn fill(range: &LimitRange, demand: &mut PodDemand) {
     // The API server has already derived missing defaults from `max` and `min` when it stored the range.
     for item in items(range, "Container") {
-        let (requests, limits) = (stored(&item.default_request), stored(&item.default));
+        let requests = stored(&item.default_request);
+        let limits = stored(&item.default);
         for part in &mut demand.containers {
             demand::fill(&mut part.resources.requests, &requests);
             demand::fill(&mut part.resources.limits, &limits);

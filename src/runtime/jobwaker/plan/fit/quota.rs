@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{PodSpec, ResourceQuota};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
-use super::ExactQuantity;
 use super::demand::{PodDemand, Resources, is_extended, page_size, stored};
+use crate::api::ExactQuantity;
 
 /// What an entry of a quota counts.
 #[derive(Clone, Copy)]
-enum Counted<'a> {
+enum QuotaResource<'a> {
     Pods,
     Requests(&'a str),
     Limits(&'a str),
@@ -27,13 +27,13 @@ pub type DeviceClasses = BTreeMap<String, String>;
 /// Whether the quota has an entry that the DeviceClasses bear on.
 pub fn counts_devices(quota: &ResourceQuota) -> bool {
     let mut entries = quota.status.iter().flat_map(|status| status.hard.iter().flatten());
-    entries.any(|(entry, _)| match Counted::by(entry) {
-        Some(Counted::Requests(name)) => is_extended(name),
-        counted => matches!(counted, Some(Counted::Devices(_))),
+    entries.any(|(entry, _)| match QuotaResource::by(entry) {
+        Some(QuotaResource::Requests(name)) => is_extended(name),
+        counted => matches!(counted, Some(QuotaResource::Devices(_))),
     })
 }
 
-impl<'a> Counted<'a> {
+impl<'a> QuotaResource<'a> {
     /// `None` for an entry that pods are not charged to, such as `services` or a limit on GPUs.
     fn by(entry: &'a str) -> Option<Self> {
         let compute = |name| matches!(name, "cpu" | "memory" | "ephemeral-storage");
@@ -64,7 +64,7 @@ impl<'a> Counted<'a> {
     }
 }
 
-/// A number of like pods, as quotas see them.
+/// A number of identical pods, as quotas see them.
 pub struct Charge<'a> {
     pod: &'a PodSpec,
     demand: &'a PodDemand<'a>,
@@ -98,13 +98,14 @@ impl<'a> Charge<'a> {
 
     /// Says why the quota would refuse one of the pods. Like admission, it goes by the status and not by `spec.hard`.
     pub fn check(&self, quota: &ResourceQuota) -> Result<(), String> {
-        let Some(status) = quota.status.as_ref().filter(|_| self.pods > 0 && self.in_scope(quota)) else {
+        if self.pods == 0 || !self.in_scope(quota) {
             return Ok(());
-        };
+        }
+        let Some(status) = &quota.status else { return Ok(()) };
         let name = quota.metadata.name.as_deref().unwrap_or_default();
         let used = stored(&status.used);
         for (entry, hard) in stored(&status.hard) {
-            let Some(counted) = Counted::by(&entry) else { continue };
+            let Some(counted) = QuotaResource::by(&entry) else { continue };
             if counted.must_be_stated()
                 && self.demand.pod_level.is_none()
                 && let Some(part) = self.demand.containers.iter().find(|part| counted.of(&part.resources).is_none())
@@ -114,7 +115,8 @@ impl<'a> Charge<'a> {
             let Some(&used) = used.get(&entry) else {
                 return Err(format!("ResourceQuota {name} has not yet counted its use of {entry}"));
             };
-            let (need, left) = (self.need(counted), hard.minus(used).max(ExactQuantity::ZERO));
+            let need = self.need(counted);
+            let left = hard.minus(used).max(ExactQuantity::ZERO);
             if need > left {
                 let verb = if need == ExactQuantity::ONE { "is" } else { "are" };
                 return Err(format!("ResourceQuota {name} has {left} of {entry} left, and {need} {verb} needed"));
@@ -129,13 +131,13 @@ impl<'a> Charge<'a> {
             return;
         }
         for (entry, used) in quota.status.iter_mut().flat_map(|status| status.used.iter_mut().flatten()) {
-            if let (Some(counted), Some(before)) = (Counted::by(entry), ExactQuantity::of(used)) {
+            if let (Some(counted), Some(before)) = (QuotaResource::by(entry), ExactQuantity::of(used)) {
                 *used = Quantity(before.plus(self.need(counted)).to_string());
             }
         }
     }
 
-    fn need(&self, counted: Counted) -> ExactQuantity {
+    fn need(&self, counted: QuotaResource) -> ExactQuantity {
         counted.of(&self.each).unwrap_or_default().max(ExactQuantity::ZERO).times(self.pods)
     }
 

@@ -1,7 +1,7 @@
 //! The API server's rules for a pod's requests and limits.
 
-use super::ExactQuantity;
-use super::demand::{PodDemand, Resources, Role, is_extended, page_size};
+use super::demand::{ContainerRole, PodDemand, Resources, is_extended, page_size};
+use crate::api::ExactQuantity;
 
 /// Gives the first rule that the pod breaks.
 pub fn check(demand: &PodDemand) -> Result<(), String> {
@@ -51,7 +51,7 @@ fn value(name: &str, amount: ExactQuantity) -> Result<(), String> {
 
 fn within_pod(demand: &PodDemand, own: &Resources) -> Result<(), String> {
     // The API server holds only the main containers' limits against the pod's, and each one alone.
-    for part in demand.containers.iter().filter(|part| part.role == Role::Main) {
+    for part in demand.containers.iter().filter(|part| part.role == ContainerRole::Main) {
         for (name, limit) in &part.resources.limits {
             if let Some(most) = own.limits.get(name).filter(|most| limit > most) {
                 return Err(format!("{} has a {name} limit of {limit}, over the pod's limit of {most}", part.title()));

@@ -1,0 +1,4 @@
+//! What the definitions of all resources share.
+
+pub mod lenient;
+pub mod rules;

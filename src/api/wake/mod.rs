@@ -1,0 +1,4 @@
+//! What is known about a wake.
+
+pub mod lookup;
+pub mod record;
