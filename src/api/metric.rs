@@ -142,6 +142,14 @@ mod tests {
     }
 
     #[test]
+    fn the_admission_policies_know_every_metric() {
+        let policies = include_str!("../../deploy/admission/policies.yaml");
+        for name in Metric::all_names() {
+            assert!(policies.contains(&format!("'{name}'")), "add {name} to METRICS in deploy/admission/generate.py");
+        }
+    }
+
+    #[test]
     fn values_are_written_as_quantities_and_clamped() {
         assert_eq!(Milli::count(7).to_string(), "7");
         assert_eq!(Milli::seconds(Duration::from_millis(12_300)).to_string(), "12300m");

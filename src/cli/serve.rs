@@ -100,8 +100,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         let store = store.clone();
         move || store.lock().role().may_write(Instant::now())
     };
-    let departure = registrar.departure();
-    parts.spawn(registrar.keep(server.certificate(), meter, is_leader));
+    let cleanup = registrar.cleanup();
+    parts.spawn(registrar.run(server.certificate(), meter, is_leader));
 
     let election = LeaderElection::new(urgent.clone(), &namespace, args.lease_name, args.lease_duration);
     let scales = ScaleClient::new(client.clone());
@@ -123,7 +123,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(ended) = parts.join_next() => ended?,
     }
     parts.shutdown().await;
-    tokio::join!(election.resign(), departure);
+    tokio::join!(election.resign(), cleanup);
     Ok(ExitCode::SUCCESS)
 }
 

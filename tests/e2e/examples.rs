@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::process::Stdio;
 
-use queuewake_lab::{PATIENCE, QueueType, RabbitMq, Redis, ensure, eventually, server, unique};
+use queuewake_lab::{LONG_TIMEOUT, QueueType, RabbitMq, Redis, ensure, eventually, server, unique};
 use regex::Regex;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -100,7 +100,7 @@ async fn each_redis_example_reads_its_queue_and_its_worker_drains_on_sigterm() {
             Command::new("sh").args(["-c", &signal]).status().await.unwrap();
             worker.wait().await.unwrap()
         };
-        assert!(timeout(PATIENCE, stop_at_work).await.expect("the worker stops").success(), "{name}");
+        assert!(timeout(LONG_TIMEOUT, stop_at_work).await.expect("the worker stops").success(), "{name}");
         assert_eq!(probe(&example).await.signals(0)[0]["depth"], 0, "{name}: the job was finished");
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Stdio;
 
-use queuewake_lab::{Cluster, Mode, PATIENCE, Proxy, ensure, eventually, scratch};
+use queuewake_lab::{Cluster, LONG_TIMEOUT, Mode, Proxy, ensure, eventually, scratch};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStderr, Command};
@@ -35,11 +35,11 @@ impl Report {
 
     async fn await_progress(&mut self, words: &str) {
         let found = async { while !self.stderr.next_line().await.unwrap().expect(words).contains(words) {} };
-        timeout(PATIENCE, found).await.expect(words);
+        timeout(LONG_TIMEOUT, found).await.expect(words);
     }
 
     async fn end(mut self) -> Outcome {
-        let output = timeout(PATIENCE, self.child.wait_with_output()).await.unwrap().unwrap();
+        let output = timeout(LONG_TIMEOUT, self.child.wait_with_output()).await.unwrap().unwrap();
         let mut stderr = String::new();
         while let Some(line) = self.stderr.next_line().await.unwrap() {
             stderr += &format!("{line}\n");

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Stdio;
 
-use queuewake_lab::{Hpa, MetricsApi, PATIENCE, Worker, ensure, eventually};
+use queuewake_lab::{Hpa, LONG_TIMEOUT, MetricsApi, Worker, ensure, eventually};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
@@ -60,7 +60,7 @@ async fn read_until(command: &mut Command, last: &str) -> String {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
     let (mut stdout, mut text) = (BufReader::new(child.stdout.take().unwrap()), String::new());
     while !text.contains(last) {
-        assert!(timeout(PATIENCE, stdout.read_line(&mut text)).await.unwrap().unwrap() > 0, "{text}");
+        assert!(timeout(LONG_TIMEOUT, stdout.read_line(&mut text)).await.unwrap().unwrap() > 0, "{text}");
     }
     text
 }
@@ -80,7 +80,7 @@ async fn a_sleep_and_a_wake_show_in_the_table_the_watch_and_the_page() {
     let mut await_replicas = async |count: &str| {
         let has =
             |line: String| line.split_whitespace().skip_while(|it| *it != "Deployment/orders").nth(1) == Some(count);
-        timeout(PATIENCE, async { while !has(lines.next_line().await.unwrap().unwrap()) {} }).await.unwrap();
+        timeout(LONG_TIMEOUT, async { while !has(lines.next_line().await.unwrap().unwrap()) {} }).await.unwrap();
     };
     await_replicas("0").await;
     queue.push("job", 40).await;
@@ -99,7 +99,7 @@ async fn a_sleep_and_a_wake_show_in_the_table_the_watch_and_the_page() {
     stage.patch("queuesignal/orders", json!({"spec": {"pin": "Asleep"}})).await;
     // Once the HPA has gone to zero, the reason starts with the stranded work.
     user.sees("orders", 0, &["Read depth 40", "Served depth 0 Why", "pin: Asleep serves 0"]).await;
-    assert!(timeout(PATIENCE, watch.wait()).await.unwrap().unwrap().success(), "a closed pipe ends the watch");
+    assert!(timeout(LONG_TIMEOUT, watch.wait()).await.unwrap().unwrap().success(), "a closed pipe ends the watch");
     user.sees("Ordres", 2, &["did you mean orders?"]).await;
     user.sees("orders -A", 2, &["cannot be used with"]).await;
     user.sees("--lease a/b/c", 2, &["NAMESPACE/NAME"]).await;
@@ -182,7 +182,7 @@ async fn without_an_adapter_a_missing_or_older_status_is_named() {
     let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines();
     let mut await_line = async |part: &str| {
         let found = async { while !lines.next_line().await.unwrap().expect(part).contains(part) {} };
-        timeout(PATIENCE, found).await.expect(part);
+        timeout(LONG_TIMEOUT, found).await.expect(part);
     };
     await_line("Outdated").await;
     stage.kubectl(&["delete", "queuesignal/orders"]).await.ok();

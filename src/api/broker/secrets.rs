@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use queuewake_core::{ErrorKind, SettingsError};
+use queuewake_core::{ErrorKind, SettingsError, trim_line_breaks};
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretSlice, SecretString};
 use serde::{Deserialize, Serialize};
@@ -106,7 +106,7 @@ pub fn secret_text(
         .ok_or_else(|| problem(format!("Secret {name:?} has no key {key:?}: add it, or correct secretKeyRef.key")))?;
     let value = str::from_utf8(value.expose_secret())
         .map_err(|_| problem(format!("key {key:?} of Secret {name:?} is not UTF-8 text: store it again")))?;
-    Ok(value.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
+    Ok(trim_line_breaks(value).into())
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use super::report::{CanaryReport, PolicyState};
 use crate::api::{BaselineStatus, Check, CheckResult, Measures, Phase};
 use crate::cli::output::or_dash;
-use crate::runtime::canary::words::{number, time};
+use crate::runtime::canary::figures::{number, time};
 
 pub const CHECK_COLUMNS: [&str; 6] = ["Check", "Result", "Observed", "Limit", "Baseline", "Samples"];
 pub const LIST_COLUMNS: [&str; 6] = ["Namespace", "Name", "HPA", "Phase", "Wakes", "Message"];

@@ -6,7 +6,7 @@ use kube::api::DynamicObject;
 use serde::Deserialize;
 
 use crate::api::{CanaryPolicySpec, CanaryPolicyStatus, Check, CheckResult, Key, Phase};
-use crate::runtime::canary::{Evidence, Run, Unreadable, words};
+use crate::runtime::canary::{Evidence, Run, Unreadable, figures};
 
 /// A run is saved at least once a minute. This allows for a restart, and for clocks that differ.
 const MAX_TIME_BETWEEN_SAVES: SignedDuration = SignedDuration::from_mins(3);
@@ -95,7 +95,7 @@ impl CanaryReport {
         {
             let unsaved_for = now.duration_since(run.observed_until);
             if unsaved_for > MAX_TIME_BETWEEN_SAVES {
-                let unsaved_for = words::time(unsaved_for.as_mins() as f64 * 60.0);
+                let unsaved_for = figures::time(unsaved_for.as_mins() as f64 * 60.0);
                 message = format!("nothing was saved for {unsaved_for}: queuewake may not be running");
                 next_step = CHECK_THE_ADAPTER.into();
             }

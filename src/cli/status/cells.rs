@@ -7,7 +7,7 @@ use super::signal::CheckedSignal;
 use super::view::WorkloadView;
 use crate::api::State;
 use crate::cli::output::{self, or_dash};
-use crate::runtime::canary::words;
+use crate::runtime::canary::figures;
 
 /// What the wording and the colours depend on.
 #[derive(Clone, Copy)]
@@ -70,7 +70,7 @@ pub fn age(signal: &CheckedSignal) -> String {
         Some("UpperBound") => "<",
         _ => "",
     };
-    or_dash(signal.status.oldest_age_seconds.map(|age| format!("{mark}{}", words::time(age))))
+    or_dash(signal.status.oldest_age_seconds.map(|age| format!("{mark}{}", figures::time(age))))
 }
 
 pub fn canaries(signal: &CheckedSignal, workload: &WorkloadView) -> Option<String> {

@@ -7,7 +7,7 @@ use super::waterfall;
 use crate::api::find_condition;
 use crate::cli::output;
 use crate::cli::output::{count_of, or_dash, printable};
-use crate::runtime::canary::words;
+use crate::runtime::canary::figures;
 
 pub fn page(view: &SignalView, renderer: Renderer) -> String {
     let signal = &view.signal;
@@ -50,7 +50,7 @@ fn reading(signal: &CheckedSignal, renderer: Renderer) -> Vec<(&'static str, Str
         format!("depth {depth} = {ready} ready{in_flight} + {due} due{unseen}")
     });
     let rates = status.arrival_rate.zip(status.processing_rate).map(|(arrivals, processing)| {
-        format!("{} in and {} out a second", words::number(arrivals), words::number(processing))
+        format!("{} in and {} out a second", figures::number(arrivals), figures::number(processing))
     });
     let direct = find_condition(&status.conditions, "DirectWake").filter(|it| it.status == "False");
     let rows = [

@@ -5,7 +5,7 @@ use super::signal::{CheckedSignal, StatusProblem};
 use super::view::{SignalView, WorkloadView};
 use crate::api::{WakeOutcome, WakeRecord};
 use crate::cli::output::{self, or_dash};
-use crate::runtime::canary::words;
+use crate::runtime::canary::figures;
 
 const COLUMNS: [&str; 12] = [
     "NAMESPACE",
@@ -70,7 +70,7 @@ fn row(signal: &CheckedSignal, workload: Option<&WorkloadView>, renderer: Render
 
 fn last_wake(wake: &WakeRecord, renderer: Renderer) -> String {
     let end = match (wake.outcome, wake.cold_start_seconds) {
-        (WakeOutcome::Completed, Some(seconds)) => words::time(seconds),
+        (WakeOutcome::Completed, Some(seconds)) => figures::time(seconds),
         (WakeOutcome::InProgress, _) if wake.stuck.is_some() => "Stuck".into(),
         (outcome, _) => outcome.name().into(),
     };

@@ -5,7 +5,7 @@ use anstyle::AnsiColor;
 use super::cells::Renderer;
 use crate::api::WakeRecord;
 use crate::cli::output::printable;
-use crate::runtime::canary::words;
+use crate::runtime::canary::figures;
 
 /// With the labels it fits in 80 columns.
 const WIDTH: usize = 48;
@@ -25,7 +25,7 @@ pub fn draw(wake: &WakeRecord, renderer: Renderer) -> String {
             cells => "█".repeat(cells),
         };
         let name = name.replace('_', " ");
-        let took = words::time(seconds);
+        let took = figures::time(seconds);
         text += &format!("    {name:<10} {took:>7}  {}{}\n", " ".repeat(left), renderer.paint(AnsiColor::Cyan, &bar));
     }
     if let Some(stuck) = &wake.stuck {

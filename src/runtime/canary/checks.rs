@@ -1,8 +1,8 @@
 //! Each check of a run. A figure that is known between bounds passes on its upper one and fails on its lower one.
 
 use super::distribution::Bounds;
+use super::figures::{number, range, time};
 use super::run::{QueryHistory, Run};
-use super::words::{number, range, time};
 use crate::api::CheckResult::{Fail, Pass, Skipped, Unknown};
 use crate::api::{CanaryPolicySpec, Check, CheckResult, LimitedQuery};
 

@@ -62,7 +62,7 @@ async fn instant_query(url: &Url, token: Option<&SecretString>, query: &LimitedQ
     let mut request =
         CLIENT.as_ref().ok_or("cannot set up an HTTP client")?.get(url.clone()).query(&[("query", &query.query)]);
     if let Some(token) = token {
-        request = request.bearer_auth(token.expose_secret());
+        request = request.bearer_auth(token.expose_secret().trim());
     }
     let mut response = request.send().await.map_err(describe)?;
     let mut body = Vec::new();

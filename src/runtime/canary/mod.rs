@@ -13,6 +13,7 @@ mod controller;
 mod dependency;
 mod distribution;
 mod evidence;
+pub mod figures;
 mod missing_hpa;
 mod observation;
 mod run;
@@ -21,7 +22,6 @@ mod series;
 mod status;
 mod stops;
 mod verdict;
-pub mod words;
 
 pub use checks::cold_start_limit;
 pub use controller::run;

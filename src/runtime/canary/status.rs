@@ -6,9 +6,9 @@ use super::baseline::BaselineTotals;
 use super::checks;
 use super::distribution::{Bounds, UNBOUNDED};
 use super::evidence::{Evidence, Unreadable};
+use super::figures::{number, significant};
 use super::observation::NotObservable;
 use super::run::Run;
-use super::words::{number, significant};
 use crate::api::{
     BaselineStatus, CanaryPolicySpec, CanaryPolicyStatus, Check, CheckResult, ConditionBuilder, Measures, OnFailure,
     Phase,

@@ -46,7 +46,7 @@ pub struct Reconcile<'a> {
 }
 
 impl Reconcile<'_> {
-    /// Says how soon the next reconcile is due, if nothing requests for one sooner.
+    /// Says how soon the next reconcile is due, if nothing calls for one sooner.
     pub async fn run(&mut self) -> Result<Duration, k8s::Error> {
         self.retries.begin(self.waker.metadata.generation);
         self.retries.allowed = self.retries.allowed || self.requests.may_patch_jobs().await?;
@@ -190,7 +190,7 @@ impl Reconcile<'_> {
         Ok(())
     }
 
-    /// `None` if it was refused, or if the reading no longer requests for it.
+    /// `None` if it was refused, or if the reading no longer calls for it.
     async fn write(&mut self, job: &Job, entry: &JobEntry, write: Write<'_>) -> Result<Option<Job>, k8s::Error> {
         if !matches!(self.wakers.lock().queue_view(self.key, Instant::now()), QueueView::Fresh(1..)) {
             return Ok(None);

@@ -112,10 +112,11 @@ pub fn why_kept_awake(Warning { reason, message, .. }: &Warning) -> String {
     format!("keeping one replica: {message}. To let it sleep anyway, set spec.sleepDespite: [{reason}]")
 }
 
-pub fn crashing(workload: &Workload) -> Option<String> {
+pub fn crashing(workload: &Workload, namespace: &str) -> Option<String> {
     let (pod, cause) = workload.pods.as_ref()?.crash.as_ref()?;
     let target = &workload.hpa.target;
-    Some(format!("pods of {target} crash while there is work: in {pod}, {cause}; see `kubectl logs --previous {pod}`"))
+    let logs = format!("kubectl logs --previous -n {namespace} {pod}");
+    Some(format!("pods of {target} crash while there is work: in {pod}, {cause}. Run: {logs}"))
 }
 
 /// Such as " until 14:05:30 UTC".

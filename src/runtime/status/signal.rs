@@ -121,7 +121,7 @@ fn kept_awake(signal: &Signal, builder: &ConditionBuilder) -> Condition {
 }
 
 fn pods_crashing(store: &Store, key: &Key, builder: &ConditionBuilder) -> Condition {
-    match store.crashing_workload(key, builder.now.mono).and_then(messages::crashing) {
+    match store.crashing_workload(key, builder.now.mono).and_then(|it| messages::crashing(it, &key.namespace)) {
         Some(message) => builder.condition("PodsCrashing", Some(true), "Crashing", &message),
         None => builder.condition("PodsCrashing", Some(false), "NotCrashing", ""),
     }

@@ -30,7 +30,7 @@ fn running(ready: bool) -> Pod {
     pod(json!({"nodeName": "n"}), &["PodScheduled", "Initialized", if ready { "Ready" } else { "" }], container)
 }
 
-/// WorkArrival was enqueued at 959 ms and seen at 990 ms, and we raised the replicas at 1 s.
+/// Work was enqueued at 959 ms and seen at 990 ms, and we raised the replicas at 1 s.
 fn woken() -> Tracker {
     let mut tracker = Tracker::default();
     tracker.sleep(at(0).mono);

@@ -78,7 +78,7 @@ impl Tracker {
         // A pod of the previous wake may turn up late, so a pod's creation dates the wake only as a last resort.
         let raised =
             if direct { now.mono } else { sleep.raised_by_hpa.or(sleep.pods.first_created()).unwrap_or(now.mono) };
-        // WorkArrival that a running worker left behind has waited for a wake only since the sleep began.
+        // Work that a running worker left behind has waited for a wake only since the sleep began.
         cause.work = cause.work.filter(|work| work.seen <= raised).map(|work| match sleep.since {
             Some(since) => {
                 WorkArrival { seen: work.seen.max(since), enqueued: work.enqueued.filter(|at| *at >= since) }

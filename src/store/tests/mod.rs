@@ -29,8 +29,7 @@ fn key() -> Key {
 
 /// A replica that has found a signal with this status, and an HPA whose last sync left so many replicas.
 fn replica(role: Role, status: Value, replicas: u32) -> Store {
-    let mut store = Store::default();
-    store.role = role;
+    let mut store = Store { role, ..Store::default() };
     store.set_synced();
     watch_status(&mut store, status, 0);
     let hpa = json!({

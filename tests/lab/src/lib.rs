@@ -58,7 +58,7 @@ pub use self::runtime::Shared;
 pub use self::scratch::scratch;
 pub use self::subtests::Subtests;
 pub use self::usage::Memory;
-pub use self::wait::{PATIENCE, eventually, eventually_eq, steady, with_long_timeout, within};
+pub use self::wait::{LONG_TIMEOUT, eventually, eventually_eq, steady, with_long_timeout, within};
 pub use self::worker::Worker;
 pub use anyhow::{bail, ensure};
 pub use nix::sys::signal::Signal;

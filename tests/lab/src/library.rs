@@ -10,7 +10,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::programs::workspace;
-use crate::{PATIENCE, Process};
+use crate::{LONG_TIMEOUT, Process};
 
 /// A driver, pointed at one broker.
 pub struct Library {
@@ -79,7 +79,8 @@ impl Library {
     /// Runs a verb to its end, and returns the last line that it printed.
     pub async fn call(&self, verb: &str, options: Value) -> Value {
         let output = tokio::process::Command::from(self.command(verb, &options)).kill_on_drop(true).output();
-        let output = tokio::time::timeout(PATIENCE, output).await.expect("the driver ends").expect("run the driver");
+        let output =
+            tokio::time::timeout(LONG_TIMEOUT, output).await.expect("the driver ends").expect("run the driver");
         let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
         assert!(output.status.success(), "{} {verb} {options} failed:\n{stdout}{stderr}", self.name);
         serde_json::from_str(stdout.lines().last().unwrap_or("null")).expect("the driver prints JSON")

@@ -18,7 +18,7 @@ use nix::unistd::Pid;
 use tokio::sync::watch;
 
 use crate::exit_watch::{self, ProcessState};
-use crate::{PATIENCE, scratch, unique, within};
+use crate::{LONG_TIMEOUT, scratch, unique, within};
 
 const WATCHDOG: &str = "trap '' HUP INT TERM; read -r _; kill -s KILL 0";
 const KEEP_LOGS: &str = "QUEUEWAKE_LAB_LOGS";
@@ -110,9 +110,9 @@ impl Process {
     /// Sends SIGTERM and waits for its end.
     pub async fn terminate(&self) -> ExitStatus {
         self.signal(Signal::SIGTERM);
-        let ended = tokio::time::timeout(PATIENCE, self.exited()).await;
+        let ended = tokio::time::timeout(LONG_TIMEOUT, self.exited()).await;
         ended.unwrap_or_else(|_| {
-            panic!("{} still runs {PATIENCE:?} after SIGTERM{}", self.state.name, self.state.log_tail())
+            panic!("{} still runs {LONG_TIMEOUT:?} after SIGTERM{}", self.state.name, self.state.log_tail())
         })
     }
 
@@ -128,7 +128,7 @@ impl Process {
         let what = format!("{name} is ready");
         tokio::select! {
             status = self.exited() => panic!("{name} ended before it was ready ({status}){}", self.state.log_tail()),
-            ready = within(PATIENCE, &what, check) => ready.unwrap_or_else(|error| panic!("{error}{}", self.state.log_tail())),
+            ready = within(LONG_TIMEOUT, &what, check) => ready.unwrap_or_else(|error| panic!("{error}{}", self.state.log_tail())),
         }
     }
 }

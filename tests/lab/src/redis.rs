@@ -6,7 +6,7 @@ use redis::aio::MultiplexedConnection;
 use redis::{FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
-use crate::{PATIENCE, Port, Process, RedisRelease, Shared, scratch};
+use crate::{LONG_TIMEOUT, Port, Process, RedisRelease, Shared, scratch};
 
 /// A real Redis server with no password, which saves only when told to.
 #[derive(Debug)]
@@ -60,8 +60,8 @@ impl Redis {
     /// Like [`Self::connect`], for a server that may drop its clients, as one does when a Sentinel reconfigures it.
     pub async fn try_connect(&self) -> RedisResult<MultiplexedConnection> {
         let timeouts = redis::AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(PATIENCE))
-            .set_response_timeout(Some(PATIENCE));
+            .set_connection_timeout(Some(LONG_TIMEOUT))
+            .set_response_timeout(Some(LONG_TIMEOUT));
         let client = redis::Client::open(self.url()).expect("the lab's Redis URL is valid");
         client.get_multiplexed_async_connection_with_config(&timeouts).await
     }

@@ -7,7 +7,7 @@ use anyhow::ensure;
 use redis::{FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
-use crate::{Authority, PATIENCE, Port, Process, Redis, eventually, scratch, server, with_long_timeout};
+use crate::{Authority, LONG_TIMEOUT, Port, Process, Redis, eventually, scratch, server, with_long_timeout};
 
 /// A primary, two replicas and three real Sentinels, which know each other.
 ///
@@ -104,8 +104,8 @@ impl Sentinel {
     /// If it refuses, as it does a failover while no replica is fit.
     pub async fn query<T: FromRedisValue>(&self, command: &[&str]) -> RedisResult<T> {
         let timeouts = redis::AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(PATIENCE))
-            .set_response_timeout(Some(PATIENCE));
+            .set_connection_timeout(Some(LONG_TIMEOUT))
+            .set_response_timeout(Some(LONG_TIMEOUT));
         let client = redis::Client::open(format!("redis://:{}@{}", RedisSentinels::PASSWORD, self.address()))?;
         let mut connection = client.get_multiplexed_async_connection_with_config(&timeouts).await?;
         redis::Cmd::new().arg(command).query_async(&mut connection).await

@@ -47,7 +47,7 @@ fn panic_message(error: JoinError) -> String {
 pub(crate) fn http() -> reqwest::Client {
     install_crypto();
     let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
-    builder.timeout(crate::PATIENCE).build().expect("build an HTTP client")
+    builder.timeout(crate::LONG_TIMEOUT).build().expect("build an HTTP client")
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which loopback does not need")]

@@ -14,7 +14,7 @@ use crate::exit_watch;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The bound of a server's start, of one request or command, and of a wait in [`with_long_timeout`].
-pub const PATIENCE: Duration = Duration::from_secs(180);
+pub const LONG_TIMEOUT: Duration = Duration::from_secs(180);
 
 /// If this variable is set, each wait that passes after more than [`SLOW`] is printed.
 const SHOW_SLOW_WAITS: &str = "QUEUEWAKE_LAB_SLOW_WAITS";
@@ -27,11 +27,11 @@ tokio::task_local! {
     static TIMEOUT: Duration;
 }
 
-/// Raises the bound of each [`eventually`] in `future` from one minute to [`PATIENCE`].
+/// Raises the bound of each [`eventually`] in `future` from one minute to [`LONG_TIMEOUT`].
 ///
 /// Use it where a wait takes over 20 s by design: for a linger, a Lease, a backoff, a canary's run or a rollout.
 pub fn with_long_timeout<F: Future>(future: F) -> impl Future<Output = F::Output> {
-    TIMEOUT.scope(PATIENCE, Box::pin(future))
+    TIMEOUT.scope(LONG_TIMEOUT, Box::pin(future))
 }
 
 /// Repeats `check` until it passes and returns its value. Panics with its last error after a minute, or as soon as
@@ -136,14 +136,14 @@ mod tests {
             tokio::task::yield_now().await;
             TIMEOUT.try_get().ok()
         };
-        assert_eq!(tokio::join!(with_long_timeout(bound()), bound()), (Some(PATIENCE), None));
+        assert_eq!(tokio::join!(with_long_timeout(bound()), bound()), (Some(LONG_TIMEOUT), None));
     }
 
     #[tokio::test]
     #[should_panic(expected = "it did not stay true that all is well: check 3")]
     async fn steady_notices_a_lapse() {
         let mut checks = 0;
-        steady("all is well", sleep(PATIENCE), async || {
+        steady("all is well", sleep(LONG_TIMEOUT), async || {
             checks += 1;
             ensure!(checks != 3, "check {checks}");
             Ok(())

@@ -49,7 +49,10 @@ struct EarliestJobs {
     waiting_since: Option<f64>,
 }
 
-struct DueJob { due: f64, is_running: bool }
+struct DueJob {
+    due: f64,
+    is_running: bool,
+}
 
 impl Framework for Arq {
     fn queues(&self) -> &[String] {
@@ -65,7 +68,11 @@ impl Framework for Arq {
         let (jobs, had_worker) =
             try_join!(queue.delayed(queue.name, ScoreScale(PER_SECOND)), queue.count("EXISTS", &health_check))?;
         // A wake skips this, unless its job is not yet due: it may be a cron job, which is enqueued a moment early.
-        let earliest = if queue.waking && jobs.overdue > 0 { EarliestJobs::default() } else { self.earliest(queue, jobs.due).await };
+        let earliest = if queue.waking && jobs.overdue > 0 {
+            EarliestJobs::default()
+        } else {
+            self.earliest(queue, jobs.due).await
+        };
         if queue.reader.load_state().is_some_and(|CronSeen(at)| at.elapsed() < CRON_WARNING_TTL) {
             let message = "these workers enqueue their own cron jobs, which are skipped at zero replicas; move \
                            cron_jobs to a worker that stays up, or enqueue them from a CronJob";
@@ -96,7 +103,8 @@ impl Arq {
         for start in (0..due.min(MAX_EXAMINED)).step_by(PAGE as usize) {
             let Some(page) = self.page(queue, start, due.min(start + PAGE) - 1).await else { return earliest };
             earliest.running += page.iter().filter(|job| job.is_running).count() as u64;
-            earliest.waiting_since = earliest.waiting_since.or(page.iter().find(|job| !job.is_running).map(|job| job.due));
+            earliest.waiting_since =
+                earliest.waiting_since.or(page.iter().find(|job| !job.is_running).map(|job| job.due));
             if page.last().is_none_or(|job| !job.is_running) {
                 return earliest;
             }
@@ -129,7 +137,8 @@ impl Arq {
             jobs.push(DueJob { due, is_running: false });
         }
         // Only overdue jobs can be running, and they come first.
-        let replies = join_all(in_progress_keys.iter().map(|key| queue.fetch("which jobs run", "EXISTS", key, None::<u8>))).await;
+        let replies =
+            join_all(in_progress_keys.iter().map(|key| queue.fetch("which jobs run", "EXISTS", key, None::<u8>))).await;
         for (job, exists) in jobs.iter_mut().zip(replies) {
             job.is_running = reply::count(&exists?)? > 0;
         }

@@ -49,7 +49,9 @@ impl Framework for Bull {
             // A prioritised job goes ahead of older ones.
             let is_oldest = sample.ready == 1 || (!has_priorities && counts.prioritized == 0);
             sample.head = Some(job.fingerprint);
-if is_oldest { sample.exact_age = job.age(queue); }
+            if is_oldest {
+                sample.exact_age = job.age(queue);
+            }
         }
         Ok(counts.delayed.add_to(sample, queue.reader.now()))
     }

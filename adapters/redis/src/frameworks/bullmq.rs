@@ -92,14 +92,15 @@ impl Framework for BullMq {
 
 /// The oldest job of each priority.
 struct OldestJobs {
-/// The most urgent first.
-ids: Vec<Vec<u8>>,
-is_complete: bool }
+    /// The most urgent first.
+    ids: Vec<Vec<u8>>,
+    is_complete: bool,
+}
 
 async fn first_of_each_priority(queue: &QueueReader<'_>, keys: &BullKeys) -> OldestJobs {
     let key = keys.of("prioritized");
-let mut ids = Vec::new();
-let mut from = 0.0;
+    let mut ids = Vec::new();
+    let mut from = 0.0;
     while ids.len() <= MAX_PRIORITIES {
         let range = (from, "+inf", "WITHSCORES", "LIMIT", 0, 1);
         let Some(found) = queue.fetch("its next prioritised job", "ZRANGEBYSCORE", &key, range).await else { break };
@@ -107,5 +108,5 @@ let mut from = 0.0;
         ids.push(id.to_vec());
         from = ((score / PRIORITY_STEP).floor() + 1.0) * PRIORITY_STEP;
     }
-OldestJobs { ids, is_complete: false }
+    OldestJobs { ids, is_complete: false }
 }

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use self::routing::Exchanges;
 use super::kit::{Delayed, Framework, QueueReader, WatchedKey};
 use crate::json::{self, Object};
-use crate::scan::{ScannedJob, KeyShape, ScanFormat};
+use crate::scan::{KeyShape, ScanFormat, ScannedJob};
 use crate::{ListEnd, reply, time};
 
 const NO_HEARTBEATS: &str = "Redis refuses the subscription to the workers' heartbeats, so a running task cannot be \
@@ -88,8 +88,8 @@ impl Framework for Celery {
 
     async fn read(&self, queue: &QueueReader<'_>) -> Result<QueueSample, ReadError> {
         let lists = self.lists(queue.name);
-let unacked = self.unacked();
-let exchanges = self.exchanges();
+        let unacked = self.unacked();
+        let exchanges = self.exchanges();
         let (lengths, held, declared, ()) = try_join!(
             try_join_all(lists.iter().map(|list| queue.count("LLEN", list))),
             queue.count("HLEN", &unacked),
@@ -145,7 +145,7 @@ impl Celery {
     /// In the order in which workers serve them. Step 0 is the bare name.
     fn lists(&self, queue: &str) -> Vec<String> {
         let prefix = &self.prefix;
-let separator = self.separator();
+        let separator = self.separator();
         let steps: BTreeSet<_> =
             self.priority_steps.iter().copied().filter(|&step| step > 0).chain(ALL_STEPS).collect();
         let steps = steps.into_iter().map(|step| format!("{prefix}{queue}{separator}{step}"));
@@ -227,7 +227,9 @@ impl ListTasks {
         // The unread part counts as ready, unless most tasks have an ETA.
         // A stopping worker puts those back, and they must not wake it again.
         if timed.members > plain {
-            if let Some(warning) = found.warning(key) { queue.reader.warn(warning); }
+            if let Some(warning) = found.warning(key) {
+                queue.reader.warn(warning);
+            }
             return Ok(Self { ready: plain.min(length), timed });
         }
         let unread = length.saturating_sub(found.entries());

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::kit::{Delayed, Framework, QueueReader, WatchedKey};
 use crate::json::{self, Object};
-use crate::scan::{ScannedJob, KeyShape, ScanFormat};
+use crate::scan::{KeyShape, ScanFormat, ScannedJob};
 use crate::{ListEnd, reply};
 
 static DELAY_QUEUE: ScanFormat = ScanFormat { name: "dramatiq", shape: KeyShape::Hash, parse };

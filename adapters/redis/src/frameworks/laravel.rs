@@ -48,9 +48,12 @@ struct ListJobs {
 impl ListJobs {
     async fn read(queue: &QueueReader<'_>, list: String) -> Result<Self, ReadError> {
         let delayed = format!("{list}:delayed");
-let held = format!("{list}:reserved");
-        let (delayed, ready, reserved) =
-            try_join!(queue.delayed(&delayed, ScoreScale::SECONDS), queue.count("LLEN", &list), queue.count("ZCARD", &held))?;
+        let held = format!("{list}:reserved");
+        let (delayed, ready, reserved) = try_join!(
+            queue.delayed(&delayed, ScoreScale::SECONDS),
+            queue.count("LLEN", &list),
+            queue.count("ZCARD", &held)
+        )?;
         let mut expired = Delayed::default();
         if reserved > 0 {
             let overdue = queue.request("ZCOUNT", &held, ("-inf", queue.reader.now()), reply::count).await?;
@@ -88,7 +91,9 @@ impl Laravel {
     /// A flag under the default cache prefix is not obeyed, since workers may have moved to another cache store.
     async fn warn_of_pause(&self, queue: &QueueReader<'_>) {
         let default_prefix = self.prefix.rsplit_once("database").map(|(app, end)| format!("{app}cache{end}"));
-        if let (Ok(true), Some(default_prefix)) = (self.is_flagged(queue, default_prefix.as_deref()).await, default_prefix) {
+        if let (Ok(true), Some(default_prefix)) =
+            (self.is_flagged(queue, default_prefix.as_deref()).await, default_prefix)
+        {
             let message = format!(
                 "{:?} has a pause flag, but its jobs still count and keep workers up; set cachePrefix to {default_prefix:?}",
                 queue.name
@@ -116,7 +121,7 @@ impl Framework for Laravel {
             self.is_flagged(queue, self.cache_prefix.as_deref()),
         )?;
         let ready = all.iter().map(|jobs| jobs.ready).sum();
-let reserved = all.iter().map(|jobs| jobs.reserved).sum();
+        let reserved = all.iter().map(|jobs| jobs.reserved).sum();
         let delayed = all.iter().flat_map(|jobs| [jobs.delayed, jobs.expired]).fold(Delayed::default(), Delayed::and);
         let oldest = async {
             let jobs = all.iter().find(|jobs| jobs.ready > 0 && !queue.waking)?;
@@ -128,10 +133,10 @@ let reserved = all.iter().map(|jobs| jobs.reserved).sum();
             }
         });
         let oldest = oldest.as_ref().and_then(reply::bytes);
-let now = queue.reader.now();
+        let now = queue.reader.now();
         queue.shows_traffic();
         // The age and the arrivals are known only if all ready jobs are in one list.
-let only_list = all.iter().find(|jobs| jobs.ready == ready);
+        let only_list = all.iter().find(|jobs| jobs.ready == ready);
         let mut sample = QueueSample {
             ready,
             in_flight: Count::exactly(reserved),
@@ -140,7 +145,7 @@ let only_list = all.iter().find(|jobs| jobs.ready == ready);
             ..queue.sample(paused || ready > 0 || reserved > 0 || delayed.members > 0)
         };
         if let Some(jobs) = only_list {
-sample.exact_age = oldest.and_then(|job| time::age(ready_since(job)?, now));
+            sample.exact_age = oldest.and_then(|job| time::age(ready_since(job)?, now));
             queue.count_arrivals(&jobs.list, ready, ListEnd::Right, &mut sample).await;
         }
         Ok(delayed.add_to(sample, now))

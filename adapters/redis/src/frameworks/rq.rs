@@ -174,8 +174,7 @@ impl Rq {
 
     /// `None` if a fetch brought nothing.
     async fn stranded(&self, queue: &QueueReader<'_>, limits: &str) -> Option<Stranded> {
-        let names =
-            reply::texts(&queue.fetch("the set of rate limits", "SRANDMEMBER", limits, MAX_LIMITS + 1).await?)?;
+        let names = reply::texts(&queue.fetch("the set of rate limits", "SRANDMEMBER", limits, MAX_LIMITS + 1).await?)?;
         let mut all = Stranded { origins: Vec::new(), is_complete: names.len() <= MAX_LIMITS };
         for one in join_all(names.iter().map(|name| self.stranded_by(queue, name))).await {
             let one = one?;
@@ -190,9 +189,9 @@ impl Rq {
         const WHAT: &str = "the state of a rate limit";
         let none = || Some(Stranded { origins: Vec::new(), is_complete: true });
         let limit = self.key("rl", name);
-let first_few = (0, JOBS_PER_LIMIT - 1);
+        let first_few = (0, JOBS_PER_LIMIT - 1);
         let held = format!("{limit}:rate_limited");
-let allowed = format!("{limit}:allowed");
+        let allowed = format!("{limit}:allowed");
         let held = reply::texts(&queue.fetch(WHAT, "ZRANGE", &held, first_few).await?)?;
         if held.is_empty() {
             return none();

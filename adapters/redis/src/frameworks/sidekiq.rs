@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::kit::{Delayed, Framework, QueueReader, WatchedKey};
-use crate::scan::{ScannedJob, KeyShape, ScanFormat};
+use crate::scan::{KeyShape, ScanFormat, ScannedJob};
 use crate::{ListEnd, json, reply, time};
 
 /// Sidekiq queues, summed.
@@ -26,8 +26,11 @@ pub struct Sidekiq {
     pub prefix: String,
 }
 
-static SCHEDULE: ScanFormat =
-    ScanFormat { name: "sidekiq", shape: KeyShape::Schedule, parse: |job| ScannedJob { label: queue_of(job), due: None } };
+static SCHEDULE: ScanFormat = ScanFormat {
+    name: "sidekiq",
+    shape: KeyShape::Schedule,
+    parse: |job| ScannedJob { label: queue_of(job), due: None },
+};
 
 const DELAYED: [&str; 2] = ["schedule", "retry"];
 
@@ -107,7 +110,9 @@ impl Sidekiq {
         let hashes: Vec<Option<Vec<_>>> = try_join_all(hashes).await?;
         let is_complete = processes <= MAX_PROCESSES && hashes.iter().all(Option::is_some);
         let mut by_queue = HashMap::new();
-        for name in hashes.into_iter().flatten().flatten() { *by_queue.entry(name).or_default() += 1; }
+        for name in hashes.into_iter().flatten().flatten() {
+            *by_queue.entry(name).or_default() += 1;
+        }
         Ok(RunningJobs { by_queue, is_complete })
     }
 
@@ -148,7 +153,7 @@ impl Framework for Sidekiq {
 
     async fn read(&self, queue: &QueueReader<'_>) -> Result<QueueSample, ReadError> {
         let list = self.key(&format!("queue:{}", queue.name));
-let schedule = self.key(DELAYED[0]);
+        let schedule = self.key(DELAYED[0]);
         let is_in = async |set| queue.request("SISMEMBER", &self.key(set), queue.name, reply::count).await;
         let (shared_counts, ready, known, paused) = try_join!(
             queue.shared(&schedule, self.shared_counts(queue)),
@@ -171,7 +176,7 @@ let schedule = self.key(DELAYED[0]);
             queue.reader.warn(Warning::keeps_awake(AwakeReason::SchedulerInWorker, message));
         }
         let delayed = scheduled.and(retries);
-let now = queue.reader.now();
+        let now = queue.reader.now();
         let oldest = oldest.as_ref().and_then(reply::bytes);
         let mut sample = QueueSample {
             ready,

@@ -3,7 +3,7 @@ use std::time::{Duration, SystemTime};
 
 use futures::StreamExt;
 use queuewake_core::{Broker, Hint, Query, QueueSample, ReadError, Sample, SourceId};
-use queuewake_lab::{PATIENCE, Redis as Server, RedisRelease, ensure, eventually};
+use queuewake_lab::{LONG_TIMEOUT, Redis as Server, RedisRelease, ensure, eventually};
 use queuewake_redis::{ListSource, Redis, Score, Settings, Setup, SortedSetSource, Source, StreamSource};
 
 pub const ANY_SOURCE: &str = "All three, in any database";
@@ -66,7 +66,7 @@ impl Fixture {
     }
 
     pub async fn hint(&self) -> Hint {
-        tokio::time::timeout(PATIENCE, self.client.hints().next()).await.expect("a hint").unwrap()
+        tokio::time::timeout(LONG_TIMEOUT, self.client.hints().next()).await.expect("a hint").unwrap()
     }
 
     /// The read commands run since the last call, such as `llen=2 role=1`. Each pipeline has one `role`.

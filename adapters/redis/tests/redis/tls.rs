@@ -2,7 +2,7 @@ use std::process::Command;
 
 use futures::{FutureExt, StreamExt};
 use queuewake_core::{Broker, ErrorKind, ReadError, Tls};
-use queuewake_lab::{Authority, Identity, Mode, PATIENCE, Process, Proxy, TlsRedis, ensure, eventually, scratch};
+use queuewake_lab::{Authority, Identity, LONG_TIMEOUT, Mode, Process, Proxy, TlsRedis, ensure, eventually, scratch};
 use queuewake_redis::{Redis, Settings, Setup};
 
 use crate::fixture::*;
@@ -67,7 +67,7 @@ async fn counts_items_and_wakes_travel_over_tls_and_survive_a_restart() {
         // Larger than a TLS record.
         let item = format!(r#"{{"padding":"{}","at":{}}}"#, "x".repeat(100_000), now() - 500);
         redis.plain.run(&["LPUSH", "jobs:b", &item]).await;
-        tokio::time::timeout(PATIENCE, client.hints().next()).await.expect("a hint");
+        tokio::time::timeout(LONG_TIMEOUT, client.hints().next()).await.expect("a hint");
         let age = eventually("the item is read", async || {
             let age = read(&client, &query).await?.queues[0].exact_age;
             ensure!(age.is_some());

@@ -1,7 +1,7 @@
 //! The oldest age against the SLO, and below it the replicas, over the run.
 
 use super::svg::{Axis, Drawing, LEFT, RIGHT};
-use crate::runtime::canary::words::{range, time};
+use crate::runtime::canary::figures::{range, time};
 use crate::runtime::canary::{Bounds, Point, Run, UNBOUNDED};
 
 /// The bottom and the top of each panel.

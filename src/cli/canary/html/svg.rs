@@ -1,7 +1,7 @@
 //! Axes and shapes for the charts. Colours are classes of the style sheet.
 
 use super::escape::escape;
-use crate::runtime::canary::words::time;
+use crate::runtime::canary::figures::time;
 
 const WIDTH: f64 = 920.0;
 

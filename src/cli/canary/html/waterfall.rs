@@ -4,7 +4,7 @@ use super::svg::{Axis, Drawing, LEFT, RIGHT};
 use crate::api::{WakeOutcome, WakeRecord};
 use crate::cli::canary::report::total_wakes;
 use crate::runtime::canary::Run;
-use crate::runtime::canary::words::time;
+use crate::runtime::canary::figures::time;
 
 const TOP: f64 = 22.0;
 const ROW: f64 = 42.0;

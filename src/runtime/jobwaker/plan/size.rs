@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::fit::{self, ExactQuantity};
 use crate::api::{ContainerSize, Resources, Tier};
 
-/// The tiers to try at this depth, largest first. WorkArrival never waits for want of a small enough tier.
+/// The tiers to try at this depth, largest first. Work never waits for want of a small enough tier.
 pub fn called_for(tiers: &[Tier], depth: u64, too_large: Option<u32>) -> Vec<&Tier> {
     let mut tiers: Vec<_> = tiers.iter().collect();
     tiers.sort_by_key(|tier| Reverse(tier.min_depth));

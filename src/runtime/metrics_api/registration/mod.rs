@@ -77,7 +77,7 @@ impl Registrar {
     }
 
     /// What is left to do once this replica has stopped.
-    pub fn departure(&self) -> impl Future<Output = ()> + use<> {
+    pub fn cleanup(&self) -> impl Future<Output = ()> + use<> {
         let registered = self.api_services.as_ref().map(|it| (it.client.clone(), it.desired.clone()));
         async move {
             let Some((client, desired)) = registered else { return };
@@ -88,7 +88,7 @@ impl Registrar {
     }
 
     /// Runs for ever. `is_leader` says whether this replica may write Events now.
-    pub async fn keep(
+    pub async fn run(
         mut self,
         serving: Arc<ServingCertificate>,
         meter: RegistrationMeter,

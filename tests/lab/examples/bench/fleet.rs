@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::Api;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, PostParams};
-use queuewake_lab::{Cluster, Hpa, MetricsApi, Namespace, PATIENCE, Version, Worker, unique, within};
+use queuewake_lab::{Cluster, Hpa, LONG_TIMEOUT, MetricsApi, Namespace, Version, Worker, unique, within};
 use serde_json::{Value, json};
 
 use crate::observer::Observer;
@@ -101,7 +101,7 @@ impl<'a> Fleet<'a> {
                 Ok(())
             }
         };
-        within(PATIENCE, &format!("the queue of {name} is watched"), check).await
+        within(LONG_TIMEOUT, &format!("the queue of {name} is watched"), check).await
     }
 
     /// Adds this many, and waits until all are watched.

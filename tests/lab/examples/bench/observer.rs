@@ -7,7 +7,7 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use queuewake_lab::{Cluster, PATIENCE};
+use queuewake_lab::{Cluster, LONG_TIMEOUT};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Certificate, Client, Identity, RequestBuilder, Response};
 use serde_json::Value;
@@ -43,7 +43,7 @@ impl Observer {
     pub async fn start(cluster: &Cluster, namespace: &str) -> Result<Self> {
         let http = client(cluster, &cluster.pki().client.client("bench", Some("system:masters")))?;
         let deployments = format!("{}/apis/apps/v1/namespaces/{namespace}/deployments", cluster.url());
-        let list = || async { http.get(&deployments).timeout(PATIENCE).send().await?.json::<Value>().await };
+        let list = || async { http.get(&deployments).timeout(LONG_TIMEOUT).send().await?.json::<Value>().await };
         let listed = list().await?;
         let mut version = listed["metadata"]["resourceVersion"].as_str().context("cannot list Deployments")?.to_owned();
         let request = http.get(&deployments).query(&[("watch", "true")]);
@@ -69,7 +69,7 @@ impl Observer {
 
     /// The least that any waker must do.
     pub async fn raise(&self, name: &str) -> Result<()> {
-        let request = self.http.patch(format!("{}/{name}/scale", self.deployments)).timeout(PATIENCE);
+        let request = self.http.patch(format!("{}/{name}/scale", self.deployments)).timeout(LONG_TIMEOUT);
         let response = request.header(CONTENT_TYPE, "application/json-patch+json").body(RAISE).send().await?;
         // An unread body would close the connection.
         response.error_for_status()?.bytes().await?;
@@ -80,7 +80,7 @@ impl Observer {
     pub async fn time(&self, names: &[String], cause: impl Future<Output = Result<()>>) -> Result<Duration> {
         let mut woken = self.woken.clone();
         let start = Instant::now();
-        timeout(PATIENCE, cause).await.context("a message was not taken")??;
+        timeout(LONG_TIMEOUT, cause).await.context("a message was not taken")??;
         let all_woken = woken.wait_for(|woken| names.iter().rev().all(|name| woken.contains_key(name)));
         let Ok(woken) = timeout(GIVE_UP, all_woken).await else { return Ok(NEVER) };
         let woken = woken.context("the watch ended")?;
@@ -91,7 +91,8 @@ impl Observer {
 
     pub async fn await_pod(&self, name: &str) -> Result<()> {
         let mut woken = self.woken.clone();
-        let ready = timeout(PATIENCE, woken.wait_for(|woken| woken.get(name).is_none_or(|wake| wake.pod_ready))).await;
+        let ready =
+            timeout(LONG_TIMEOUT, woken.wait_for(|woken| woken.get(name).is_none_or(|wake| wake.pod_ready))).await;
         ready.with_context(|| format!("{name} got no ready pod"))?.context("the watch ended")?;
         Ok(())
     }
@@ -106,7 +107,7 @@ pub fn client(cluster: &Cluster, identity: &queuewake_lab::Identity) -> Result<C
 
 async fn watch_from(request: &RequestBuilder, version: &str) -> Result<Response> {
     let request = request.try_clone().context("a watch has no body")?.query(&[("resourceVersion", version)]);
-    Ok(timeout(PATIENCE, request.send()).await??.error_for_status()?)
+    Ok(timeout(LONG_TIMEOUT, request.send()).await??.error_for_status()?)
 }
 
 async fn follow(mut events: Response, version: &mut String, woken: &watch::Sender<Woken>) -> Result<()> {

@@ -4,7 +4,7 @@ use std::process::Stdio;
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use crate::{PATIENCE, server};
+use crate::{LONG_TIMEOUT, server};
 
 /// What a run of kubectl or helm gave.
 #[derive(Clone, Debug)]
@@ -30,7 +30,7 @@ impl Kubectl {
         let home = crate::scratch(program);
         let mut command = Command::new(server(program));
         command.env_clear().env("HOME", home.path()).env("KUBECONFIG", kubeconfig).args(arguments);
-        let output = timeout(PATIENCE, command.stdin(Stdio::null()).kill_on_drop(true).output()).await;
+        let output = timeout(LONG_TIMEOUT, command.stdin(Stdio::null()).kill_on_drop(true).output()).await;
         let output = output.unwrap_or_else(|_| panic!("{program} {arguments:?} hangs")).expect("run the program");
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         Self { success: output.status.success(), stdout: text(&output.stdout), stderr: text(&output.stderr) }

@@ -65,7 +65,7 @@ impl RabbitMq {
         let mut command = self.setup.command("rabbitmqctl");
         command.args(["set_vm_memory_high_watermark", &share.to_string()]);
         let control = crate::Process::spawn("rabbitmqctl", &mut command);
-        let status = tokio::time::timeout(crate::PATIENCE, control.exited()).await;
+        let status = tokio::time::timeout(crate::LONG_TIMEOUT, control.exited()).await;
         assert!(status.is_ok_and(|status| status.success()), "rabbitmqctl failed: {}", control.logs());
     }
 }

@@ -94,7 +94,9 @@ impl Exchanges<'_> {
     async fn routes(&self, queue: &QueueReader<'_>, exchange: &str) -> Option<Vec<Binding>> {
         let key = self.bindings(exchange);
         let table = queue.reader.shared(format!("celery {key}"), async {
-            if !matches!(queue.count("SCARD", &key).await, Ok(1..=MAX_BINDINGS)) { return None; }
+            if !matches!(queue.count("SCARD", &key).await, Ok(1..=MAX_BINDINGS)) {
+                return None;
+            }
             queue.fetch("its bindings", "SMEMBERS", &key, None::<u8>).await
         });
         let table = table.await?;
@@ -186,7 +188,11 @@ mod tests {
             ("#:^$:q", "", true),
             ("#:^$:other_q", "a", false),
         ] {
-            assert_eq!(Binding::to("q", member, ":").is_some_and(|route| route.matches(key)), expected, "{member} {key}");
+            assert_eq!(
+                Binding::to("q", member, ":").is_some_and(|route| route.matches(key)),
+                expected,
+                "{member} {key}"
+            );
         }
     }
 }

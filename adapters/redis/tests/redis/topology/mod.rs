@@ -5,7 +5,7 @@ mod sentinel;
 
 use futures::{FutureExt, StreamExt};
 use queuewake_core::{Broker, ErrorKind, Login, Query, ReadError, Tls};
-use queuewake_lab::{Authority, PATIENCE, Redis as Server, bail, ensure, eventually, steady};
+use queuewake_lab::{Authority, LONG_TIMEOUT, Redis as Server, bail, ensure, eventually, steady};
 use queuewake_redis::{Redis, Settings, Setup, Source};
 
 use crate::fixture::{read, reasons};
@@ -64,7 +64,7 @@ impl Signal<'_> {
             redis::cmd("LPUSH").arg(key).arg("job").exec_async(&mut connection).await?;
             self.depth += 1;
             loop {
-                let hint = tokio::time::timeout(PATIENCE, self.client.hints().next()).await?.unwrap();
+                let hint = tokio::time::timeout(LONG_TIMEOUT, self.client.hints().next()).await?.unwrap();
                 if hint.id == self.query.id {
                     ensure!(hint.traffic, "the connection was lost meanwhile");
                     return Ok(());

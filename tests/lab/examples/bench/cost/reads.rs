@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use queuewake_lab::{Cluster, PATIENCE, Pki};
+use queuewake_lab::{Cluster, LONG_TIMEOUT, Pki};
 use reqwest::StatusCode;
 
 use crate::latencies::Latencies;
@@ -29,7 +29,7 @@ pub struct Reads {
 pub async fn measure(cluster: &Cluster, address: SocketAddr, paths: &[String], expected: StatusCode) -> Result<Reads> {
     let http = client(cluster, &cluster.pki().request_header.client(Pki::FRONT_PROXY, None))?;
     let read = async |path: &String| {
-        let request = http.get(format!("https://{address}{path}")).header("X-Remote-User", HPA).timeout(PATIENCE);
+        let request = http.get(format!("https://{address}{path}")).header("X-Remote-User", HPA).timeout(LONG_TIMEOUT);
         let sent = Instant::now();
         let response = request.send().await?;
         let (status, body) = (response.status(), response.text().await?);

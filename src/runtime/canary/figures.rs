@@ -18,6 +18,7 @@ pub fn time(seconds: f64) -> String {
 /// One time, or the range in which it lies.
 pub fn range(bounds: Bounds) -> String {
     match (time(bounds.low), time(bounds.high)) {
+        _ if bounds.high >= UNBOUNDED && bounds.low <= 0.0 => "unknown".into(),
         (low, _) if bounds.high >= UNBOUNDED => format!("{low} or more"),
         (low, high) if low == high => low,
         (low, high) => format!("{low} to {high}"),
@@ -34,4 +35,15 @@ pub fn number(value: f64) -> String {
 
 pub fn significant(value: f64) -> f64 {
     format!("{value:.3e}").parse().ok().filter(|rounded: &f64| rounded.is_finite()).unwrap_or(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_of_which_nothing_is_known_is_not_shown_as_zero() {
+        let bounds = [(0.0, UNBOUNDED), (2.0, UNBOUNDED), (0.0, 2.0), (0.0, 0.0)];
+        assert_eq!(bounds.map(|(low, high)| range(Bounds { low, high })), ["unknown", "2s or more", "0s to 2s", "0s"]);
+    }
 }
