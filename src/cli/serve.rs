@@ -137,7 +137,8 @@ fn seconds_between(least: u64, most: u64) -> impl Fn(&str) -> Result<Duration, S
 
 /// Drains on the first signal, and returns on the second.
 async fn drain_then_quit(health: &Health, delay: Duration, shutdown: &CancellationToken) -> std::io::Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let mut next = async || {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -25,7 +25,7 @@ pub use lease::{LeaderElection, Role};
 pub use listeners::Listeners;
 pub use lookup::{LookupTarget, has_running_pod, look_up};
 pub use pages::list_in_pages;
-pub use queue::{Retry, WorkQueue, backlogs};
+pub use queue::{Retry, WorkQueue, queue_stats};
 pub use scale::{Raise, ScaleClient};
 pub use secrets::fetch_secrets;
 pub use status::replace_status;

@@ -42,21 +42,21 @@ struct QueueState {
 
 /// How far behind a queue is.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Backlog {
+pub struct QueueStats {
     pub depth: usize,
     pub retrying: usize,
     /// Of the work that waits, runs or has failed, from when it was first asked for.
     pub oldest: Duration,
 }
 
-pub fn backlogs() -> Vec<(&'static str, Backlog)> {
-    QUEUES.lock().iter().filter_map(|(name, state)| Some((*name, state.upgrade()?.lock().backlog()))).collect()
+pub fn queue_stats() -> Vec<(&'static str, QueueStats)> {
+    QUEUES.lock().iter().filter_map(|(name, state)| Some((*name, state.upgrade()?.lock().stats()))).collect()
 }
 
 impl QueueState {
-    fn backlog(&self) -> Backlog {
+    fn stats(&self) -> QueueStats {
         let oldest = self.dirty.values().chain(self.processing.values().flatten()).min();
-        Backlog {
+        QueueStats {
             depth: self.order.len(),
             retrying: self.backing_off,
             oldest: oldest.map_or(Duration::ZERO, Instant::elapsed),
@@ -193,12 +193,12 @@ mod tests {
         let after_a_minute = async |next| {
             *stage.lock() = next;
             tokio::time::sleep(Duration::from_secs(60)).await;
-            let (_, backlog) = backlogs().into_iter().find(|(name, _)| *name == "aging").unwrap();
-            (backlog.depth + backlog.retrying, backlog.oldest.as_secs())
+            let (_, stats) = queue_stats().into_iter().find(|(name, _)| *name == "aging").unwrap();
+            (stats.depth + stats.retrying, stats.oldest.as_secs())
         };
         let story = async {
             ["a", "b"].into_iter().for_each(|name| queue.add(&Key::new("shop", name)));
-            assert_eq!(queue.state.lock().backlog(), Backlog { depth: 2, retrying: 0, oldest: Duration::ZERO });
+            assert_eq!(queue.state.lock().stats(), QueueStats { depth: 2, retrying: 0, oldest: Duration::ZERO });
             assert_eq!(after_a_minute("failing").await, (2, 60));
             assert_eq!(after_a_minute("excluded").await, (2, 0));
             assert_eq!(after_a_minute("done").await, (0, 0));

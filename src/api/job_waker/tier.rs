@@ -7,7 +7,7 @@ use schemars::transform::Transform;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::api::schema::rules::{Rule, rule};
+use crate::api::schema::rules::{ValidationRule, rule};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -59,7 +59,7 @@ fn add_size_rules(list: &mut Schema) {
     }
 }
 
-fn limits_cover_requests() -> Rule {
+fn limits_cover_requests() -> ValidationRule {
     let requests = "self.resources.requests";
     let limits = "self.resources.limits";
     let is_under =
@@ -74,7 +74,7 @@ fn limits_cover_requests() -> Rule {
 }
 
 /// An extended resource has a domain in its name.
-fn devices_are_whole(field: &str) -> Rule {
+fn devices_are_whole(field: &str) -> ValidationRule {
     let values = format!("self.resources.{field}");
     // isInteger() is false for 2000m and for 2.0.
     let number = format!("quantity(string({values}[r])).asApproximateFloat()");

@@ -13,9 +13,9 @@ use crate::api::values::duration;
 pub const OBJECT_NAME: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
 
 /// One entry of `x-kubernetes-validations`, added with `#[schemars(transform = …)]`.
-pub struct Rule(Value);
+pub struct ValidationRule(Value);
 
-impl Rule {
+impl ValidationRule {
     /// Reports the error at a field of the object that the rule sits on.
     pub fn at(mut self, field: &str) -> Self {
         self.0["fieldPath"] = format!(".{field}").into();
@@ -29,7 +29,7 @@ impl Rule {
     }
 }
 
-impl Transform for Rule {
+impl Transform for ValidationRule {
     fn transform(&mut self, schema: &mut Schema) {
         if let Value::Array(rules) = schema.ensure_object().entry("x-kubernetes-validations").or_insert(json!([])) {
             rules.push(self.0.clone());
@@ -37,11 +37,11 @@ impl Transform for Rule {
     }
 }
 
-pub fn rule(expression: &str, fix: &str) -> Rule {
-    Rule(json!({"rule": expression, "message": fix}))
+pub fn rule(expression: &str, fix: &str) -> ValidationRule {
+    ValidationRule(json!({"rule": expression, "message": fix}))
 }
 
-pub fn exactly_one(fields: &[&str]) -> Rule {
+pub fn exactly_one(fields: &[&str]) -> ValidationRule {
     let counts: Vec<_> = fields.iter().map(|field| format!("(has(self.{field}) ? 1 : 0)")).collect();
     rule(&format!("{} == 1", counts.join(" + ")), &format!("give exactly one of {}", fields.join(", ")))
 }
@@ -54,23 +54,23 @@ pub fn one_field(schema: &mut Schema) {
     exactly_one(&fields).transform(schema);
 }
 
-pub fn at_most_one(a: &str, b: &str) -> Rule {
+pub fn at_most_one(a: &str, b: &str) -> ValidationRule {
     rule(&format!("!(has(self.{a}) && has(self.{b}))"), &format!("give {a} or {b}, not both"))
 }
 
 /// The message names only the first two schemes: plain and TLS. Any others are aliases.
-pub fn scheme(field: &str, schemes: &[&str]) -> Rule {
+pub fn scheme(field: &str, schemes: &[&str]) -> ValidationRule {
     let expression = format!("!has(self.{field}) || self.{field}.matches('^(?i)({})://')", schemes.join("|"));
     rule(&expression, &format!("start the URL with {}:// or {}://", schemes[0], schemes[1])).at(field)
 }
 
-pub fn object_name(field: &str, kind: &str) -> Rule {
+pub fn object_name(field: &str, kind: &str) -> ValidationRule {
     let fix = format!("write the name of a {kind} in this namespace: lower-case letters, digits, '-' and '.'");
     rule(&format!("self.{field}.matches('{OBJECT_NAME}')"), &fix).at(field)
 }
 
 /// The spelling and range of a `GoDuration` field.
-pub fn between(min: &str, max: &str) -> Rule {
+pub fn between(min: &str, max: &str) -> ValidationRule {
     let range = format!("duration(self) >= duration('{min}') && duration(self) <= duration('{max}')");
     let fix = format!("write a duration from {min} to {max} with the units h, m, s or ms, such as 90s or 1h30m");
     rule(&format!("self.matches('{}') && {range}", duration::SYNTAX), &fix)

@@ -37,10 +37,10 @@ fn work_queues() -> Vec<Gauges> {
     let mut depth = Gauges::new("queuewake_workqueue_depth", "Objects that wait for their turn.");
     let mut retrying = Gauges::new("queuewake_workqueue_retrying", "Objects that wait out a backoff.");
     let mut age = Gauges::new("queuewake_workqueue_oldest_age_seconds", "The age of the oldest work not yet done.");
-    for (queue, backlog) in crate::k8s::backlogs() {
-        depth.add([("queue", queue)], backlog.depth as f64);
-        retrying.add([("queue", queue)], backlog.retrying as f64);
-        age.add([("queue", queue)], backlog.oldest.as_secs_f64());
+    for (queue, stats) in crate::k8s::queue_stats() {
+        depth.add([("queue", queue)], stats.depth as f64);
+        retrying.add([("queue", queue)], stats.retrying as f64);
+        age.add([("queue", queue)], stats.oldest.as_secs_f64());
     }
     vec![depth, retrying, age]
 }

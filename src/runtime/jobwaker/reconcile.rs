@@ -215,7 +215,8 @@ impl Reconcile<'_> {
         };
         let event = match &rejection {
             Rejection::Immutable => {
-                let (tier, choice) = (entry.tier.unwrap_or_default(), self.waker.spec.when_resize_unsupported);
+                let tier = entry.tier.unwrap_or_default();
+                let choice = self.waker.spec.when_resize_unsupported;
                 let cause = format!("this server cannot resize Job {} to tier {tier}", job.name);
                 let message = format!("{cause}, which takes Kubernetes 1.36; whenResizeUnsupported is {choice:?}");
                 Event::warning("ResizeUnsupported", message)

@@ -102,7 +102,8 @@ impl Requests<'_> {
             Write::Resize(operations) => (operations.to_vec(), false),
             Write::TryResize(operations) => (operations.to_vec(), true),
         };
-        let (api, patch) = (self.api::<batch::Job>(), if_unchanged(&job.version, operations));
+        let api = self.api::<batch::Job>();
+        let patch = if_unchanged(&job.version, operations);
         Ok(Job::of(before(until, api.patch(&job.name, &PatchParams { dry_run, ..params() }, &patch)).await?))
     }
 
@@ -113,7 +114,8 @@ impl Requests<'_> {
         status: &JobWakerStatus,
         until: Instant,
     ) -> Result<JobWaker, k8s::Error> {
-        let (name, version) = (waker.metadata.name.as_deref(), waker.metadata.resource_version.as_deref());
+        let name = waker.metadata.name.as_deref();
+        let version = waker.metadata.resource_version.as_deref();
         let replace = json!({"op": "add", "path": "/status", "value": status});
         let patch = if_unchanged(version.unwrap_or_default(), vec![replace]);
         before(until, self.api().patch_status(name.unwrap_or_default(), &params(), &patch)).await
@@ -149,7 +151,8 @@ async fn list<K, T>(api: Api<K>, labels: &str, keep: impl Fn(K) -> Option<T>) ->
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {
-    let (params, mut kept) = (ListParams::default().labels(labels).limit(PAGE), Vec::new());
+    let params = ListParams::default().labels(labels).limit(PAGE);
+    let mut kept = Vec::new();
     let most_pages = MOST_OBJECTS as u32 / PAGE;
     let is_whole = k8s::list_in_pages(&api, params, most_pages, |object| kept.extend(keep(object))).await?;
     if is_whole { Ok(kept) } else { Err(Error::TooMany(K::plural(&()).into())) }

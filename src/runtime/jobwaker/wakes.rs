@@ -31,7 +31,9 @@ struct TrackedJob {
 
 impl TrackedJob {
     fn new(job: &JobEntry, selector: Option<Selector>, work: Option<WorkArrival>, asked: Instant) -> Self {
-        let (name, uid, early_pods) = (job.name.clone(), job.uid.clone(), WakePods::default());
+        let name = job.name.clone();
+        let uid = job.uid.clone();
+        let early_pods = WakePods::default();
         Self { name, uid, selector, early_pods, work, asked, wake: None, lookup: None }
     }
 
@@ -124,7 +126,8 @@ impl JobWakes {
 
     /// Brings the records up to date. Returns what has been measured, and whether a record has changed or needs a lookup.
     pub fn advance(&mut self, backlog: Backlog, now: Instant) -> (Vec<Measure>, bool) {
-        let (mut measures, mut news) = (Vec::new(), false);
+        let mut measures = Vec::new();
+        let mut has_changed = false;
         self.open.retain_mut(|tracked| {
             let Some(wake) = &mut tracked.wake else { return true };
             if !wake.closed {
@@ -134,9 +137,9 @@ impl JobWakes {
             if wake.reported.as_ref() != Some(&wake.record) {
                 measures.extend(wake.record.measures_since(wake.reported.replace(wake.record.clone()).as_ref()));
                 wake.record.keep_in(&mut self.records, usize::MAX);
-                news = true;
+                has_changed = true;
             }
-            news |= tracked.lookup.is_some();
+            has_changed |= tracked.lookup.is_some();
             !wake.closed
         });
         let is_open = |record: &WakeRecord| {
@@ -144,7 +147,7 @@ impl JobWakes {
         };
         let older = self.records.len().saturating_sub(WAKES_KEPT);
         self.records.extract_if(..older, |record| !is_open(record)).for_each(drop);
-        (measures, news)
+        (measures, has_changed)
     }
 
     /// Each with the Job's name and its pods' selector.

@@ -33,12 +33,12 @@ pub struct MetricRequest {
     pub metric: Metric,
     /// The metric as the caller spelled it.
     pub metric_name: String,
-    pub target: Target,
+    pub target: SignalChoice,
 }
 
 /// Which signals are meant.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Target {
+pub enum SignalChoice {
     Named(String),
     /// The selector is not empty.
     Matching(Selector),
@@ -75,8 +75,8 @@ impl Endpoint {
         };
         let (verb, resource, name, subresource) = match (api, target) {
             (Api::External, _) => ("list", metric_name.as_str(), "", ""),
-            (_, Target::Named(name)) => ("get", SIGNALS, name.as_str(), metric_name.as_str()),
-            (_, Target::Matching(_)) => ("get", SIGNALS, "*", metric_name.as_str()),
+            (_, SignalChoice::Named(name)) => ("get", SIGNALS, name.as_str(), metric_name.as_str()),
+            (_, SignalChoice::Matching(_)) => ("get", SIGNALS, "*", metric_name.as_str()),
         };
         Access::Resource { verb, group: api.group(), version: api.version(), namespace, resource, name, subresource }
     }
@@ -98,7 +98,8 @@ impl MetricRequest {
                 Metric::all_names().join(", ")
             ))
         })?;
-        let target = if name == "*" { Target::Matching(selector(uri)?) } else { Target::Named(name.to_owned()) };
+        let target =
+            if name == "*" { SignalChoice::Matching(selector(uri)?) } else { SignalChoice::Named(name.to_owned()) };
         Ok(Self { api, namespace: namespace.to_owned(), metric, metric_name: metric_name.to_owned(), target })
     }
 }

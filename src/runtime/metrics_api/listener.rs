@@ -71,11 +71,11 @@ pub async fn serve(listener: Listeners, acceptor: TlsAcceptor, router: Router, s
 #[derive(Default)]
 struct Connections {
     tasks: JoinSet<()>,
-    by_age: BTreeMap<u64, Connection>,
+    by_age: BTreeMap<u64, OpenConnection>,
     admitted: u64,
 }
 
-struct Connection {
+struct OpenConnection {
     task: AbortHandle,
     /// Set by the handshake.
     peer: Arc<OnceLock<Arc<Peer>>>,
@@ -85,7 +85,7 @@ impl Connections {
     /// At the limit the oldest connection that is not kube-apiserver's is closed, so idle ones cannot lock the HPA out.
     fn admit(&mut self, stream: TcpStream, service: &Arc<Service>) {
         if self.by_age.len() >= MAX_CONNECTIONS {
-            let is_proxy = |connection: &Connection| connection.peer.get().is_some_and(|peer| peer.was_proxy());
+            let is_proxy = |connection: &OpenConnection| connection.peer.get().is_some_and(|peer| peer.was_proxy());
             let Some((_, oldest)) = self.by_age.extract_if(.., |_, connection| !is_proxy(connection)).next() else {
                 return;
             };
@@ -94,7 +94,7 @@ impl Connections {
         let peer = Arc::new(OnceLock::new());
         let task = self.tasks.spawn(service.clone().serve_connection(stream, peer.clone()));
         self.admitted += 1;
-        self.by_age.insert(self.admitted, Connection { task, peer });
+        self.by_age.insert(self.admitted, OpenConnection { task, peer });
     }
 
     /// Waits for a connection to end. `None` if there is none.

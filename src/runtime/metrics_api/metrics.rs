@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::MetricSource;
 use super::api::Api;
-use super::endpoint::{MetricRequest, Target};
+use super::endpoint::{MetricRequest, SignalChoice};
 use super::status::Failure;
 use crate::api::names::close_to;
 use crate::api::{API_VERSION, MetricUnavailable, MetricValue, Selector};
@@ -27,9 +27,9 @@ pub fn answer(source: &dyn MetricSource, request: &MetricRequest) -> Result<Valu
 fn items(source: &dyn MetricSource, request: &MetricRequest) -> Result<Vec<MetricValue>, MetricUnavailable> {
     let MetricRequest { api, namespace, metric, target, .. } = request;
     match (api, target) {
-        (_, Target::Named(name)) => source.object(namespace, *metric, name).map(|item| vec![item]),
-        (Api::External, Target::Matching(selector)) => source.external(namespace, *metric, selector),
-        (_, Target::Matching(selector)) => {
+        (_, SignalChoice::Named(name)) => source.object(namespace, *metric, name).map(|item| vec![item]),
+        (Api::External, SignalChoice::Matching(selector)) => source.external(namespace, *metric, selector),
+        (_, SignalChoice::Matching(selector)) => {
             let mut names = source.names(namespace, selector);
             names.sort_unstable();
             let answers = names.iter().map(|name| source.object(namespace, *metric, name));
@@ -65,10 +65,10 @@ fn encode(request: &MetricRequest, item: &MetricValue) -> Value {
 /// The text depends only on the request and the names that exist: each change would be a new Event on the HPA.
 fn no_match(source: &dyn MetricSource, MetricRequest { namespace, target, .. }: &MetricRequest) -> Failure {
     let (mut message, wanted) = match target {
-        Target::Named(name) => {
+        SignalChoice::Named(name) => {
             (format!("no QueueSignal in namespace {namespace:?} is named {name:?}"), vec![name.clone()])
         }
-        Target::Matching(selector) => {
+        SignalChoice::Matching(selector) => {
             (format!("no QueueSignal in namespace {namespace:?} matches \"{selector}\""), names_meant_by(selector))
         }
     };

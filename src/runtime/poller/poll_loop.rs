@@ -16,7 +16,7 @@ use crate::store::ReadOutcome;
 const BATCH: usize = 64;
 
 /// What one loop reads, and how often.
-pub struct Plan<S> {
+pub struct PollPlan<S> {
     pub interval: Duration,
     pub queries: Vec<Query<S>>,
 }
@@ -29,7 +29,7 @@ pub trait Sink {
 }
 
 /// Polls until the plan's sender is dropped.
-pub async fn poll<B: Broker>(broker: B, mut plan: watch::Receiver<Plan<B::Source>>, sink: impl Sink) {
+pub async fn poll<B: Broker>(broker: B, mut plan: watch::Receiver<PollPlan<B::Source>>, sink: impl Sink) {
     let mut schedule = Schedule::default();
     let mut reads = SelectAll::new();
     let mut hints = broker.hints();

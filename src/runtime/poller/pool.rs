@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::client::Client;
-use super::poll_loop::{Plan, Sink, poll};
+use super::poll_loop::{PollPlan, Sink, poll};
 use super::secrets::keep_settings_current;
 use crate::api::{Connection, Now, Source};
 use crate::store::{PollTarget, ReadOutcome, SharedStore};
@@ -28,7 +28,7 @@ struct Pool {
     client: kube::Client,
     tasks: JoinSet<()>,
     /// A loop ends when its sender is dropped.
-    loops: Vec<(LoopKey, watch::Sender<Plan<Source>>)>,
+    loops: Vec<(LoopKey, watch::Sender<PollPlan<Source>>)>,
     /// By the broker's uid and generation.
     settings_tasks: HashMap<(String, i64), AbortHandle>,
 }
@@ -92,8 +92,8 @@ impl Pool {
 }
 
 /// One plan for each distinct broker.
-fn group(targets: Vec<PollTarget>) -> Vec<(LoopKey, Plan<Source>)> {
-    let mut plans: Vec<(LoopKey, Plan<Source>)> = Vec::new();
+fn group(targets: Vec<PollTarget>) -> Vec<(LoopKey, PollPlan<Source>)> {
+    let mut plans: Vec<(LoopKey, PollPlan<Source>)> = Vec::new();
     for PollTarget { connection, poll_interval, max_sample_age, queries } in targets {
         let key = LoopKey { connection, poll_interval };
         // Poll often enough that no signal goes stale between two good reads.
@@ -103,7 +103,7 @@ fn group(targets: Vec<PollTarget>) -> Vec<(LoopKey, Plan<Source>)> {
                 shared.interval = shared.interval.min(interval);
                 shared.queries.extend(queries);
             }
-            None => plans.push((key, Plan { interval, queries })),
+            None => plans.push((key, PollPlan { interval, queries })),
         }
     }
     plans

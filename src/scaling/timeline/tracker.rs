@@ -12,11 +12,11 @@ use crate::api::{Now, Pod, Trigger};
 pub struct Tracker {
     /// The open wake.
     pub wake: Option<Box<Wake>>,
-    state: State,
+    state: WorkloadState,
 }
 
 #[derive(Debug, Default)]
-enum State {
+enum WorkloadState {
     #[default]
     Unknown,
     Awake,
@@ -35,16 +35,16 @@ struct Sleep {
 
 impl Tracker {
     pub fn is_known(&self) -> bool {
-        !matches!(self.state, State::Unknown)
+        !matches!(self.state, WorkloadState::Unknown)
     }
 
     pub fn is_asleep(&self) -> bool {
-        matches!(self.state, State::Asleep(_))
+        matches!(self.state, WorkloadState::Asleep(_))
     }
 
     pub fn asleep_since(&self) -> Option<Instant> {
         match &self.state {
-            State::Asleep(sleep) => sleep.since,
+            WorkloadState::Asleep(sleep) => sleep.since,
             _ => None,
         }
     }
@@ -52,20 +52,20 @@ impl Tracker {
     /// `/scale` is 0. An open wake is closed, and left here for its last report.
     pub fn sleep(&mut self, now: Instant) {
         if !self.is_asleep() {
-            self.state = State::Asleep(Sleep { since: self.is_known().then_some(now), ..Sleep::default() });
+            self.state = WorkloadState::Asleep(Sleep { since: self.is_known().then_some(now), ..Sleep::default() });
             self.wake.iter_mut().for_each(|wake| wake.abandon());
         }
     }
 
     /// The workload is gone. An open wake is closed, as by a sleep.
     pub fn forget(&mut self) {
-        self.state = State::Unknown;
+        self.state = WorkloadState::Unknown;
         self.wake.iter_mut().for_each(|wake| wake.abandon());
     }
 
     /// A read of `/scale` that began at `asked` found 0, so whatever came before then was no wake.
     pub fn still_asleep(&mut self, asked: Instant) {
-        if let State::Asleep(sleep) = &mut self.state {
+        if let WorkloadState::Asleep(sleep) = &mut self.state {
             sleep.raised_by_hpa.take_if(|at| *at < asked);
             sleep.pods.forget_before(asked);
         }
@@ -73,7 +73,7 @@ impl Tracker {
 
     /// `/scale` is above 0: by our own write, just now, if `direct`. Begins a wake if it was asleep.
     pub fn rise(&mut self, hpa: &str, direct: bool, cause: Option<WakeCause>, now: Now) {
-        let State::Asleep(sleep) = std::mem::replace(&mut self.state, State::Awake) else { return };
+        let WorkloadState::Asleep(sleep) = std::mem::replace(&mut self.state, WorkloadState::Awake) else { return };
         let Some(mut cause) = cause else { return };
         // A pod of the previous wake may turn up late, so a pod's creation dates the wake only as a last resort.
         let raised =
@@ -98,7 +98,7 @@ impl Tracker {
     /// The HPA reports that it took the workload up from zero.
     pub fn saw_hpa_raise(&mut self, now: Instant) {
         match (&mut self.state, &mut self.wake) {
-            (State::Asleep(sleep), _) => sleep.raised_by_hpa = sleep.raised_by_hpa.or(Some(now)),
+            (WorkloadState::Asleep(sleep), _) => sleep.raised_by_hpa = sleep.raised_by_hpa.or(Some(now)),
             (_, Some(wake)) if wake.record.trigger == Trigger::Other => wake.record.trigger = Trigger::Hpa,
             _ => {}
         }
@@ -108,8 +108,10 @@ impl Tracker {
     pub fn saw_pod(&mut self, pod: &Pod, event: PodEvent, now: Instant) {
         match (&mut self.state, &mut self.wake) {
             // Anything else is left from the last wake, or belongs to a Job with the same labels.
-            (State::Asleep(sleep), _) if pod.is_new() || sleep.pods.knows(pod) => sleep.pods.observe(pod, event, now),
-            (State::Awake | State::Unknown, Some(wake)) => wake.pods.observe(pod, event, now),
+            (WorkloadState::Asleep(sleep), _) if pod.is_new() || sleep.pods.knows(pod) => {
+                sleep.pods.observe(pod, event, now)
+            }
+            (WorkloadState::Awake | WorkloadState::Unknown, Some(wake)) => wake.pods.observe(pod, event, now),
             _ => {}
         }
     }

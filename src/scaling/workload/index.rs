@@ -85,7 +85,8 @@ impl Workloads {
     /// Who may be asking for this metric of these signals: the HPAs that make exactly this request, or,
     /// where there is none, all that read the metric of one of them.
     pub fn readers(&self, signals: &[Labels], metric: Metric, route: Option<&Route>) -> Vec<Reader<'_>> {
-        let (mut exact, mut others) = (Vec::new(), Vec::new());
+        let mut exact = Vec::new();
+        let mut others = Vec::new();
         for &signal in signals {
             for (key, workload) in self.of_signal(signal) {
                 for used in workload.metrics_on(signal).filter(|used| used.metric == metric) {

@@ -56,13 +56,17 @@ pub struct Job {
 
 impl Job {
     pub fn of(job: batch::Job) -> Self {
-        let (name, foreign) = (job.name_any(), is_foreign(&job));
+        let name = job.name_any();
+        let foreign = is_foreign(&job);
         let waker = job.labels().get(WAKER_LABEL).cloned().unwrap_or_default();
-        let (meta, spec, status) = (job.metadata, job.spec.unwrap_or_default(), job.status.unwrap_or_default());
+        let meta = job.metadata;
+        let spec = job.spec.unwrap_or_default();
+        let status = job.status.unwrap_or_default();
         let count = |value: Option<i32>| value.and_then(|value| u32::try_from(value).ok()).unwrap_or(0);
         let is = |name: &str| status.conditions.iter().flatten().any(|it| it.type_ == name && it.status == "True");
-        let (active, succeeded, suspended) =
-            (count(status.active), count(status.succeeded), spec.suspend == Some(true));
+        let active = count(status.active);
+        let succeeded = count(status.succeeded);
+        let suspended = spec.suspend == Some(true);
         let pods = count(spec.parallelism.or(Some(1))).min(match spec.completions {
             Some(_) => count(spec.completions).saturating_sub(succeeded),
             // With no number of completions, the first success ends the making of pods.

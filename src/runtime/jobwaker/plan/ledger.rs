@@ -29,7 +29,9 @@ pub fn catch_up(
         let Some(job) = jobs.iter().find(|job| job.uid == entry.uid) else { continue };
         let mut entry = entry.clone();
         if let Some(resizing) = entry.resizing.take_if(|resizing| size::has(&job.pod, &resizing.to)) {
-            let (tier, depth, changes) = (entry.tier.unwrap_or_default(), entry.depth, resizing.changes);
+            let tier = entry.tier.unwrap_or_default();
+            let depth = entry.depth;
+            let changes = resizing.changes;
             let message = format!("resized Job {} to tier {tier}, for a depth of {depth}: {changes}", job.name);
             events.push((entry.clone(), Event::normal("Resized", message)));
         }

@@ -36,7 +36,8 @@ pub fn noted(pod: &PodSpec, tiers: &[Tier], known: &[ContainerSize]) -> Vec<Cont
 
 /// The pod with its `original` resources back, and the tier over them. An error names the tier and what is wrong.
 pub fn sized(pod: &PodSpec, original: &[ContainerSize], tier: &Tier) -> Result<PodSpec, String> {
-    let (mut pod, from) = (pod.clone(), tier.min_depth);
+    let mut pod = pod.clone();
+    let from = tier.min_depth;
     for size in original {
         if let Some(container) = named(&mut pod, &size.name) {
             set(container, size.resources.clone());
@@ -80,7 +81,8 @@ impl Resize {
     pub fn between(old: &PodSpec, new: &PodSpec) -> Option<Self> {
         let mut resize = Self::default();
         for ((list, index, container), (_, _, new)) in containers(old).zip(containers(new)) {
-            let (old, new) = (resources(container), resources(new));
+            let old = resources(container);
+            let new = resources(new);
             for (field, old, new) in [("requests", old.requests, new.requests), ("limits", old.limits, new.limits)] {
                 let changes = changes(&old, &new);
                 if !changes.is_empty() {

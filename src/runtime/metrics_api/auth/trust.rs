@@ -20,7 +20,7 @@ const PROXY_CA: &str = "requestheader-client-ca-file";
 #[derive(Debug, thiserror::Error)]
 pub enum TrustError {
     #[error("{0} is not a bundle of PEM certificates")]
-    Authority(&'static str),
+    ClientCa(&'static str),
     #[error("{0} is not a JSON list of strings")]
     List(&'static str),
     #[error("it has no {PROXY_CA}: start kube-apiserver with the --requestheader-* flags")]
@@ -30,8 +30,8 @@ pub enum TrustError {
 /// One version of the ConfigMap `extension-apiserver-authentication`.
 pub struct Trust {
     data: BTreeMap<String, String>,
-    client_authority: Option<Authority>,
-    proxy_authority: Option<Authority>,
+    client_authority: Option<ClientCa>,
+    proxy_authority: Option<ClientCa>,
     /// Empty admits any name, as in kube-apiserver.
     proxy_names: Vec<String>,
     username_headers: Vec<String>,
@@ -51,7 +51,7 @@ pub struct CertificateIdentity {
 impl Trust {
     pub fn parse(data: BTreeMap<String, String>) -> Result<Self, TrustError> {
         let value = |key| data.get(key).filter(|text| !text.trim().is_empty());
-        let authority = |key| value(key).map(|pem| Authority::parse(pem).ok_or(TrustError::Authority(key))).transpose();
+        let authority = |key| value(key).map(|pem| ClientCa::parse(pem).ok_or(TrustError::ClientCa(key))).transpose();
         let list = |key| -> Result<Vec<String>, TrustError> {
             // Go writes an empty list as `null`.
             let list = value(key).map_or(Ok(None), |text| serde_json::from_str(text));
@@ -82,7 +82,7 @@ impl Trust {
     /// Verifies a chain whose first certificate the peer has proved to be its own.
     pub fn verify(&self, chain: &[CertificateDer<'_>], now: UnixTime) -> CertificateIdentity {
         let Some(subject) = chain.first().and_then(subject) else { return CertificateIdentity::default() };
-        let issued = |by: &Option<Authority>| by.as_ref().is_some_and(|authority| authority.issued(chain, now));
+        let issued = |by: &Option<ClientCa>| by.as_ref().is_some_and(|authority| authority.issued(chain, now));
         let is_allowed = self.proxy_names.is_empty() || self.proxy_names.contains(&subject.username);
         let is_client = !subject.username.is_empty() && issued(&self.client_authority);
         CertificateIdentity {
@@ -114,9 +114,9 @@ impl Trust {
     }
 }
 
-struct Authority(Arc<dyn ClientCertVerifier>);
+struct ClientCa(Arc<dyn ClientCertVerifier>);
 
-impl Authority {
+impl ClientCa {
     fn parse(pem: &str) -> Option<Self> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());

@@ -11,7 +11,7 @@ use super::args::Args;
 use super::bundle::{self, ForeignRoots, Root};
 use super::cleanup;
 use super::other_adapters::OtherAdapters;
-use super::plan::{Action, Desired, name_of};
+use super::plan::{ApiServiceAction, Desired, name_of};
 use crate::instruments::{FailureLog, RegistrationMeter};
 use crate::k8s::{Event, EventRecorder, within_deadline};
 use crate::runtime::metrics_api::Api;
@@ -179,18 +179,22 @@ impl ApiServiceState {
         pem.and_then(|pem| bundle::decode(&pem.0)).unwrap_or_default()
     }
 
-    async fn apply(&mut self, action: Action, client: &kube::Client) {
+    async fn apply(&mut self, action: ApiServiceAction, client: &kube::Client) {
         let name = name_of(self.api);
         let params = PatchParams::apply(MANAGER);
         let write = async |patch| within_deadline(kube::Api::all(client.clone()).patch(&name, &params, &patch)).await;
         let (written, done) = match (action, &self.found) {
-            (Action::Create(object), _) => (write(Patch::Apply(object)).await.map(Some), "registered an APIService"),
-            (Action::Patch(patch), _) => (write(Patch::Merge(patch)).await.map(Some), "updated an APIService"),
-            (Action::Delete, Some(found)) => {
+            (ApiServiceAction::Create(object), _) => {
+                (write(Patch::Apply(object)).await.map(Some), "registered an APIService")
+            }
+            (ApiServiceAction::Patch(patch), _) => {
+                (write(Patch::Merge(patch)).await.map(Some), "updated an APIService")
+            }
+            (ApiServiceAction::Delete, Some(found)) => {
                 let deleted = cleanup::delete(client, found, found.resource_version()).await;
                 (deleted.map(|()| None), "deleted an APIService that is no longer to be registered")
             }
-            (Action::Leave | Action::Delete, _) => return self.writing.worked(),
+            (ApiServiceAction::Leave | ApiServiceAction::Delete, _) => return self.writing.worked(),
         };
         match written {
             Ok(written) => {

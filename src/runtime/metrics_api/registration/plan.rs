@@ -26,7 +26,7 @@ pub struct Desired {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Action {
+pub enum ApiServiceAction {
     Leave,
     /// A server-side apply without force, which fails if another adapter was faster.
     Create(Value),
@@ -64,7 +64,13 @@ impl Desired {
 
     /// `has_other_adapter` says that another adapter has some version of the group. The HPA asks only a group's preferred version,
     /// so ours must not be that one.
-    pub fn action(&self, api: Api, found: Option<&APIService>, has_other_adapter: bool, bundle: Vec<u8>) -> Action {
+    pub fn action(
+        &self,
+        api: Api,
+        found: Option<&APIService>,
+        has_other_adapter: bool,
+        bundle: Vec<u8>,
+    ) -> ApiServiceAction {
         let spec = APIServiceSpec {
             group: Some(api.group().into()),
             version: Some(api.version().into()),
@@ -77,9 +83,9 @@ impl Desired {
         let Some(found) = found else {
             // Without its owner it would outlast an uninstall, and break discovery for the whole cluster.
             if has_other_adapter || (self.owner.is_some() && self.owner_uid.is_none()) {
-                return Action::Leave;
+                return ApiServiceAction::Leave;
             }
-            return Action::Create(json!({
+            return ApiServiceAction::Create(json!({
                 "apiVersion": "apiregistration.k8s.io/v1",
                 "kind": "APIService",
                 "metadata": {"name": name_of(api), "ownerReferences": Vec::from_iter(self.reference())},
@@ -96,23 +102,23 @@ impl Desired {
             None => owners = present.to_vec(),
         }
         if owners == present && found.spec.as_ref() == Some(&spec) {
-            return Action::Leave;
+            return ApiServiceAction::Leave;
         }
         let mut spec = json!(spec);
         spec["insecureSkipTLSVerify"] = Value::Null;
-        Action::Patch(json!({"metadata": metadata(found, &owners), "spec": spec}))
+        ApiServiceAction::Patch(json!({"metadata": metadata(found, &owners), "spec": spec}))
     }
 
     /// For an APIService that is another adapter's, or is of a group that we no longer register.
-    pub fn release(&self, found: &APIService) -> Action {
+    pub fn release(&self, found: &APIService) -> ApiServiceAction {
         let owners = self.other_owners(found);
         if owners == found.owner_references() {
-            Action::Leave
+            ApiServiceAction::Leave
         } else if self.other_adapter(found).is_some() {
             // It was ours and was overwritten. With our reference on it, our uninstall would delete it.
-            Action::Patch(json!({"metadata": metadata(found, &owners)}))
+            ApiServiceAction::Patch(json!({"metadata": metadata(found, &owners)}))
         } else {
-            Action::Delete
+            ApiServiceAction::Delete
         }
     }
 

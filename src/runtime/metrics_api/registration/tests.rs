@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::authority::{self, Authority};
 use super::bundle::{self, ForeignRoots, GRACE, Root};
-use super::plan::{Action, Desired};
+use super::plan::{ApiServiceAction, Desired};
 use super::secret::rotated;
 use super::signer::{Candidate, choose};
 use crate::runtime::metrics_api::Api;
@@ -106,19 +106,23 @@ fn desired(owner_uid: Option<&str>) -> Desired {
     Desired { service, owner: Some("role".into()), owner_uid: owner_uid.map(Into::into) }
 }
 
-fn action(desired: &Desired, found: Option<&Value>, has_other_adapter: bool) -> Action {
+fn action(desired: &Desired, found: Option<&Value>, has_other_adapter: bool) -> ApiServiceAction {
     let found: Option<APIService> = found.map(|found| serde_json::from_value(found.clone()).unwrap());
     desired.action(Api::CustomV1beta2, found.as_ref(), has_other_adapter, b"roots".to_vec())
 }
 
 fn ours() -> Value {
-    let Action::Create(mut object) = action(&desired(Some("1")), None, false) else { panic!("it is not created") };
+    let ApiServiceAction::Create(mut object) = action(&desired(Some("1")), None, false) else {
+        panic!("it is not created")
+    };
     object["metadata"]["resourceVersion"] = "7".into();
     object
 }
 
 fn patch(desired: &Desired, found: &Value, has_other_adapter: bool) -> Value {
-    let Action::Patch(patch) = action(desired, Some(found), has_other_adapter) else { panic!("it is not patched") };
+    let ApiServiceAction::Patch(patch) = action(desired, Some(found), has_other_adapter) else {
+        panic!("it is not patched")
+    };
     assert_eq!(patch["metadata"]["resourceVersion"], "7");
     patch
 }
@@ -126,15 +130,15 @@ fn patch(desired: &Desired, found: &Value, has_other_adapter: bool) -> Value {
 #[test]
 fn an_api_service_is_created_only_with_its_owner_and_in_a_free_group() {
     assert_eq!(ours()["metadata"]["ownerReferences"][0]["uid"], "1");
-    assert_eq!(action(&desired(None), None, false), Action::Leave);
-    assert_eq!(action(&desired(Some("1")), None, true), Action::Leave);
-    assert!(matches!(action(&Desired { owner: None, ..desired(None) }, None, false), Action::Create(_)));
+    assert_eq!(action(&desired(None), None, false), ApiServiceAction::Leave);
+    assert_eq!(action(&desired(Some("1")), None, true), ApiServiceAction::Leave);
+    assert!(matches!(action(&Desired { owner: None, ..desired(None) }, None, false), ApiServiceAction::Create(_)));
 }
 
 #[test]
 fn ours_is_written_only_when_it_is_wrong() {
-    assert_eq!(action(&desired(Some("1")), Some(&ours()), false), Action::Leave);
-    assert_eq!(action(&desired(None), Some(&ours()), false), Action::Leave, "an unread owner is not dropped");
+    assert_eq!(action(&desired(Some("1")), Some(&ours()), false), ApiServiceAction::Leave);
+    assert_eq!(action(&desired(None), Some(&ours()), false), ApiServiceAction::Leave, "an unread owner is not dropped");
     let owners = patch(&desired(Some("2")), &ours(), false)["metadata"]["ownerReferences"].take();
     assert_eq!((owners.as_array().unwrap().len(), &owners[0]["uid"]), (1, &json!("2")));
     assert_eq!(patch(&desired(Some("1")), &ours(), true)["spec"]["versionPriority"], 1);
@@ -149,8 +153,8 @@ fn of_a_group_that_is_turned_off_only_what_we_made_is_deleted() {
     let (mut by_hand, mut overwritten) = (ours(), ours());
     by_hand["metadata"]["ownerReferences"] = Value::Null;
     overwritten["spec"]["service"]["namespace"] = "keda".into();
-    assert_eq!((release(&ours()), release(&by_hand)), (Action::Delete, Action::Leave));
-    assert!(matches!(release(&overwritten), Action::Patch(_)));
+    assert_eq!((release(&ours()), release(&by_hand)), (ApiServiceAction::Delete, ApiServiceAction::Leave));
+    assert!(matches!(release(&overwritten), ApiServiceAction::Patch(_)));
 }
 
 #[test]
@@ -163,6 +167,6 @@ fn another_adapters_loses_only_our_owner_reference() {
         let released = json!({"metadata": {"resourceVersion": "7", "ownerReferences": []}});
         assert_eq!(patch(&desired(Some("1")), &theirs, true), released);
         theirs["metadata"]["ownerReferences"][0]["name"] = "their-role".into();
-        assert_eq!(action(&desired(Some("1")), Some(&theirs), true), Action::Leave);
+        assert_eq!(action(&desired(Some("1")), Some(&theirs), true), ApiServiceAction::Leave);
     }
 }

@@ -3,7 +3,7 @@ use percent_encoding::percent_decode_str;
 use queuewake_fuzz::Inputs;
 
 use crate::runtime::metrics_api::auth::Access;
-use crate::runtime::metrics_api::endpoint::{Endpoint, MetricRequest, Target};
+use crate::runtime::metrics_api::endpoint::{Endpoint, MetricRequest, SignalChoice};
 
 const INPUTS: Inputs = Inputs {
     examples: &[
@@ -42,7 +42,7 @@ fn the_permission_covers_what_is_read(uri: &Uri, request: &MetricRequest, access
     assert_eq!(access, Access::Resource { verb, group, version, namespace, resource, name, subresource });
     assert!(!namespace.is_empty() && request.namespace == namespace);
     match &request.target {
-        Target::Named(signal) => assert_eq!(signal, name),
-        Target::Matching(selector) => assert!(!selector.is_empty() && ["", "*"].contains(&name)),
+        SignalChoice::Named(signal) => assert_eq!(signal, name),
+        SignalChoice::Matching(selector) => assert!(!selector.is_empty() && ["", "*"].contains(&name)),
     }
 }

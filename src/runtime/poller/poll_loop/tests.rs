@@ -81,7 +81,7 @@ async fn outcomes_within<const N: usize>(
         look_ahead: Duration::ZERO,
         urgency: urgency.clone(),
     };
-    let plan = Plan { interval: Duration::from_secs(1), queries: (0..).zip(scripts).map(query).collect() };
+    let plan = PollPlan { interval: Duration::from_secs(1), queries: (0..).zip(scripts).map(query).collect() };
     let ((_sender, plan), outcomes) = (watch::channel(plan), Mutex::new(Vec::new()));
     let _ = tokio::time::timeout(Duration::from_secs(seconds), poll(broker, plan, &outcomes)).await;
     let outcomes = outcomes.into_inner();

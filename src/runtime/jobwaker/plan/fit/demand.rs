@@ -40,12 +40,12 @@ pub fn page_size(name: &str) -> Option<&str> {
 
 /// The requests and limits of a container or a pod.
 #[derive(Clone, Default)]
-pub struct Resources {
+pub struct ParsedResources {
     pub requests: Amounts,
     pub limits: Amounts,
 }
 
-impl Resources {
+impl ParsedResources {
     fn read(owner: &str, resources: Option<&ResourceRequirements>) -> Result<Self, String> {
         let Some(resources) = resources else { return Ok(Self::default()) };
         let read = |kind: &str, list: &Option<BTreeMap<String, Quantity>>| {
@@ -84,7 +84,7 @@ pub enum ContainerRole {
 pub struct ContainerDemand<'a> {
     name: &'a str,
     pub role: ContainerRole,
-    pub resources: Resources,
+    pub resources: ParsedResources,
 }
 
 impl ContainerDemand<'_> {
@@ -99,7 +99,7 @@ pub struct PodDemand<'a> {
     /// In the order in which they start.
     pub containers: Vec<ContainerDemand<'a>>,
     /// `spec.resources`, if it states anything.
-    pub pod_level: Option<Resources>,
+    pub pod_level: Option<ParsedResources>,
     overhead: Amounts,
 }
 
@@ -112,12 +112,12 @@ impl<'a> PodDemand<'a> {
         });
         let mut demand = Self { containers: Vec::new(), pod_level: None, overhead: stored(&pod.overhead) };
         for (container, role) in init.chain(pod.containers.iter().map(|container| (container, ContainerRole::Main))) {
-            let mut part = ContainerDemand { name: &container.name, role, resources: Resources::default() };
-            part.resources = Resources::read(&part.title(), container.resources.as_ref())?;
+            let mut part = ContainerDemand { name: &container.name, role, resources: ParsedResources::default() };
+            part.resources = ParsedResources::read(&part.title(), container.resources.as_ref())?;
             fill(&mut part.resources.requests, &part.resources.limits);
             demand.containers.push(part);
         }
-        let mut own = Resources::read("the pod", pod.resources.as_ref())?;
+        let mut own = ParsedResources::read("the pod", pod.resources.as_ref())?;
         if own.all().next().is_some() {
             let mut peak = demand.peak();
             peak.limits.retain(|name, _| page_size(name).is_some() && !own.requests.contains_key(name));
@@ -133,9 +133,9 @@ impl<'a> PodDemand<'a> {
     }
 
     /// The most that the containers ask for at any one time.
-    pub fn peak(&self) -> Resources {
-        let mut peak = Resources::default();
-        let mut still_running = Resources::default();
+    pub fn peak(&self) -> ParsedResources {
+        let mut peak = ParsedResources::default();
+        let mut still_running = ParsedResources::default();
         for part in &self.containers {
             let mut now = still_running.clone();
             now.merge(&part.resources, ExactQuantity::plus);
@@ -148,7 +148,7 @@ impl<'a> PodDemand<'a> {
     }
 
     /// The pod as a LimitRange sees it: `spec.resources` where stated, the containers' peak elsewhere.
-    pub fn total(&self) -> Resources {
+    pub fn total(&self) -> ParsedResources {
         let mut total = self.peak();
         if let Some(own) = &self.pod_level {
             total.merge(own, |_, own| own);
@@ -157,7 +157,7 @@ impl<'a> PodDemand<'a> {
     }
 
     /// The pod as a quota sees it: with its overhead, which makes no limit where there is none.
-    pub fn charged(&self) -> Resources {
+    pub fn charged(&self) -> ParsedResources {
         let mut total = self.total();
         merge(&mut total.requests, &self.overhead, ExactQuantity::plus);
         for (name, limit) in total.limits.iter_mut().filter(|(_, limit)| **limit != ExactQuantity::ZERO) {

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{LimitRange, LimitRangeItem};
 
-use super::demand::{self, PodDemand, Resources, stored};
+use super::demand::{self, ParsedResources, PodDemand, stored};
 use super::validate;
 use crate::api::ExactQuantity;
 
@@ -51,7 +51,7 @@ fn check(range: &LimitRange, demand: &PodDemand) -> Result<(), String> {
     items(range, "Pod").try_for_each(|item| bounds(item, "the pod", &demand.total()))
 }
 
-fn bounds(item: &LimitRangeItem, who: &str, resources: &Resources) -> Result<(), String> {
+fn bounds(item: &LimitRangeItem, who: &str, resources: &ParsedResources) -> Result<(), String> {
     let stated = |name: &str| (resources.requests.get(name).copied(), resources.limits.get(name).copied());
     for (name, min) in stored(&item.min) {
         let found = match stated(&name) {

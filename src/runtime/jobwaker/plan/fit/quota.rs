@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{PodSpec, ResourceQuota};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
-use super::demand::{PodDemand, Resources, is_extended, page_size, stored};
+use super::demand::{ParsedResources, PodDemand, is_extended, page_size, stored};
 use crate::api::ExactQuantity;
 
 /// What an entry of a quota counts.
@@ -50,7 +50,7 @@ impl<'a> QuotaResource<'a> {
         }
     }
 
-    fn of(self, resources: &Resources) -> Option<ExactQuantity> {
+    fn of(self, resources: &ParsedResources) -> Option<ExactQuantity> {
         match self {
             Self::Pods => Some(ExactQuantity::ONE),
             Self::Requests(name) => resources.requests.get(name).copied(),
@@ -68,7 +68,7 @@ impl<'a> QuotaResource<'a> {
 pub struct Charge<'a> {
     pod: &'a PodSpec,
     demand: &'a PodDemand<'a>,
-    each: Resources,
+    each: ParsedResources,
     priority_class: Option<&'a str>,
     pods: u32,
 }

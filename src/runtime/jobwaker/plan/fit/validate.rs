@@ -1,6 +1,6 @@
 //! The API server's rules for a pod's requests and limits.
 
-use super::demand::{ContainerRole, PodDemand, Resources, is_extended, page_size};
+use super::demand::{ContainerRole, ParsedResources, PodDemand, is_extended, page_size};
 use crate::api::ExactQuantity;
 
 /// Gives the first rule that the pod breaks.
@@ -11,7 +11,7 @@ pub fn check(demand: &PodDemand) -> Result<(), String> {
     demand.pod_level.as_ref().map_or(Ok(()), |own| within_pod(demand, own))
 }
 
-fn container(resources: &Resources) -> Result<(), String> {
+fn container(resources: &ParsedResources) -> Result<(), String> {
     resources.all().try_for_each(|(name, amount)| value(name, *amount))?;
     for (name, request) in &resources.requests {
         let exact = is_extended(name) || page_size(name).is_some();
@@ -49,7 +49,7 @@ fn value(name: &str, amount: ExactQuantity) -> Result<(), String> {
     }
 }
 
-fn within_pod(demand: &PodDemand, own: &Resources) -> Result<(), String> {
+fn within_pod(demand: &PodDemand, own: &ParsedResources) -> Result<(), String> {
     // The API server holds only the main containers' limits against the pod's, and each one alone.
     for part in demand.containers.iter().filter(|part| part.role == ContainerRole::Main) {
         for (name, limit) in &part.resources.limits {
