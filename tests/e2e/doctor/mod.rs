@@ -6,7 +6,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
-use queuewake_lab::{Adapter, Cluster, ClusterOptions, Hpa, MetricsApi, Mode, Redis, Worker, ensure, eventually};
+use queuewake_lab::{
+    Adapter, Cluster, ClusterOptions, Hpa, MetricsApi, Mode, Redis, Worker, ensure, eventually, with_long_timeout,
+};
 use serde_json::{Value, json};
 
 use crate::probe::run;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lapin::options::BasicConsumeOptions;
 use queuewake_core::{AwakeReason, Query, Sample};
-use queuewake_lab::{Mode, Proxy, QueueType, ensure, eventually, eventually_eq};
+use queuewake_lab::{Mode, Proxy, QueueType, ensure, eventually, eventually_eq, with_long_timeout};
 use queuewake_rabbitmq::{RabbitMq, Source};
 use reqwest::Method;
 use serde_json::json;
@@ -123,5 +123,5 @@ async fn a_broker_that_is_late_with_each_answer_is_connected_to_and_read() {
         })
         .await;
     });
-    futures::future::join_all(reads).await;
+    with_long_timeout(futures::future::join_all(reads)).await;
 }
