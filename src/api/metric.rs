@@ -145,7 +145,8 @@ mod tests {
     fn the_admission_policies_know_every_metric() {
         let policies = include_str!("../../deploy/admission/policies.yaml");
         for name in Metric::all_names() {
-            assert!(policies.contains(&format!("'{name}'")), "add {name} to METRICS in deploy/admission/generate.py");
+            let fix = "add it to METRICS in deploy/admission/generate.py, and run `make generate`";
+            assert!(policies.contains(&format!("'{name}'")), "{name} is missing: {fix}");
         }
     }
 

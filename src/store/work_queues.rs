@@ -8,7 +8,7 @@ use crate::k8s::WorkQueue;
 pub struct WorkQueues {
     /// For the informers: read the workload's `/scale`.
     pub scale_reads: WorkQueue,
-    /// For the informers: look up what a wake's timeline needs to know.
+    /// For the informers: look up what a wake's timeline needs to know. Prometheus calls this queue `timelines`.
     pub lookups: WorkQueue,
     /// For the activator: raise the workload from zero.
     pub wakes: WorkQueue,

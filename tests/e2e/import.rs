@@ -114,7 +114,8 @@ async fn an_inline_http_url_gives_its_vhost_and_keeps_its_password() {
 async fn settings_are_mapped_and_the_rest_is_named() {
     let sentinel = json!({"hosts": "a, b", "ports": "1, 2", "sentinelMaster": "main", "listName": "010",
         "databaseIndex": "3", "passwordFromEnv": "APP_PASS", "sentinelPassword": "hunter2", "enableTLS": "true",
-        "unsafeSsl": "true", "activationListLength": "4", "colour": "hunter2", "password:hunter2": null});
+        "unsafeSsl": "true", "activationListLength": "4", "colour": "hunter2", "password:hunter2": null,
+        "hunter2": null});
     let spec = json!({"fallback": {"replicas": 2}, "idleReplicaCount": 0, "minReplicaCount": 2, "surprise": 1,
         "pollingInterval": 600, "advanced": {"horizontalPodAutoscalerConfig": {"behavior": {"scaleUp": {"tolerance": 0.1,
         "stabilizationWindowSeconds": 60, "policies": [{"type": "Percent", "value": 100, "periodSeconds": 15}]}}}}});

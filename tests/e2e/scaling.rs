@@ -89,7 +89,10 @@ async fn pins_beat_the_reading() {
     stage.await_condition("orders", "Stranded", "Pinned").await;
     let status = stage.await_status("orders", "the reading is shown", |status| status["depth"] == 3).await;
     assert_eq!(status["servedDepth"], 0);
-    assert!(status["reason"].as_str().unwrap().ends_with("; pin: Asleep serves 0, whatever waits"), "{status}");
+    assert!(
+        status["reason"].as_str().unwrap().starts_with("pin: Asleep serves 0, whatever waits; work waits"),
+        "{status}"
+    );
 
     queue.purge().await;
     stage.patch("queuesignal/orders", json!({"spec": {"pin": "Awake"}})).await;

@@ -67,10 +67,12 @@ impl QueueBrokerSpec {
     /// `None` unless exactly one is set, which the CRD ensures.
     fn broker(&self) -> Option<BrokerType<'_>> {
         // No `..`, so that a new field does not compile until it is handled here.
-        match self {
-            Self { poll_interval: _, redis: Some(redis), rabbitmq: None } => Some(BrokerType::Redis(redis)),
-            Self { poll_interval: _, redis: None, rabbitmq: Some(rabbitmq) } => Some(BrokerType::RabbitMq(rabbitmq)),
-            _ => None,
+        let Self { poll_interval: _, redis, rabbitmq } = self;
+        let fields = [redis.as_ref().map(BrokerType::Redis), rabbitmq.as_ref().map(BrokerType::RabbitMq)];
+        let mut set = fields.into_iter().flatten();
+        match (set.next(), set.next()) {
+            (only, None) => only,
+            (_, Some(_)) => None,
         }
     }
 

@@ -3,6 +3,8 @@
 use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value};
 
+use crate::cli::manifest::KEY_WITHOUT_VALUE;
+
 /// What has no equivalent or changes meaning.
 pub type Notes = Vec<String>;
 
@@ -88,8 +90,12 @@ impl Mapping {
 
     /// Names every field that was not taken.
     pub fn finish(self, notes: &mut Notes) {
-        for key in self.rest.keys() {
-            self.note(key, "left out: it is unknown, or has no effect here", notes);
+        for (key, value) in &self.rest {
+            if value.is_null() {
+                notes.push(format!("{}: {KEY_WITHOUT_VALUE}", self.path));
+            } else {
+                self.note(key, "left out: it is unknown, or has no effect here", notes);
+            }
         }
     }
 }

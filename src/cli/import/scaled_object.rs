@@ -58,7 +58,7 @@ pub fn convert(source: &ManifestObject, input: &ImportInput, args: &Args, notes:
     let converted = all_triggers(triggers, &source.key.name, &context, notes)?;
     hpa["metrics"] = converted.iter().map(|trigger| trigger.metric.clone()).collect();
     let mut objects: Vec<_> = converted.into_iter().flat_map(|trigger| trigger.objects).collect();
-    ensure!(!objects.is_empty(), "spec.triggers: none reads Redis or RabbitMQ, so a plain HPA will do");
+    ensure!(!objects.is_empty(), "spec.triggers: none reads Redis or RabbitMQ: check the spelling, or use a plain HPA");
     objects
         .push(json!({"apiVersion": "autoscaling/v2", "kind": HPA, "metadata": {"name": source.key.name}, "spec": hpa}));
     if let Some(namespace) = namespace {

@@ -81,7 +81,7 @@ impl ManifestTemplate<'_> {
         yaml.extend(self.source.warning().map(|warning| format!("      # {warning}\n")));
         if let Some(linger) = self.linger() {
             yaml += &format!(
-                "  linger: {linger} # The longest job. Give the pods a terminationGracePeriodSeconds as long.\n"
+                "  linger: {linger} # The longest job, 30s at least. Give the pods a terminationGracePeriodSeconds as long.\n"
             );
         } else if self.why_unseen().is_some() {
             yaml += "  # Running jobs cannot be seen, so linger is 30m. Set it to the longest job.\n";

@@ -19,7 +19,7 @@ pub struct Args {
     /// The most pods that the weakest service behind the worker can bear
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(i32).range(1..))]
     pub max_replicas: i32,
-    /// How long the longest job takes. It sets linger, which is otherwise 30m where running jobs cannot be seen
+    /// How long the longest job takes. It sets linger (30s at least), which is otherwise 30m where running jobs cannot be seen
     #[arg(long, value_name = "DURATION")]
     pub longest_job: Option<String>,
     /// The longest that a message may wait, for the CanaryPolicy

@@ -30,7 +30,7 @@ use serde_json::Value;
 
 use self::check::Checker;
 pub use self::object::ManifestObject;
-pub use self::problem::Problems;
+pub use self::problem::{KEY_WITHOUT_VALUE, Problems};
 pub use self::validator::Validator;
 use crate::api::{Key, SecretValues};
 

@@ -54,7 +54,9 @@ impl YamlNode {
             Self::Mapping(entries) => {
                 let mut keys = HashSet::new();
                 for (key, value) in entries {
-                    path.push(PathSegment::Key(key));
+                    // A key with no value may be a piece of a password.
+                    let has_value = !matches!(value, Self::Scalar(Value::Null));
+                    path.push(PathSegment::Key(if has_value { key } else { "…" }));
                     let is_duplicate = !keys.insert(key) && key != MERGE_KEY;
                     if is_duplicate && found.len() <= limit {
                         found.push(path_text(path));

@@ -7,6 +7,10 @@ use crate::cli::output::printable;
 /// More would scroll the first one, which is often the cause of the rest, off the screen.
 const MAX_SHOWN: usize = 50;
 
+/// In `{password: a,b}` YAML takes `b` for a key with no value, so such a key is never named.
+pub const KEY_WITHOUT_VALUE: &str =
+    "has an unknown key with no value: put a space after each colon, and quotes around a value with a comma or brace";
+
 /// All problems of one run. Each names its file, object and field.
 #[derive(Debug, Default)]
 pub struct Problems {

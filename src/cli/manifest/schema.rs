@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use super::problem::{FieldError, closest, field_path};
+use super::problem::{FieldError, KEY_WITHOUT_VALUE, closest, field_path, name_part};
 use super::secret::from_base64;
 
 /// Our CRDs. Deriving them takes longer than checking most files.
@@ -48,10 +48,12 @@ fn walk_fields(schema: &Value, map: &mut Map<String, Value>, path: &str, faults:
     };
     map.retain(|key, value| !value.is_null() || !known.contains_key(key));
     for (key, value) in map.iter_mut() {
-        let path = field_path(path, key);
+        let field = field_path(path, key);
+        let starts_as_a_field = known.contains_key(name_part(key).trim_end_matches('…'));
         match known.get(key) {
-            Some(schema) => walk(schema, value, &path, faults),
-            None => faults.push(FieldError::new(&path, unknown_field(key, known))),
+            Some(schema) => walk(schema, value, &field, faults),
+            None if value.is_null() && !starts_as_a_field => faults.push(FieldError::new(path, KEY_WITHOUT_VALUE)),
+            None => faults.push(FieldError::new(&field, unknown_field(key, known))),
         }
     }
     for missing in texts(&schema["required"]).filter(|field| !map.contains_key(*field)) {

@@ -191,7 +191,14 @@ fn no_problem_quotes_a_value() {
         (secret("stringData: {password: 7734e999}"), "only finite numbers"),
         (secret("stringData: {password: !!bool 7734}"), "its tag"),
         (SIGNAL.replace("broker: main", "broker: redis://:7734@host"), "spec.broker: write the name of a QueueBroker"),
-        (SIGNAL.replace("keys: [orders]", "url:redis://:7734@host"), "redisList.url…: unknown field: put a space"),
+        (SIGNAL.replace("keys: [orders]", "keys:redis://:7734@host"), "redisList.keys…: unknown field: put a space"),
+        (SIGNAL.replace("keys: [orders]", "url:redis://:7734@host"), "redisList: has an unknown key with no value"),
+        (
+            SIGNAL.replace("keys: [orders]", "url: redis://:a,7734@host:1"),
+            "redisList: has an unknown key with no value",
+        ),
+        (SIGNAL.replace("keys: [orders]", "password: a,7734"), "redisList: has an unknown key with no value"),
+        (secret("stringData: {password: {x7734, x7734}}"), "written twice"),
     ] {
         let problems = load(text).unwrap_err();
         assert!(problems.contains(expected) && !problems.contains("7734"), "{expected}: {problems}");

@@ -57,7 +57,6 @@ fn reading(signal: &CheckedSignal, renderer: Renderer) -> Vec<(&'static str, Str
         ("Read", Some(read.unwrap_or("nothing".into()))),
         ("Served", Some(status.served_depth.map_or("withheld".into(), |depth| format!("depth {depth}")))),
         ("Why", status.reason.clone()),
-        ("Scale-down", status.recovering_until.as_ref().map(|until| format!("paused until {}", until.0))),
         (
             "Linger",
             status

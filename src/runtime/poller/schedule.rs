@@ -86,7 +86,7 @@ impl<S> Schedule<S> {
         self.extras.first().map(|(at, _)| *at)
     }
 
-    /// Whether a large poll overruns, so that another now would split the sources in two.
+    /// Whether a large poll overruns, so that another now would read only some sources, at the cost of reading all.
     pub fn is_overrunning(&self, now: Instant) -> bool {
         self.polled_at.is_some_and(|at| now < at + READ_DEADLINE)
             && self.sources.values().filter(|polled| polled.reading).count() > MANY_READS

@@ -18,19 +18,17 @@ pub fn why_held(signal: &Signal, readers: &[Reader], recovering_until: Option<&T
         return None;
     }
     Some(if !rule.is_fresh(now) {
+        let held = format!("replicas are held until the queues can be read: {}", rule.stale_cause());
         let has_floor = Offer::of(rule, Metric::Depth, readers, now).floor().is_some();
         if readers.iter().any(Reader::is_asleep) && !has_floor {
-            format!("{}; the workload is at zero, and work may be waiting unseen", rule.stale_cause())
+            format!("{held}; the workload is at zero, and work may be waiting unseen")
         } else {
-            rule.stale_cause().into()
+            held
         }
     } else if rule.is_incomplete(now) {
         "scale-down is paused until a read is complete: a part of the queues has not been read yet".into()
     } else if recovering_until.is_some() {
-        format!(
-            "scale-down is paused{} to make up for an outage in which the HPA got no value; scale-up is not",
-            until(recovering_until)
-        )
+        format!("scale-down is paused{} after an outage, though scale-up still works", until(recovering_until))
     } else {
         format!(
             "HPA {} cannot get this metric, and once it can, its scale-down is paused for as long again: see its \
@@ -116,10 +114,12 @@ pub fn crashing(workload: &Workload, namespace: &str) -> Option<String> {
     let (pod, cause) = workload.pods.as_ref()?.crash.as_ref()?;
     let target = &workload.hpa.target;
     let logs = format!("kubectl logs --previous -n {namespace} {pod}");
-    Some(format!("pods of {target} crash while there is work: in {pod}, {cause}. Run: {logs}"))
+    Some(format!(
+        "pods of {target} crash while there is work, or did in the last 2 minutes: in {pod}, {cause}. Run: {logs}"
+    ))
 }
 
-/// Such as " until 14:05:30 UTC".
+/// Such as " until 2030-01-02 14:05:30 UTC".
 fn until(time: Option<&Time>) -> String {
-    time.map(|time| format!(" until {} UTC", time.0.strftime("%H:%M:%S"))).unwrap_or_default()
+    time.map(|time| format!(" until {} UTC", time.0.strftime("%Y-%m-%d %H:%M:%S"))).unwrap_or_default()
 }

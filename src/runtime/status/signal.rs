@@ -54,7 +54,8 @@ pub fn render(store: &Store, key: &Key, signal: &Signal, now: Now) -> QueueSigna
     let problems = ["Stranded", "WakeStuck", "PodsCrashing"];
     let problem = problems.into_iter().find_map(|name| Some(true_condition(&conditions, name)?.message.clone()));
     let floor = messages::why_served_differs(signal, &readers, served_depth, linger_until.as_ref(), now);
-    let why: Vec<_> = [hold, problem, floor].into_iter().flatten().collect();
+    // A problem ends with a command, which should be easy to copy.
+    let why: Vec<_> = [hold, floor, problem].into_iter().flatten().collect();
 
     let read_at = rule.read_at().unwrap_or(now.mono);
     QueueSignalStatus {

@@ -29,6 +29,7 @@ pub fn answer<'a>(
     let mut items = match metric {
         Metric::Depth => request.depths(),
         Metric::Age => request.oldest_age(),
+        // A metric that can be unknown for another cause than a rate's needs a `Withheld` of its own.
         Metric::ArrivalRate | Metric::ProcessingRate => request.rates()?,
     };
     let total = metric.combine(items.iter().map(|item| item.value));

@@ -18,7 +18,7 @@ pub enum Floor {
     KeepOne,
     /// Sleeping would strand or lose work.
     KeptAwake,
-    /// A replica added from outside has no entry in the HPA's window, so one reading of 0 would take it away.
+    /// The HPA's scale-down window protects only replicas that it added itself, so one 0 would take a woken one away.
     Woken,
     Linger,
     /// A part of the queues has been unread for `maxSampleAge`, and may hold work.

@@ -54,7 +54,7 @@ pub struct Rule {
     pub awake_until: Option<Instant>,
 }
 
-/// What it is told.
+/// Changes: readings, failures and HPAs as they are seen.
 impl Rule {
     pub fn new(policy: Policy, now: Instant) -> Self {
         let mut linger = Linger::default();
@@ -184,7 +184,7 @@ impl Rule {
     }
 }
 
-/// What follows from it.
+/// Queries.
 impl Rule {
     pub fn state(&self, now: Instant) -> State {
         if !self.is_fresh(now) {

@@ -31,6 +31,7 @@ impl Values {
         Self { depth, ..Self::default() }
     }
 
+    /// The higher of each metric. An unknown one counts as 0 here, which is right for a peak: it adds nothing.
     pub fn max(self, other: Self) -> Self {
         Self {
             depth: self.depth.max(other.depth),

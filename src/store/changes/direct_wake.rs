@@ -24,7 +24,7 @@ impl Store {
     /// The workload to raise, if it should still be woken now that its turn in the queue has come.
     pub fn begin_direct_wake(&mut self, hpa: &Key, now: Now) -> Option<ScaleTarget> {
         let workload = self.workloads.get(hpa)?;
-        if !self.signals_of(hpa).into_iter().any(|(key, signal)| self.should_wake(key, signal, workload, now.mono)) {
+        if !self.should_wake_for_any_signal(hpa, workload, now.mono) {
             return None;
         }
         self.expect_wake(hpa);

@@ -1,4 +1,4 @@
-//! Every change to the store, by what causes it. All of them end in `reconcile`, where a wake is decided.
+//! Every change to the store, by what causes it. Those that could call for a wake end in `reconcile`.
 
 mod brokers;
 mod canaries;

@@ -1,4 +1,7 @@
-//! Where a wake is decided. Every change to a signal, an HPA or a replica count ends here.
+//! Where a wake is decided.
+//!
+//! A workload is *asleep* while it has no replicas, and a *sleeper* if its HPA took it there. From Kubernetes 1.36 an
+//! HPA can lose its note of that. It has then *forgotten* its sleeper, and reads no metric until someone raises it.
 
 use std::time::Instant;
 
@@ -53,8 +56,23 @@ impl Store {
         }
     }
 
+    /// A floor can begin with time alone, as `whenStale: KeepOne` does, and a forgotten sleeper has no HPA to notice.
+    pub(super) fn wake_forgotten_sleepers(&self, now: Instant) {
+        for (hpa, workload) in self.workloads.iter() {
+            let is_forgotten = workload.is_sleeper
+                && workload.hpa.ignores_zero(workload.is_asleep(), !self.hpa_wakes_any_zero).is_some();
+            if is_forgotten && self.should_wake_for_any_signal(hpa, workload, now) {
+                self.work.wakes.add(hpa);
+            }
+        }
+    }
+
+    pub(super) fn should_wake_for_any_signal(&self, hpa: &Key, workload: &Workload, now: Instant) -> bool {
+        self.signals_of(hpa).into_iter().any(|(key, signal)| self.should_wake(key, signal, workload, now))
+    }
+
     /// Whether queuewake should raise this workload from zero now, for this signal.
-    pub(super) fn should_wake(&self, key: &Key, signal: &Signal, workload: &Workload, now: Instant) -> bool {
+    fn should_wake(&self, key: &Key, signal: &Signal, workload: &Workload, now: Instant) -> bool {
         if !workload.is_asleep() {
             return false;
         }

@@ -172,7 +172,7 @@ impl Signal {
         }
     }
 
-    /// Takes in a version of the object, but for what it reads: see [`Self::change_read_spec`].
+    /// Takes in a version of the object, except for what it reads: see [`Self::change_read_spec`].
     pub(in crate::store) fn update(
         &mut self,
         metadata: &ObjectMeta,

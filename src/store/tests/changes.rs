@@ -6,7 +6,7 @@ use futures::FutureExt;
 use queuewake_core::{Count, ErrorKind, QueueSample, ReadError};
 
 use super::*;
-use crate::api::{QueueBrokerSpec, QueueSignalSpec};
+use crate::api::{QueueBrokerSpec, QueueSignalSpec, WhenStale};
 use crate::k8s::{Raise, WorkQueue};
 use crate::runtime::status::render_signal;
 use crate::store::Subscription;
@@ -150,6 +150,19 @@ fn the_status_says_until_when_a_replica_is_kept() {
     let reason = render_signal(&store, &key(), &store.signals[&key()], at(3)).reason.unwrap();
     assert_eq!(
         reason,
-        "keeping one replica until 08:17:12 UTC: the queue had work or traffic within its linger of 30s"
+        "keeping one replica until 2027-01-15 08:17:12 UTC: the queue had work or traffic within its linger of 30s"
     );
+}
+
+#[test]
+fn a_floor_that_begins_with_time_alone_wakes_a_sleeper_that_its_hpa_has_forgotten() {
+    let mut store = replica(leader(), json!({"sleepers": ["deployment/orders"]}), 0);
+    let spec = QueueSignalSpec { when_stale: WhenStale::KeepOne, ..signal_spec("orders") };
+    store.apply_signal(&key(), &metadata(2), Some(&spec), Default::default(), at(0));
+    read_scale(&mut store, 0);
+    let woken_at = [60, 61].map(|second| {
+        store.tick(at(second));
+        drain(&store.work.wakes)
+    });
+    assert_eq!(woken_at, [vec![], vec![key()]]);
 }

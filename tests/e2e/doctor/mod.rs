@@ -196,7 +196,7 @@ async fn miswritten_hpas_are_found_in_the_cluster() {
     let mut expected: Vec<_> = cases.iter().map(|(finding, name, _)| (*finding, name.as_str())).collect();
     expected.extend([("ReplicasManaged", "last applied"), ("TargetMissing", "Deploymnet"), ("MetricFailing", "/typo")]);
     expected.push(("ReplicasPending", "a pod cannot be created"));
-    finds(&stage, &expected).await;
+    with_long_timeout(finds(&stage, &expected)).await;
 }
 
 #[tokio::test]

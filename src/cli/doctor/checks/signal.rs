@@ -17,7 +17,7 @@ const CONDITIONS: [(&str, FindingName, &str); 5] = [
     (
         "Held",
         FindingName::SignalHeld,
-        "remove the cause; scale-down then resumes by itself, at the latest after spec.recovery",
+        "if the broker cannot be read, mend that; the hold then ends by itself, or at once with spec.recovery: 0s",
     ),
     (
         "NeverSeen",
@@ -35,7 +35,11 @@ const CONDITIONS: [(&str, FindingName, &str); 5] = [
         FindingName::PodsCrashing,
         "read `kubectl logs --previous` for that pod, and if one message causes it, take that out of the queue",
     ),
-    ("Stranded", FindingName::Stranded, "run that command to get the work done, and then remove the cause"),
+    (
+        "Stranded",
+        FindingName::Stranded,
+        "run that command to get the work done, and see that the cause does not come back",
+    ),
 ];
 
 pub fn check(inventory: &Inventory, report: &mut DoctorReport) {

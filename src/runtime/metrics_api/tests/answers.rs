@@ -147,5 +147,5 @@ async fn every_path_in_the_openapi_documents_is_served_as_described() {
             checked += 1;
         }
     }
-    assert_eq!(checked, 2 * 3 * 5);
+    assert_eq!(checked, 2 * 3 * crate::api::Metric::all_names().len());
 }
