@@ -9,6 +9,8 @@ INSTALLER := tests/lab/install
 ADMISSION := deploy/admission/generate.py
 CHART := deploy/helm/generate_chart.py
 SCRIPTS := $(INSTALLER) $(ADMISSION) $(CHART) dashboards/generator
+FAULTS := $(wildcard tests/lab/examples/soak/faults/*.patch)
+PROOF := target/soak-proof
 DRIVERS := tests/frameworks
 # cargo fmt does not find modules that a macro declares.
 FRAMEWORKS := $(wildcard adapters/redis/src/frameworks/*.rs)
@@ -36,14 +38,17 @@ bench: servers ## Time wakes with the image's build; BENCH='wake --help' lists t
 soak: servers build ## Run the real stack under faults and check it; SOAK='--seed N --minutes M'
 	@"$(BUILT)/examples/soak" $(SOAK)
 
-# The faults go into a copy with a target folder of its own, so no other build can pick them up.
-# The seed has long outages in which work drains unseen.
-soak-proof: servers build ## Show that the soak catches a queuewake patched to have no hold
-	rm -rf target/soak-proof/source && mkdir -p target/soak-proof/source
-	git ls-files -z | xargs -0 cp -a --parents -t target/soak-proof/source
-	git apply --directory=target/soak-proof/source tests/lab/examples/soak/without-hold.patch
-	$(CARGO) build --locked --bin queuewake --manifest-path target/soak-proof/source/Cargo.toml --target-dir target/soak-proof
-	@"$(BUILT)/examples/soak" --queuewake target/soak-proof/debug/queuewake --expect blind-scale-down,early-scale-down $(or $(SOAK),--seed 18355 --minutes 3)
+# Each patch is named for the rule that it breaks. It goes into a copy with a target folder of its own, so that no other
+# build can pick it up. The seed has long outages in which work drains unseen.
+soak-proof: servers build ## Show that the soak catches each fault in tests/lab/examples/soak/faults
+	set -e; for patch in $(FAULTS); do \
+		rm -rf $(PROOF)/source; mkdir -p $(PROOF)/source; \
+		git ls-files -z | xargs -0 cp -a --parents -t $(PROOF)/source; \
+		git apply --directory=$(PROOF)/source $$patch; \
+		$(CARGO) build --locked --bin queuewake --manifest-path $(PROOF)/source/Cargo.toml --target-dir $(PROOF); \
+		"$(BUILT)/examples/soak" --queuewake $(PROOF)/debug/queuewake --expect $$(basename $$patch .patch) \
+			$(or $(SOAK),--seed 18355 --minutes 3); \
+	done
 
 # With --workspace, this reuses what `make test` has compiled.
 unit: ## Run the tests that need no server; TEST=word picks by name
@@ -66,7 +71,7 @@ lint: check linters promtool cargo-deny servers build ## Also check rustdoc, dep
 	$(LINTERS)/ruff format --no-cache --check --config $(INSTALLER)/pyproject.toml $(SCRIPTS) $(DRIVERS)
 	$(LINTERS)/ruff check --no-cache --config $(INSTALLER)/pyproject.toml $(SCRIPTS) $(DRIVERS)
 	$(LINTERS)/mypy --config-file $(INSTALLER)/pyproject.toml --cache-dir .lab/mypy $(SCRIPTS)
-	git apply --check tests/lab/examples/soak/without-hold.patch
+	for patch in $(FAULTS); do git apply --check $$patch || exit 1; done
 	$(PYTHON) $(ADMISSION) --check
 	$(DASHBOARDS) --check
 	$(PROMTOOL) check rules --lint-fatal dashboards/alerts.yaml
