@@ -29,8 +29,8 @@ pub use job_waker::{
 };
 pub use metric::{Metric, MetricUnavailable, MetricValue, Milli};
 pub use signal::{
-    AWAKE_UNTIL, Pin, QueueSignal, QueueSignalSpec, QueueSignalStatus, QueueStatus, Source, SourceSpec, State,
-    WakeMode, WarningStatus, WhenMissing, WhenStale, awake_until,
+    AWAKE_UNTIL, Day, Pin, QueueSignal, QueueSignalSpec, QueueSignalStatus, QueueStatus, SleepMode, Source, SourceSpec,
+    State, WakeMode, WarmWindow, WarningStatus, WhenMissing, WhenStale, awake_until,
 };
 pub use values::conditions::{ConditionBuilder, find_condition, true_condition};
 pub use values::duration::GoDuration;

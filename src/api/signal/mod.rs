@@ -2,6 +2,7 @@
 
 #![allow(clippy::duplicated_attributes, reason = "clippy takes two printer columns of one type for a repeat")]
 
+mod keep_warm;
 mod source;
 mod status;
 
@@ -10,6 +11,7 @@ use queuewake_core::AwakeReason;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::keep_warm::{Day, WarmWindow};
 pub use self::source::{Source, SourceSpec};
 pub use self::status::{QueueSignalStatus, QueueStatus, State, WarningStatus};
 use crate::api::GoDuration;
@@ -67,6 +69,18 @@ pub struct QueueSignalSpec {
     /// Who takes the workload from 0 to 1.
     #[serde(default)]
     pub wake: WakeMode,
+    /// Who takes the workload to 0. HPA needs minReplicas: 0. With Direct, the HPA keeps a minimum of 1 or more, which
+    /// every cluster accepts, and queuewake takes the last step.
+    #[serde(default)]
+    pub sleep: SleepMode,
+    /// With sleep: Direct, how long 0 must have been served first. Left out, it is the HPA's scale-down window.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = between("0s", "8760h"))]
+    pub sleep_after: Option<GoDuration>,
+    /// Times of the week at which replicas are asked for, with or without work.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub keep_warm: Vec<WarmWindow>,
     /// Asleep serves 0 whatever waits. Awake serves a depth of at least 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pin: Option<Pin>,
@@ -98,6 +112,14 @@ pub enum WakeMode {
     #[serde(rename = "HPA")]
     Hpa,
     Always,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum SleepMode {
+    #[default]
+    #[serde(rename = "HPA")]
+    Hpa,
+    Direct,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
