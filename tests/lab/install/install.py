@@ -40,7 +40,8 @@ CARGO_DENY = ["cargo-deny==0.19.0"]
 PROMTOOL = ["promtool", "prometheus"]
 
 HERE = Path(__file__).resolve().parent
-LAB = HERE.parents[2] / ".lab"
+# Resolved, so that several checkouts can link to one installation.
+LAB = (HERE.parents[2] / ".lab").resolve()
 FRAMEWORKS = HERE.parents[1] / "frameworks"
 
 
