@@ -36,6 +36,21 @@ impl Metric {
         }
     }
 
+    /// The Prometheus gauge of what an HPA gets. No such name contains one that the metrics APIs serve.
+    pub fn gauge(self) -> &'static str {
+        match self {
+            Self::Depth => "queuewake_served_depth",
+            Self::Age => "queuewake_served_age_seconds",
+            Self::ArrivalRate => "queuewake_served_arrivals_per_second",
+            Self::ProcessingRate => "queuewake_served_finished_per_second",
+        }
+    }
+
+    /// The metric of that gauge.
+    pub fn of_gauge(name: &str) -> Option<Self> {
+        Self::VARIANTS.iter().copied().find(|metric| metric.gauge() == name)
+    }
+
     /// Every name that is served.
     pub fn all_names() -> Vec<&'static str> {
         Self::VARIANTS.iter().flat_map(|metric| metric.names()).copied().collect()

@@ -10,14 +10,14 @@ use serde_json::json;
 use crate::api::{Scale, ScaleTarget};
 use crate::k8s::{self, json_patch, within_deadline};
 
-/// How a write from 0 to 1 went.
+/// How a write up from 0 went.
 #[derive(Debug)]
 pub enum Raise {
     Raised(Scale),
     AlreadyUp(Scale),
 }
 
-/// Reads and raises `/scale`, and remembers where each kind is served.
+/// Reads and writes `/scale`, and remembers where each kind is served.
 #[derive(Clone)]
 pub struct ScaleClient {
     client: kube::Client,
@@ -39,17 +39,43 @@ impl ScaleClient {
     }
 
     pub async fn read(&self, namespace: &str, target: &ScaleTarget) -> Result<Scale, k8s::Error> {
-        let read = |api: Api<_>| async move { within_deadline(api.get_scale(&target.name)).await };
-        Ok(self.call(namespace, target, read).await?.into())
+        Ok(self.read_versioned(namespace, target).await?.0)
     }
 
     pub async fn read_target(&self, namespace: &str, target: &ScaleTarget) -> Result<DynamicObject, k8s::Error> {
         self.call(namespace, target, |api| async move { within_deadline(api.get(&target.name)).await }).await
     }
 
-    /// Writes 1 if the replicas are 0, and never otherwise. That is one request, with no read before it.
-    pub async fn raise_from_zero(&self, namespace: &str, target: &ScaleTarget) -> Result<Raise, k8s::Error> {
-        self.call(namespace, target, |api| raise(api, &target.name)).await
+    /// Writes `to` if the replicas are 0, and never otherwise. That is one request, with no read before it.
+    pub async fn raise_from_zero(&self, namespace: &str, target: &ScaleTarget, to: u32) -> Result<Raise, k8s::Error> {
+        self.call(namespace, target, |api| raise(api, &target.name, to)).await
+    }
+
+    /// Reads the count, with the version that [`Self::lower_to_zero`] needs.
+    pub async fn read_versioned(&self, namespace: &str, target: &ScaleTarget) -> Result<(Scale, String), k8s::Error> {
+        let read = |api: Api<_>| async move { within_deadline(api.get_scale(&target.name)).await };
+        let found = self.call(namespace, target, read).await?;
+        let version = found.metadata.resource_version.clone().unwrap_or_default();
+        Ok((found.into(), version))
+    }
+
+    /// Writes 0 if the workload is still at `from` replicas and at that version. The count alone would also match
+    /// after a sleep and a wake, and so let a write that was long delayed stop a busy worker.
+    pub async fn lower_to_zero(
+        &self,
+        namespace: &str,
+        target: &ScaleTarget,
+        from: u32,
+        version: &str,
+    ) -> Result<Scale, k8s::Error> {
+        let if_unchanged = &json_patch(json!([
+            {"op": "test", "path": "/metadata/resourceVersion", "value": version},
+            {"op": "test", "path": "/spec/replicas", "value": from},
+            {"op": "replace", "path": "/spec/replicas", "value": 0},
+        ]));
+        let lower =
+            |api: Api<_>| async move { within_deadline(api.patch_scale(&target.name, &ours(), if_unchanged)).await };
+        Ok(self.call(namespace, target, lower).await?.into())
     }
 
     /// Looks the kind up anew if its path is gone, as when an upgrade of a CRD stops serving a version.
@@ -89,12 +115,16 @@ impl ScaleClient {
     }
 }
 
-async fn raise(api: Api<DynamicObject>, name: &str) -> Result<Raise, k8s::Error> {
-    let params = PatchParams { field_manager: Some("queuewake".into()), ..PatchParams::default() };
+fn ours() -> PatchParams {
+    PatchParams { field_manager: Some("queuewake".into()), ..PatchParams::default() }
+}
+
+async fn raise(api: Api<DynamicObject>, name: &str, to: u32) -> Result<Raise, k8s::Error> {
+    let params = ours();
     // A Scale leaves out a count of 0.
     let if_zero = json_patch(json!([
         {"op": "test", "path": "/spec", "value": {}},
-        {"op": "add", "path": "/spec/replicas", "value": 1},
+        {"op": "add", "path": "/spec/replicas", "value": to},
     ]));
     match within_deadline(api.patch_scale(name, &params, &if_zero)).await {
         Err(error) if matches!(error.code(), Some(409 | 422)) => {}
@@ -107,7 +137,7 @@ async fn raise(api: Api<DynamicObject>, name: &str) -> Result<Raise, k8s::Error>
         return Ok(Raise::AlreadyUp(scale));
     }
     // Another server may spell 0 out.
-    let if_unchanged = Patch::Merge(json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": 1}}));
+    let if_unchanged = Patch::Merge(json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": to}}));
     Ok(Raise::Raised(within_deadline(api.patch_scale(name, &params, &if_unchanged)).await?.into()))
 }
 

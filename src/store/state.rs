@@ -12,7 +12,7 @@ use crate::api::{Key, Metric, MetricUnavailable, MetricValue, Now, in_namespace}
 use crate::instruments::Meters;
 use crate::k8s::Role;
 use crate::scaling::rule::{Reader, answer};
-use crate::scaling::workload::{NamespacePods, Route, Workload, Workloads};
+use crate::scaling::workload::{Hpa, NamedHpas, NamespacePods, Route, Workload, Workloads};
 
 #[derive(Default)]
 pub struct Store {
@@ -20,6 +20,9 @@ pub struct Store {
     pub(super) brokers: BTreeMap<Key, Broker>,
     pub(super) canaries: BTreeMap<Key, Canary>,
     pub(super) workloads: Workloads,
+    /// The HPAs that read no signal. A signal may yet name one.
+    pub(super) other_hpas: BTreeMap<Key, Hpa>,
+    pub(super) named_hpas: NamedHpas,
     /// By HPA.
     pub(super) wake_logs: BTreeMap<Key, WakeLog>,
     /// By namespace.
@@ -30,6 +33,8 @@ pub struct Store {
     /// Up to Kubernetes 1.35, an HPA wakes any workload at zero. False until the server's version is known.
     pub(super) hpa_wakes_any_zero: bool,
     pub(super) is_synced: bool,
+    /// The minute for which `keepWarm` was last worked out.
+    pub(super) warm_minute: i64,
     /// The signal that each read is for. A signal gets a new id when it changes its queues, so late reads are dropped.
     pub(super) sources: HashMap<SourceId, Key>,
     pub(super) last_source_id: u64,
@@ -52,6 +57,10 @@ impl Store {
 
     pub fn workloads(&self) -> &Workloads {
         &self.workloads
+    }
+
+    pub fn hpa_keys(&self) -> impl Iterator<Item = &Key> {
+        self.workloads.iter().map(|(key, _)| key).chain(self.other_hpas.keys())
     }
 
     pub fn wake_log(&self, hpa: &Key) -> Option<&WakeLog> {
@@ -160,6 +169,11 @@ impl Store {
     /// The HPAs that read a signal's depth.
     pub fn depth_readers(&self, key: &Key, signal: &Signal) -> Vec<Reader<'_>> {
         self.workloads.readers(&[signal.labels(key)], Metric::Depth, None)
+    }
+
+    /// Whether each of the HPA's metrics selects a signal.
+    pub fn all_metrics_match(&self, key: &Key, hpa: &Hpa) -> bool {
+        hpa.metrics.iter().all(|metric| !self.selected(&key.namespace, &metric.route).is_empty())
     }
 
     /// The Ready pods of all the signal's workloads, if they are known.

@@ -26,7 +26,7 @@ use crate::api::schema::rules::{between, object_name, rule, scheme};
 #[schemars(transform = object_name("hpa", "HorizontalPodAutoscaler"))]
 #[serde(rename_all = "camelCase")]
 pub struct CanaryPolicySpec {
-    /// The HPA, in this namespace. The run starts when its minReplicas is 0.
+    /// The HPA, in this namespace. The run starts when its minReplicas is 0, or its signals have sleep: Direct.
     #[schemars(length(min = 1, max = 253))]
     pub hpa: String,
     /// The longest that a message may wait.

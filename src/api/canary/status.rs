@@ -11,7 +11,7 @@ pub struct CanaryPolicyStatus {
     /// The generation of the spec that this status describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Baseline while minReplicas is above 0, then Running, and then a verdict.
+    /// Baseline while the workload may not sleep, then Running, and then a verdict.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
     /// The phase, and why.

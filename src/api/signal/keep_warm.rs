@@ -8,6 +8,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::schema::rules::{ValidationRule, rule};
 
+/// The API server looks the zone up, and names one that it lacks. It would also take an offset, or its own zone.
+pub const TIME_ZONE_RULE: &str =
+    "self.matches('^[A-Z]') && self != 'Local' && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0";
+
+const TIME_ZONE_FIX: &str = "write an IANA time zone, such as Europe/Berlin or UTC";
+
+/// What the windows ask for at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Warm {
+    pub replicas: u32,
+    /// When that window ends, or what is wrong with it.
+    pub until: Result<Timestamp, String>,
+}
+
 /// A time of the week at which replicas are asked for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -23,7 +37,7 @@ pub struct WarmWindow {
     #[schemars(length(max = 16), transform = time_of_day())]
     pub to: String,
     /// An IANA time zone, such as Europe/Berlin or UTC.
-    #[schemars(length(min = 1, max = 64))]
+    #[schemars(length(max = 64), transform = rule(TIME_ZONE_RULE, TIME_ZONE_FIX))]
     pub time_zone: String,
     /// No fewer replicas are asked for.
     #[serde(default = "one")]
@@ -64,12 +78,25 @@ impl From<Weekday> for Day {
     }
 }
 
+/// From the database that is built in, since the image has none.
+pub fn time_zone(name: &str) -> Result<TimeZone, String> {
+    // The API server is strict about case, and the library is not.
+    let zone = TimeZone::get(name).ok().filter(|zone| zone.iana_name() == Some(name));
+    zone.ok_or_else(|| format!("{name:?} is no time zone: {TIME_ZONE_FIX}"))
+}
+
+impl Warm {
+    /// Of the open windows, the one with the most replicas. One that cannot be understood counts as open.
+    pub fn at(windows: &[WarmWindow], now: Timestamp) -> Option<Self> {
+        let open = |it: &WarmWindow| Some(Self { replicas: it.replicas, until: it.open_until(now).transpose()? });
+        windows.iter().filter_map(open).max_by_key(|warm| (warm.replicas, warm.until.clone()))
+    }
+}
+
 impl WarmWindow {
     /// When it ends, if `now` is within it. The error says what is wrong with the window.
     pub fn open_until(&self, now: Timestamp) -> Result<Option<Timestamp>, String> {
-        let zone = TimeZone::get(&self.time_zone).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
-            format!("{:?} is no time zone: write an IANA name, such as Europe/Berlin or UTC", self.time_zone)
-        })?;
+        let zone = time_zone(&self.time_zone)?;
         let time = |text: &str| Time::strptime("%H:%M", text).map_err(|_| format!("{text:?} is no time such as 08:00"));
         let (from, to) = (time(&self.from)?, time(&self.to)?);
 
@@ -82,7 +109,11 @@ impl WarmWindow {
             (begins_that_day && start <= now && now < end).then_some(end)
         };
         let today = zone.to_datetime(now).date();
-        Ok([today.yesterday().ok(), Some(today), today.tomorrow().ok()].into_iter().flatten().filter_map(end_if_open).max())
+        Ok([today.yesterday().ok(), Some(today), today.tomorrow().ok()]
+            .into_iter()
+            .flatten()
+            .filter_map(end_if_open)
+            .max())
     }
 }
 
@@ -131,10 +162,23 @@ mod tests {
     }
 
     #[test]
+    fn the_open_window_with_the_most_replicas_counts_and_a_broken_one_is_always_open() {
+        let [day, noon] = [("08:00", "18:00", 2), ("11:00", "13:00", 5)]
+            .map(|(from, to, replicas)| WarmWindow { replicas, ..window(&[], from, to, "UTC") });
+        let replicas_at = |windows: &[WarmWindow], hour: &str| {
+            Warm::at(windows, format!("2027-01-01T{hour}:00:00Z").parse().unwrap()).map(|warm| warm.replicas)
+        };
+        let both = [day, noon];
+        assert_eq!(["07", "09", "12"].map(|hour| replicas_at(&both, hour)), [None, Some(2), Some(5)]);
+        assert_eq!(replicas_at(&[window(&[], "08:00", "18:00", "Mars/Olympus")], "07"), Some(1));
+    }
+
+    #[test]
     fn a_bad_zone_or_time_is_named() {
         let error = |from, zone| window(&[], from, "18:00", zone).open_until(Timestamp::UNIX_EPOCH).unwrap_err();
         assert!(error("08:00", "Europe/Berlinn").starts_with("\"Europe/Berlinn\" is no time zone"));
         assert!(error("08:00", "Etc/Unknown").contains("no time zone"));
+        assert!(error("08:00", "europe/berlin").contains("no time zone"));
         assert!(error("25:00", "UTC").starts_with("\"25:00\" is no time"));
     }
 }

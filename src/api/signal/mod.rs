@@ -11,11 +11,11 @@ use queuewake_core::AwakeReason;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::keep_warm::{Day, WarmWindow};
+pub use self::keep_warm::{Day, TIME_ZONE_RULE, Warm, WarmWindow, time_zone};
 pub use self::source::{Source, SourceSpec};
 pub use self::status::{QueueSignalStatus, QueueStatus, State, WarningStatus};
 use crate::api::GoDuration;
-use crate::api::schema::rules::{between, object_name};
+use crate::api::schema::rules::{OBJECT_NAME, between, object_name, rule};
 
 /// The backlog of some queues, served to HPAs as queue_depth and oldest_message_age_seconds.
 #[derive(CustomResource, Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -31,6 +31,14 @@ use crate::api::schema::rules::{between, object_name};
 #[kube(validation = Rule::new("size(self.metadata.name) <= 63")
     .message("shorten metadata.name to at most 63 characters: HPAs select it as the label value in signal=<name>"))]
 #[schemars(transform = object_name("broker", "QueueBroker"))]
+#[schemars(transform = rule(
+    "!has(self.sleep) || self.sleep != 'Direct' || !has(self.wake) || self.wake != 'HPA'",
+    "an HPA does not wake what sleep: Direct has put to sleep, so remove wake: HPA",
+).at("wake"))]
+#[schemars(transform = rule(
+    &format!("!has(self.hpa) || self.hpa.matches('{OBJECT_NAME}')"),
+    "write the name of an HPA in this namespace",
+).at("hpa"))]
 #[serde(rename_all = "camelCase")]
 pub struct QueueSignalSpec {
     /// The QueueBroker to read, in this namespace.
@@ -66,7 +74,7 @@ pub struct QueueSignalSpec {
     /// Empty also lets the workload of a Redis queue that was never seen sleep.
     #[serde(default)]
     pub when_missing: WhenMissing,
-    /// Who takes the workload from 0 to 1.
+    /// Who takes the workload up from 0.
     #[serde(default)]
     pub wake: WakeMode,
     /// Who takes the workload to 0. HPA needs minReplicas: 0. With Direct, the HPA keeps a minimum of 1 or more, which
@@ -81,6 +89,10 @@ pub struct QueueSignalSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub keep_warm: Vec<WarmWindow>,
+    /// The HPA that reads this signal through Prometheus. One that asks queuewake's metrics APIs need not be named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub hpa: Option<String>,
     /// Asleep serves 0 whatever waits. Awake serves a depth of at least 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pin: Option<Pin>,

@@ -89,13 +89,16 @@ pub struct QueueSignalStatus {
     /// Risks in how this signal is read, each with its fix.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<WarningStatus>,
-    /// The workloads at zero that an HPA put to sleep, and no person stopped, such as deployment/orders.
+    /// The workloads at zero that an HPA or queuewake put to sleep, and no person stopped, such as deployment/orders.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sleepers: Vec<String>,
+    /// The workloads that sleep: Direct is about to take to zero. One that is found there is a sleeper.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub going_to_sleep: Vec<String>,
     /// The last few wakes, oldest first.
     #[serde(default, deserialize_with = "lenient::known_items", skip_serializing_if = "Vec::is_empty")]
     pub wakes: Vec<WakeRecord>,
-    /// Ready, Held, NeverSeen, KeptAwake, PodsCrashing, DirectWake, WakeStuck and Stranded.
+    /// Ready, Held, NeverSeen, KeptAwake, PodsCrashing, DirectWake, WakeStuck, Stranded and, with sleep: Direct, DirectSleep.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -72,7 +72,7 @@ pub fn progress(report: &CanaryReport) -> String {
     let CanaryReport { key, message, next_step, .. } = report;
     match (report.state, &report.spec, &report.run) {
         (PolicyState::Phase(Phase::Running), Some(spec), Some(run)) => {
-            let percent = (run.elapsed() / spec.duration.0.as_secs_f64() * 10.0).floor().min(10.0) * 10.0;
+            let percent = (run.elapsed() / run.planned_seconds(spec) * 10.0).floor().min(10.0) * 10.0;
             let failing = report.checks().filter(|check| check.result == CheckResult::Fail);
             let failing: String = failing.map(|check| format!(", {} is failing", check.name)).collect();
             format!(

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use serde_json::Value;
 
 use super::report::Unchecked;
-use crate::api::{JobWaker, Key, QueueBroker, QueueSignal, QueueSignalStatus};
+use crate::api::{JobWaker, Key, QueueBroker, QueueSignal, QueueSignalStatus, SleepMode};
 use crate::runtime::metrics_api::Api;
 use crate::scaling::workload::{Hpa, Labels, Route};
 
@@ -89,6 +89,11 @@ impl Inventory {
 
     pub fn signals_of<'a>(&'a self, autoscaler: &'a Autoscaler) -> impl Iterator<Item = &'a QueueSignal> {
         autoscaler.hpa.metrics.iter().flat_map(|metric| self.selected(&autoscaler.key, &metric.route))
+    }
+
+    /// One of its signals has `sleep: Direct`, and it leaves the last step to queuewake.
+    pub fn has_direct_sleep(&self, autoscaler: &Autoscaler) -> bool {
+        autoscaler.hpa.min_replicas > 0 && self.signals_of(autoscaler).any(|it| it.spec.sleep == SleepMode::Direct)
     }
 }
 

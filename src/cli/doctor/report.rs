@@ -34,6 +34,8 @@ pub enum FindingName {
     TargetShared,
     CannotScale,
     CannotLeaveZero,
+    CannotSleep,
+    ZeroThroughPrometheus,
     NeverWakes,
     Stranded,
     WakeStuck,

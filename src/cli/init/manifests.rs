@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Map, Value};
 
 use super::broker::{BrokerConfig, BrokerKind};
-use super::scaling::{self, WorkloadRef};
+use super::scaling::{self, Sleep, WorkloadRef};
 use super::source::SourceConfig;
 use crate::api::{API_VERSION, GoDuration, Metric};
 use crate::cli::output;
@@ -92,12 +92,21 @@ impl ManifestTemplate<'_> {
                 "  whenMissing: Wake # A queue that does not exist starts a worker, which can declare it.\n"
             }
         };
+        yaml += match (self.scaling.sleep, self.scaling.baseline_first) {
+            (Sleep::Hpa, _) => "",
+            (Sleep::Direct, false) => "  sleep: Direct # queuewake takes the last step, from the HPA's minimum to 0.\n",
+            (Sleep::Direct, true) => {
+                "  sleep: HPA # The CanaryPolicy records a baseline. After about a week, set Direct to start its run.\n"
+            }
+        };
         Ok(yaml + "  whenStale: Hold # While the broker cannot be read, the replicas stay as they are.\n")
     }
 
     fn hpa(&self) -> Result<String> {
         let scaling::Args { concurrency, max_replicas, .. } = *self.scaling;
-        let minimum = if self.scaling.baseline_first {
+        let minimum = if self.scaling.sleep == Sleep::Direct {
+            "1 # The HPA goes no lower. With sleep: Direct, queuewake takes the worker from here to 0 and back."
+        } else if self.scaling.baseline_first {
             "1 # The CanaryPolicy records a baseline. After about a week, set 0 to start its run."
         } else {
             "0 # The worker sleeps while there is no work."
@@ -144,7 +153,7 @@ impl ManifestTemplate<'_> {
 
     fn canary_policy(&self) -> Result<String> {
         let lines = [
-            format!("  hpa: {} # A run of 24 hours starts when its minReplicas is 0.", scalar(self.name)?),
+            format!("  hpa: {} # A run of 24 hours starts once the worker may sleep.", scalar(self.name)?),
             format!("  slo: {} # The longest that a message may wait.", scalar(&self.scaling.slo)?),
             "  onFailure: Report # KeepAwake would keep one worker up after a failed run.\n".into(),
         ];

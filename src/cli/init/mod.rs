@@ -35,6 +35,10 @@ Examples:
   queuewake init --broker redis://redis:6379/0 --source celery --queue celery \\
     --workload deployment/worker --concurrency 4 | kubectl apply -f -
 
+  # The same on a cluster that refuses minReplicas: 0, as most do before Kubernetes 1.37
+  queuewake init --broker redis://redis:6379/0 --source celery --queue celery \\
+    --workload deployment/worker --concurrency 4 --sleep direct | kubectl apply -f -
+
   # RabbitMQ, beside KEDA, with one replica kept while a baseline is recorded
   queuewake init --broker \"$AMQP_URL\" --management-url http://rabbitmq:15672 --queue reports \\
     --workload reports --beside-keda --baseline-first";

@@ -28,12 +28,23 @@ pub struct Args {
     /// The name of the four objects [default: the workload's]
     #[arg(long)]
     pub name: Option<String>,
-    /// Start at minReplicas: 1, so that the CanaryPolicy records a baseline first
+    /// Who takes the worker to zero
+    #[arg(long, value_enum, ignore_case = true, default_value = "hpa")]
+    pub sleep: Sleep,
+    /// Keep one replica at first, so that the CanaryPolicy records a baseline first
     #[arg(long)]
     pub baseline_first: bool,
     /// Use Object metrics, which work where KEDA or another adapter owns the external metrics API
     #[arg(long)]
     pub beside_keda: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Sleep {
+    /// The HPA, with minReplicas: 0. That needs Kubernetes 1.37, or the feature gate HPAScaleToZero
+    Hpa,
+    /// queuewake, from minReplicas: 1. That works on any cluster
+    Direct,
 }
 
 pub struct WorkloadRef<'a> {

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use super::object::ManifestObject;
 use super::problem::{FieldError, field_path};
 use super::schema::{self, DEFINITIONS};
-use crate::api::Key;
 use crate::api::names::{is_label_key, is_label_value, is_namespace, is_object_name};
+use crate::api::{Key, TIME_ZONE_RULE, time_zone};
 
 pub struct Checker {
     api_version: String,
@@ -66,16 +66,26 @@ impl Checker {
             rests.any(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         };
         let errors = validate_compiled(&self.rules, value, None).err().into_iter().flatten();
+        let errors = errors.filter(|error| error.rule != TIME_ZONE_RULE);
         let faults = errors.filter(|error| !explained(&error.field_path)).filter_map(|error| match error.kind {
             ErrorKind::ValidationFailure => Some(FieldError::new(&error.field_path, error.message)),
             // The evaluator's own message may quote the value.
             _ if known.is_empty() => Some(FieldError::new(&error.field_path, format!("must satisfy {}", error.rule))),
             _ => None,
         });
-        let mut faults: Vec<_> = faults.collect();
+        let mut faults: Vec<_> = faults.chain(unknown_time_zones(value)).collect();
         faults.sort_by(|a, b| a.field.cmp(&b.field));
         faults
     }
+}
+
+/// Stands in for `TIME_ZONE_RULE`, since this evaluator has no time zones.
+fn unknown_time_zones(object: &Value) -> impl Iterator<Item = FieldError> {
+    let windows = object["spec"]["keepWarm"].as_array().into_iter().flatten().enumerate();
+    windows.filter_map(|(index, window)| {
+        let fix = time_zone(window["timeZone"].as_str()?).err()?;
+        Some(FieldError::new(&format!("spec.keepWarm[{index}].timeZone"), fix))
+    })
 }
 
 fn schema_of<T: JsonSchema>() -> Value {

@@ -69,6 +69,7 @@ fn reading(signal: &CheckedSignal, renderer: Renderer) -> Vec<(&'static str, Str
         ("Rates", rates),
         ("Ready pods", status.ready_pods.map(|pods| pods.to_string())),
         ("Changed", status.read_at.as_ref().map(|at| renderer.ago(at.0))),
+        ("Sleeping", find_condition(&status.conditions, "DirectSleep").map(|it| it.message.clone())),
         ("Waking", direct.map(|it| format!("queuewake does not wake it directly: {}", it.message))),
     ];
     let rows = rows.into_iter().filter_map(|(label, value)| Some((label, value?)));
@@ -105,6 +106,7 @@ fn scaling(signal: &CheckedSignal, workload: &WorkloadView, renderer: Renderer) 
     rows.extend(workload.proposals.iter().map(|proposal| ("Metric", proposal.text.clone())));
     let limit = match workload.proposals.iter().map(|proposal| proposal.replicas).collect::<Option<Vec<_>>>() {
         Some(asked) if asked.iter().any(|count| *count > u64::from(max)) => Some(("maxReplicas lowers", max)),
+        Some(_) if workload.replicas == Some(0) => None,
         Some(asked) if asked.iter().all(|count| *count < u64::from(min)) => Some(("minReplicas raises", min)),
         _ => None,
     };

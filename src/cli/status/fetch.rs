@@ -13,7 +13,7 @@ use crate::api::names::close_to;
 use crate::api::{CanaryPolicy, Key, QueueSignal};
 use crate::cli::output::printable;
 use crate::k8s::{Error, ScaleClient, list_untyped};
-use crate::scaling::workload::{Hpa, Labels, Workloads};
+use crate::scaling::workload::{Hpa, Labels, NamedHpas, Workloads};
 
 /// Reading a workload's `/scale` costs a request at each refresh. Past this many, the HPAs' own counts are used.
 const MAX_SCALE_READS: usize = 50;
@@ -47,9 +47,10 @@ impl StatusSnapshot {
         self.leader.warning().into_iter().chain(self.read_failures.clone())
     }
 
-    fn add_hpa(&mut self, object: DynamicObject) {
+    fn add_hpa(&mut self, object: DynamicObject, named: &NamedHpas) {
         let Ok(object) = object.try_parse::<HorizontalPodAutoscaler>() else { return };
-        if let Some(hpa) = Hpa::of(&object) {
+        let hpa = named.join(&Key::of(&object), Hpa::of(&object));
+        if hpa.reads_signals() {
             self.workloads.insert(&Key::of(&object), hpa);
             self.hpas.insert(Key::of(&object), object);
         }
@@ -75,6 +76,7 @@ impl StatusReader {
             _ => anyhow!("cannot read the signals in {}: {}", self.scope(), printable(&error.to_string())),
         })?;
         let signals: BTreeMap<_, _> = signals.into_iter().map(|signal| (Key::of(&signal), signal)).collect();
+        let named = NamedHpas::of(signals.iter().map(|(key, it)| (key.clone(), it.data["spec"]["hpa"].as_str())));
         let mut read_failures = Vec::new();
         let [hpas, policies] = [("HPAs", hpas), ("canary policies", policies)].map(|(what, listed)| {
             listed
@@ -92,7 +94,7 @@ impl StatusReader {
             policies: BTreeMap::new(),
             read_failures,
         };
-        hpas.into_iter().for_each(|hpa| snapshot.add_hpa(hpa));
+        hpas.into_iter().for_each(|hpa| snapshot.add_hpa(hpa, &named));
         for policy in policies {
             let hpa = Key::of(&policy).sibling(policy.data["spec"]["hpa"].as_str().unwrap_or_default());
             snapshot.policies.entry(hpa).or_default().push(policy);

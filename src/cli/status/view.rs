@@ -11,6 +11,8 @@ use crate::api::{Key, ScaleTarget, State, WakeRecord};
 use crate::cli::canary;
 use crate::scaling::workload::{self, Fault, Labels, fault_of};
 
+const SLEEPER: &str = "it is asleep, not stopped: the HPA waits until queuewake has woken it";
+
 pub struct SignalView<'a> {
     pub signal: CheckedSignal<'a>,
     pub workloads: Vec<WorkloadView<'a>>,
@@ -69,6 +71,7 @@ impl SignalView<'_> {
                 ("DirectWake", _, "NoHPA") => "NoHpa",
                 ("Held", "True", name @ "SecretUnreadable") => name,
                 ("Held", "True", _) if status.state == Some(State::Stale) => "SignalHeld",
+                ("DirectSleep", "False", reason) if !matches!(reason, "NoHPA" | "LeftToHPA") => "CannotSleep",
                 // A pin is deliberate, so it is no fault.
                 (name @ ("Stranded" | "WakeStuck"), "True", reason) if reason != "Pinned" => name,
                 _ => continue,
@@ -103,6 +106,7 @@ impl<'a> WorkloadView<'a> {
             let selected: Vec<_> = selected.map(|(key, _)| CheckedSignal::new(snapshot, key, now)).collect();
             arithmetic::explain(metric, &selected, signal.key, workload.replicas)
         });
+        let is_sleeper = workload.is_asleep() && signal.status.sleepers.contains(&hpa.target.for_kubectl());
         let policies = snapshot.policies.get(key).into_iter().flatten();
         Self {
             hpa: &key.name,
@@ -123,7 +127,11 @@ impl<'a> WorkloadView<'a> {
                 }
                 _ => ScalingFault { name: format!("{fault:?}"), cause },
             }),
-            notes: notes(object, hpa.metrics.len()),
+            notes: if is_sleeper && hpa.scaling_disabled {
+                vec![SLEEPER.into()]
+            } else {
+                notes(object, hpa.metrics.len())
+            },
         }
     }
 }

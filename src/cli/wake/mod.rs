@@ -35,7 +35,7 @@ pub struct Args {
     /// The QueueSignal whose workloads to wake
     #[arg(required_unless_present = "all")]
     name: Option<String>,
-    /// Wake what an HPA put to sleep, in every namespace or the one given. What a person stopped stays stopped
+    /// Wake what was put to sleep, in every namespace or the one given. What a person stopped stays stopped
     #[arg(long, conflicts_with = "name")]
     all: bool,
     /// How long they are kept from going back to sleep
@@ -98,7 +98,7 @@ enum NextStep {
     Report(&'static str),
 }
 
-/// Takes the workload from zero to one replica, and has its signal keep it up until `until`.
+/// Takes the workload from zero to its HPA's minimum, or to 1, and has its signal keep it up until `until`.
 async fn raise(
     scales: &ScaleClient,
     target: &WakeTarget,
@@ -121,7 +121,10 @@ async fn raise(
     let stay_up = Patch::Merge(json!({"metadata": {"annotations": {AWAKE_UNTIL: until}}}));
     let signals = untyped::<QueueSignal>(scales.client(), Some(&target.namespace));
     let annotated = within_deadline(signals.patch_metadata(&signal.name, &PatchParams::default(), &stay_up)).await;
-    scales.raise_from_zero(&target.namespace, &target.workload).await.context("cannot write its scale")?;
+    scales
+        .raise_from_zero(&target.namespace, &target.workload, target.replicas)
+        .await
+        .context("cannot write its scale")?;
     annotated.context("it has a replica, but may go back to sleep, since its signal cannot be annotated")?;
     Ok(if replicas > 0 && !by_name { NextStep::Report("has replicas already") } else { NextStep::AwaitPod })
 }
@@ -132,7 +135,7 @@ async fn await_ready(scales: &ScaleClient, target: &WakeTarget, deadline: Instan
         let Scale { replicas, selector } = scales.read(&target.namespace, &target.workload).await?;
         if replicas == 0 {
             // The HPA had read its metric just before the annotation was made.
-            scales.raise_from_zero(&target.namespace, &target.workload).await?;
+            scales.raise_from_zero(&target.namespace, &target.workload, target.replicas).await?;
         }
         let Some(selector) = selector else {
             return Ok("has one replica; its /scale has no selector, so check its pod yourself");

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use queuewake_core::{Rates, Unknown};
+use strum::VariantArray;
 
-use crate::api::{Now, Phase, Pin};
+use crate::api::{Metric, Now, Phase, Pin};
 use crate::instruments::{Gauges, gather_process_metrics};
+use crate::scaling::workload::Route;
 use crate::store::{SharedStore, Store};
 
 /// All metrics in the text format, in parts that are not worth copying into one.
@@ -14,7 +16,14 @@ pub fn render(store: &SharedStore, other_gauges: Vec<Gauges>, now: Now) -> prome
         let store = store.lock();
         let mut leader = Gauges::new("queuewake_leader", "1 while this replica holds the Lease.");
         leader.add([], store.role().may_write(now.mono).into());
-        let gauges = [vec![leader], signals(&store, now), progress(&store, now), workloads(&store), canaries(&store)];
+        let gauges = [
+            vec![leader],
+            signals(&store, now),
+            progress(&store, now),
+            served(&store, now),
+            workloads(&store),
+            canaries(&store),
+        ];
         (gauges, store.meters().registry.clone())
     };
     let gauges = gauges.into_iter().flatten().chain(other_gauges).chain(work_queues()).chain([tasks()]);
@@ -117,6 +126,26 @@ fn progress(store: &Store, now: Now) -> Vec<Gauges> {
         }
     }
     [age, kind, arrivals, processing, crashing].into()
+}
+
+/// What the metrics APIs would answer, for an HPA that reads it through Prometheus.
+fn served(store: &Store, now: Now) -> Vec<Gauges> {
+    let of_metric = |&metric: &Metric| {
+        let mut gauges = Gauges::new(metric.gauge(), "What an HPA gets. Absent while withheld, or if none reads it.");
+        for (key, signal) in store.signals() {
+            // With no HPA known, a hold would have no replicas to protect, and so would let any value through.
+            if store.workloads().readers(&[signal.labels(key)], metric, None).is_empty() {
+                continue;
+            }
+            for item in store.answer(&key.namespace, metric, &Route::Object(key.name.clone()), now).unwrap_or_default()
+            {
+                let labels = [("namespace", key.namespace.as_str()), ("signal", key.name.as_str())];
+                gauges.add(labels, item.value.0 as f64 / 1000.0);
+            }
+        }
+        gauges
+    };
+    Metric::VARIANTS.iter().map(of_metric).collect()
 }
 
 fn workloads(store: &Store) -> Vec<Gauges> {

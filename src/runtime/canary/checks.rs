@@ -62,7 +62,7 @@ fn bounded(name: &str, what: &str, observed: Bounds, limit: Bounds) -> Check {
 
 fn reached_zero(run: &Run) -> Check {
     let why_not = if run.idle_seconds > 0.0 {
-        "the workload was at zero, but the HPA did not report ScaledToZero=True"
+        "the workload was at zero, but neither its HPA nor queuewake is known to have put it there"
     } else {
         "the workload has not reached zero replicas"
     };
@@ -232,5 +232,5 @@ fn is_too_blind(seconds: f64, spec: &CanaryPolicySpec, run: &Run) -> bool {
 }
 
 fn run_seconds(spec: &CanaryPolicySpec, run: &Run) -> f64 {
-    run.elapsed().max(spec.duration.0.as_secs_f64()).max(1.0)
+    run.elapsed().max(run.planned_seconds(spec)).max(1.0)
 }

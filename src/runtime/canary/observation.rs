@@ -9,8 +9,10 @@ use crate::api::WakeRecord;
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
     pub at: Timestamp,
-    /// `None` if there is no such HPA, or it reads no signal.
+    /// The HPA's minimum, or 0 with `sleep: Direct`. `None` if there is no such HPA, or it reads no signal.
     pub min_replicas: Option<u32>,
+    /// A window of `keepWarm` is open.
+    pub is_warm: bool,
     pub replicas: Option<u32>,
     /// `None` while a signal is stale or read only in part, or the replicas are unknown.
     pub measurement: Option<Measurement>,
@@ -39,7 +41,7 @@ pub type QueryResults = [Option<Result<f64, String>>; 2];
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Measurement {
     pub replicas: u32,
-    /// At zero, and with `ScaledToZero=True` where the cluster has that condition.
+    /// At zero by `sleep: Direct`, or by the HPA and with `ScaledToZero=True` where the cluster has that condition.
     pub scaled_to_zero: bool,
     pub depth: u64,
     /// Some of the depth could be taken now.
@@ -52,7 +54,7 @@ pub struct Measurement {
     pub is_unseen: bool,
     /// The oldest item's wait. Its upper bound allows for the time between readings, and in workers' prefetch.
     pub age: Bounds,
-    /// How long a quiet workload stays up: linger, and then the HPA's scale-down window.
+    /// How long a quiet workload stays up: linger, and then `sleepAfter` or the HPA's scale-down window.
     pub sleeps_after: f64,
 }
 

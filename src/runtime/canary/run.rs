@@ -8,7 +8,7 @@ use super::distribution::{Bounds, Distribution, UNBOUNDED};
 use super::observation::{Interval, Measurement, Observation, seconds_between};
 use super::series::Series;
 use super::stops::Stops;
-use crate::api::{Phase, Trigger, WakeOutcome, WakeRecord};
+use crate::api::{CanaryPolicySpec, Phase, Trigger, WakeOutcome, WakeRecord};
 
 /// The wakes kept whole for the report: the latest few, and the slowest of the others. All are in the percentile.
 const WAKES_KEPT: usize = 24;
@@ -27,6 +27,9 @@ pub struct Run {
     pub blind_seconds: f64,
     pub idle_seconds: f64,
     pub replica_seconds: f64,
+    /// The time in windows of `keepWarm`, by which the run is lengthened.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warm_seconds: Option<f64>,
     pub reached_zero: bool,
     pub oldest: Bounds,
     /// The peak age of each busy period that has ended.
@@ -86,6 +89,11 @@ impl Run {
         seconds_between(self.started_at, self.observed_until)
     }
 
+    /// How long the run is to last. The workload cannot sleep or wake while it is kept warm, so that time is added.
+    pub fn planned_seconds(&self, spec: &CanaryPolicySpec) -> f64 {
+        spec.duration.0.as_secs_f64() + self.warm_seconds.unwrap_or(0.0)
+    }
+
     /// With the busy period that is under way.
     pub fn peaks(&self) -> Distribution {
         let mut peaks = self.peaks.clone();
@@ -97,6 +105,9 @@ impl Run {
 
     pub fn observe(&mut self, observation: &Observation, interval: Interval) {
         self.observed_until = observation.at;
+        if observation.is_warm && interval.is_continuous {
+            *self.warm_seconds.get_or_insert(0.0) += interval.seconds;
+        }
         match interval.measurement {
             Some(measurement) => self.count_time(measurement, observation.wake_is_up == Some(false), interval.seconds),
             None => {

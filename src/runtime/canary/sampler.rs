@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::distribution::{Bounds, UNBOUNDED};
 use super::observation::{Measurement, NotObservable, Observation};
 use super::stops::Stops;
-use crate::api::{Key, Now, Pin, Selector};
+use crate::api::{Key, Now, Pin, Selector, SleepMode};
 use crate::scaling::timeline::Backlog;
 use crate::scaling::workload::Workload;
 use crate::store::{PodStop, Signal, Store, Totals};
@@ -97,8 +97,7 @@ impl Sampler {
         let since = self.sampled_at.unwrap_or(now.mono);
         let stops = self.stops(workload.replicas, &wake_log.recent_stops, since, now.mono);
 
-        let all_match = workload.hpa.metrics.iter().all(|it| !store.selected(&hpa.namespace, &it.route).is_empty());
-        let mut measurement = if wake_log.is_caught_up() && all_match {
+        let mut measurement = if wake_log.is_caught_up() && store.all_metrics_match(hpa, &workload.hpa) {
             measure(store, workload, signals, since, now.mono)
         } else {
             None
@@ -116,10 +115,12 @@ impl Sampler {
         let is_stopping = workload.pods.as_ref().is_some_and(|pods| pods.stopping > 0)
             || wake_log.recent_stops.iter().any(|stop| now.mono < stop.gone_at + STOP_JUDGED_AFTER);
 
+        let sleeps_directly = signals.iter().all(|(_, signal)| signal.sleep_mode == SleepMode::Direct);
         let names: Vec<_> = signals.iter().map(|(key, _)| key.name.as_str()).collect();
         let observation = Observation {
             at: now.wall,
-            min_replicas: Some(workload.hpa.min_replicas),
+            min_replicas: Some(if sleeps_directly { 0 } else { workload.hpa.min_replicas }),
+            is_warm: signals.iter().any(|(_, signal)| signal.rule.warm_replicas() > 0),
             replicas: workload.replicas,
             measurement,
             wakes: wake_log.recent_wakes.clone(),
@@ -231,8 +232,9 @@ fn measure(
 ) -> Option<Measurement> {
     let replicas = workload.replicas?;
     let has_condition = workload.hpa.scaled_to_zero.unwrap_or(store.hpa_wakes_any_zero());
+    let will_wake = if workload.hpa.min_replicas > 0 { workload.is_sleeper } else { has_condition };
     let mut measurement =
-        Measurement { replicas, scaled_to_zero: replicas == 0 && has_condition, ..Measurement::default() };
+        Measurement { replicas, scaled_to_zero: replicas == 0 && will_wake, ..Measurement::default() };
     for (_, signal) in signals {
         let reading = signal.fresh_reading(now)?;
         let read_at = signal.rule.read_at()?;
@@ -246,8 +248,11 @@ fn measure(
         measurement.depth = measurement.depth.saturating_add(reading.depth().least());
         measurement.waiting |= signal.backlog(now) == Backlog::Waiting;
         measurement.busy |= reading.has_work() || signal.rule.linger().active_at() > Some(since);
-        let sleeps_after = signal.rule.linger().duration() + workload.hpa.scale_down_window;
-        let never_sleeps = signal.kept_awake().is_some() || signal.rule.policy().pin == Some(Pin::Awake);
+        let sleeps_after =
+            signal.rule.linger().duration() + signal.sleep_after.unwrap_or(workload.hpa.scale_down_window);
+        let never_sleeps = signal.kept_awake().is_some()
+            || signal.rule.policy().pin == Some(Pin::Awake)
+            || signal.rule.warm_replicas() > 0;
         measurement.sleeps_after =
             measurement.sleeps_after.max(if never_sleeps { UNBOUNDED } else { sleeps_after.as_secs_f64() });
         measurement.is_unseen |= signal.rule.linger().is_unseen();

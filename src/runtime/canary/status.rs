@@ -1,5 +1,7 @@
 //! Writes the evidence and its checks as a policy's status.
 
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::baseline::BaselineTotals;
@@ -40,7 +42,10 @@ pub fn render(
     };
     let second = |at: jiff::Timestamp| jiff::Timestamp::from_second(at.as_second()).ok().map(Time);
     let ends_at = |run: &Run| {
-        if phase.is_verdict() { Some(run.observed_until) } else { run.started_at.checked_add(spec.duration.0).ok() }
+        if phase.is_verdict() {
+            return Some(run.observed_until);
+        }
+        run.started_at.checked_add(Duration::try_from_secs_f64(run.planned_seconds(spec)).ok()?).ok()
     };
     CanaryPolicyStatus {
         observed_generation: Some(builder.generation),
@@ -90,12 +95,12 @@ fn message(spec: &CanaryPolicySpec, phase: Phase, checks: &[Check], baseline: &B
             let idle = baseline.idle_hours_per_day.map(|hours| format!("; it would sleep {hours:.1} hours a day"));
             let saving = baseline.saving_per_day.map(|saving| format!(" and save {} a day", number(saving)));
             format!(
-                "recording a baseline until minReplicas is 0{}{}",
+                "recording a baseline until minReplicas is 0 or sleep is Direct{}{}",
                 idle.unwrap_or_default(),
                 saving.unwrap_or_default()
             )
         }
-        Phase::Running => format!("running; the verdict comes {} after the start", spec.duration),
+        Phase::Running => format!("running; the verdict comes {} after the start, plus any warm time", spec.duration),
         Phase::Passed => format!("every check that ran has passed{skipped}"),
         Phase::Failed => format!("{}{skipped}", reasons(CheckResult::Fail)),
         Phase::Inconclusive => format!("{}{skipped}", reasons(CheckResult::Unknown)),
@@ -105,14 +110,16 @@ fn message(spec: &CanaryPolicySpec, phase: Phase, checks: &[Check], baseline: &B
 fn next_step(spec: &CanaryPolicySpec, phase: Phase, checks: &[Check]) -> String {
     let hpa = &spec.hpa;
     match phase {
-        Phase::Baseline => format!("Set minReplicas to 0 on HPA {hpa} to start the run."),
+        Phase::Baseline => {
+            format!("Set minReplicas to 0 on HPA {hpa}, or sleep: Direct on its signals, to start the run.")
+        }
         Phase::Running => "Wait for the verdict.".into(),
-        Phase::Passed => "Keep minReplicas at 0, and go on to the next workload.".into(),
+        Phase::Passed => "Let it go on sleeping, and move on to the next workload.".into(),
         Phase::Failed => {
             let meanwhile = match spec.on_failure {
                 OnFailure::KeepAwake => "One replica is kept up until this policy is changed or deleted.",
                 OnFailure::Report => {
-                    "Set pin: Awake on its QueueSignal, and go back to minReplicas: 1 once a replica is up."
+                    "Set pin: Awake on its QueueSignal, and go back to minReplicas: 1 and sleep: HPA once a replica is up."
                 }
             };
             let remedy = match first_with(checks, CheckResult::Fail) {

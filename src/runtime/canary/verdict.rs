@@ -11,7 +11,7 @@ pub fn conclude(spec: &CanaryPolicySpec, run: &mut Run, has_pending_outcome: boo
         checks::all(spec, run).iter().any(|check| fails(check) && IRREVERSIBLE.contains(&check.name.as_str()));
     if !has_failed_for_good {
         // A wake that is under way at the end is waited for. After the SLO, its work has failed the run or is gone.
-        let overtime = run.elapsed() - spec.duration.0.as_secs_f64();
+        let overtime = run.elapsed() - run.planned_seconds(spec);
         let is_pending = has_pending_outcome || run.open_wake.is_some();
         if overtime < 0.0 || (is_pending && overtime <= spec.slo.0.as_secs_f64()) {
             return;

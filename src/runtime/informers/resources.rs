@@ -19,7 +19,7 @@ pub async fn run(store: SharedStore, client: kube::Client) {
     tokio::join!(
         informers.run(apply_signal, |store| store.signals().keys().cloned().collect()),
         informers.run(apply_broker, |store| store.brokers().keys().cloned().collect()),
-        informers.run(apply_hpa, |store| store.workloads().iter().map(|(key, _)| key.clone()).collect()),
+        informers.run(apply_hpa, |store| store.hpa_keys().cloned().collect()),
         informers.run(apply_canary, |store| store.canaries().keys().cloned().collect()),
     );
 }
@@ -111,10 +111,8 @@ fn apply_hpa(store: &mut Store, key: &Key, object: Option<Decoded<HorizontalPodA
         tracing::warn!(hpa = %key, "cannot decode an HPA; going by its last known state");
         return true;
     };
-    let hpa = object.as_ref().and_then(Hpa::of);
-    let reads_our_metrics = hpa.is_some();
-    store.apply_hpa(key, hpa, Now::read());
-    reads_our_metrics
+    store.apply_hpa(key, object.as_ref().map(Hpa::of), Now::read());
+    true
 }
 
 #[cfg(test)]

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use futures::stream::SelectAll;
 use futures::{FutureExt, StreamExt};
-use queuewake_core::{Broker, Hint, Query};
-use tokio::sync::watch;
+use queuewake_core::{Broker, Hint, Query, SourceId};
+use tokio::sync::{broadcast, watch};
 use tokio::time::{Instant, sleep_until};
 
 use super::client::read;
@@ -26,6 +26,8 @@ pub trait Sink {
     fn outcomes(&self, outcomes: Vec<ReadOutcome>);
     /// Says whether the source should be read now.
     fn hint(&self, hint: Hint) -> bool;
+    /// The sources, of any broker, that should be read in full before their next poll.
+    fn requests(&self) -> broadcast::Receiver<SourceId>;
 }
 
 /// Polls until the plan's sender is dropped.
@@ -33,6 +35,7 @@ pub async fn poll<B: Broker>(broker: B, mut plan: watch::Receiver<PollPlan<B::So
     let mut schedule = Schedule::default();
     let mut reads = SelectAll::new();
     let mut hints = broker.hints();
+    let mut requests = sink.requests();
     // The first read is at once. The next comes at a random phase, so that many brokers do not poll in step.
     let mut next_poll = Instant::now() + plan.borrow().interval.mul_f64(fastrand::f64());
     plan.mark_changed();
@@ -57,6 +60,7 @@ pub async fn poll<B: Broker>(broker: B, mut plan: watch::Receiver<PollPlan<B::So
                     }
                 }
             }
+            Ok(id) = requests.recv() => schedule.read_by(id, Instant::now()),
             Some(first) = reads.next() => {
                 let ready = std::iter::from_fn(|| reads.next().now_or_never().flatten()).take(BATCH - 1);
                 let now = Instant::now();

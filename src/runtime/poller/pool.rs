@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use queuewake_core::Hint;
-use tokio::sync::watch;
+use queuewake_core::{Hint, SourceId};
+use tokio::sync::{broadcast, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::client::Client;
@@ -120,5 +120,9 @@ impl Sink for SharedStore {
 
     fn hint(&self, hint: Hint) -> bool {
         self.lock().saw_hint(hint, Instant::now())
+    }
+
+    fn requests(&self) -> broadcast::Receiver<SourceId> {
+        self.lock().work_queues().reads.subscribe()
     }
 }

@@ -138,7 +138,7 @@ impl<S> Schedule<S> {
         Some(outcome)
     }
 
-    fn read_by(&mut self, id: SourceId, at: Instant) {
+    pub fn read_by(&mut self, id: SourceId, at: Instant) {
         let Some(polled) = self.sources.get_mut(&id).filter(|p| p.extra_at.is_none_or(|planned| at < planned)) else {
             return;
         };

@@ -26,6 +26,7 @@ pub fn difference(stored: &QueueSignalStatus, new: &QueueSignalStatus) -> Differ
         || stored.state != new.state
         || stored.hpas != new.hpas
         || stored.sleepers != new.sleepers
+        || stored.going_to_sleep != new.going_to_sleep
         || (busy(new) && !busy(stored))
         || wakes(stored) != wakes(new)
         || !is_same_time(&stored.recovering_until, &new.recovering_until)

@@ -24,9 +24,15 @@ pub fn between(before: &QueueSignalStatus, after: &QueueSignalStatus) -> Vec<Eve
     if true_condition(&before.conditions, "Held").is_some() && true_condition(&after.conditions, "Held").is_none() {
         events.push(Event::normal("HoldEnded", "the metrics are served again, and replicas may fall"));
     }
-    let failed_wake = find_condition(&after.conditions, "DirectWake").filter(|direct| direct.reason == WRITE_FAILED);
-    if let Some(failed) = failed_wake.filter(is_new) {
-        events.push(Event::warning("WakeFailed", &failed.message));
+    for (name, event) in [("DirectWake", "WakeFailed"), ("DirectSleep", "SleepFailed")] {
+        let failed = find_condition(&after.conditions, name).filter(|direct| direct.reason == WRITE_FAILED);
+        events.extend(failed.filter(is_new).map(|failed| Event::warning(event, &failed.message)));
+    }
+    for workload in &before.going_to_sleep {
+        if after.sleepers.contains(workload) && !before.sleepers.contains(workload) {
+            events
+                .push(Event::normal("Slept", format!("queuewake took {workload} to zero, and will wake it for work")));
+        }
     }
     for name in ["KeptAwake", "WakeStuck", "PodsCrashing", "Stranded"] {
         events.extend(newly_true(name).map(|condition| Event::warning(name, &condition.message)));

@@ -7,7 +7,7 @@ use std::time::Instant;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use queuewake_core::Warning;
 
-use crate::api::{GoDuration, Metric, Now};
+use crate::api::{GoDuration, Metric, Now, Warm};
 use crate::scaling::rule::{Floor, Offer, Reader};
 use crate::scaling::workload::Workload;
 use crate::store::Signal;
@@ -65,6 +65,7 @@ pub fn why_served_differs(
                 .into(),
         ),
         Offer::Reading(_) if is_raised_for_unseen_jobs => Some(unseen_jobs(signal, linger_until)),
+        Offer::Reading(_) if is_raised && rule.warm.is_some() => rule.warm.as_ref().map(why_warm),
         // The 1 of `whenMissing: Wake` would pass for a backlog.
         Offer::Reading(_) => {
             let missing = reading?.warnings.iter().find(|warning| warning.reason == "QueueMissing")?;
@@ -76,6 +77,7 @@ pub fn why_served_differs(
 fn why_floor(floor: Floor, signal: &Signal, linger_until: Option<&Time>, now: Now) -> Option<String> {
     Some(match floor {
         Floor::PinnedAwake => "keeping one replica until spec.pin is removed: it is Awake".into(),
+        Floor::KeepWarm => why_warm(signal.rule.warm.as_ref()?),
         Floor::Requested => {
             let ends = signal.rule.awake_until.map(|ends| Time(now.second_of(ends)));
             format!("keeping one replica{}: `queuewake wake` asked for it", until(ends.as_ref()))
@@ -95,6 +97,14 @@ fn why_floor(floor: Floor, signal: &Signal, linger_until: Option<&Time>, now: No
             "keeping one replica until a read is complete: what has been unread for maxSampleAge may be work".into()
         }
     })
+}
+
+fn why_warm(warm: &Warm) -> String {
+    let replicas = if warm.replicas == 1 { "one replica".into() } else { format!("{} replicas", warm.replicas) };
+    match &warm.until {
+        Ok(ends) => format!("keeping {replicas}{}: a window of spec.keepWarm is open", until(Some(&Time(*ends)))),
+        Err(fault) => format!("keeping {replicas} at all times, since in spec.keepWarm {fault}"),
+    }
 }
 
 fn unseen_jobs(signal: &Signal, linger_until: Option<&Time>) -> String {

@@ -8,6 +8,7 @@ mod difference;
 mod events;
 mod messages;
 mod signal;
+mod sleep;
 mod sweep;
 mod wakes;
 mod write;

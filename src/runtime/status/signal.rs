@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use queuewake_core::{Count, MAX_QUEUES, QueueReading, Rates, Reading};
 
 use super::difference::is_same_time;
-use super::{messages, wakes};
+use super::{messages, sleep, wakes};
 use crate::api::{
     ConditionBuilder, GoDuration, Key, Metric, Now, QueueSignalStatus, QueueStatus, State, WarningStatus,
     true_condition,
@@ -50,6 +50,7 @@ pub fn render(store: &Store, key: &Key, signal: &Signal, now: Now) -> QueueSigna
         pods_crashing(store, key, &builder),
     ];
     conditions.extend(wakes::conditions(store, key, signal, &builder));
+    conditions.extend(sleep::condition(store, key, signal, &builder));
 
     let problems = ["Stranded", "WakeStuck", "PodsCrashing"];
     let problem = problems.into_iter().find_map(|name| Some(true_condition(&conditions, name)?.message.clone()));
@@ -70,6 +71,7 @@ pub fn render(store: &Store, key: &Key, signal: &Signal, now: Now) -> QueueSigna
         hpas: store.workloads_of(key).into_iter().map(|(hpa, _)| hpa.name.clone()).collect(),
         ready_pods: store.ready_pods(key).map(i64::from),
         sleepers: signal.sleepers.clone(),
+        going_to_sleep: signal.going_to_sleep.keys().cloned().collect(),
         wakes: signal.wakes.clone(),
         conditions,
         ..signal.fresh_reading(now.mono).map(|reading| numbers(reading, read_at, now)).unwrap_or_default()

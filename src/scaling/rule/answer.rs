@@ -74,6 +74,7 @@ impl<'a, 'r> Request<'a, 'r> {
     fn depths(&self) -> Vec<Served<'a>> {
         let mut items = self.offered_items();
         self.apply_floor(&mut items);
+        self.keep_warm(&mut items);
         self.keep_possibly_busy_replicas(&mut items);
         items
     }
@@ -87,6 +88,18 @@ impl<'a, 'r> Request<'a, 'r> {
             && let Some(item) = items.iter_mut().find(|item| item.signal == floored.name)
         {
             item.value = Milli::ONE;
+        }
+    }
+
+    /// Raises the depth to what asks for the replicas of an open window. For one replica, the floor has done that.
+    fn keep_warm(&self, items: &mut [Served]) {
+        let offering = self.signals.iter().filter(|signal| signal.offer != Offer::Stale);
+        let replicas = offering.map(|signal| signal.rule.warm_replicas()).max().unwrap_or(0);
+        if replicas > 1 {
+            // The highest such value, so that the HPA's tolerance swallows as little of the step as it can.
+            let wanted = self.readers.iter().map(|reader| reader.most_for(replicas.into())).max();
+            let total = self.metric.combine(items.iter().map(|item| item.value));
+            top_up(items, total, wanted.unwrap_or_default());
         }
     }
 

@@ -12,6 +12,8 @@ use crate::api::{Pin, WhenStale};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
 pub enum Floor {
     PinnedAwake,
+    /// A window of `keepWarm` is open. It is the one floor that can ask for several replicas.
+    KeepWarm,
     /// `queuewake wake` has asked for a replica.
     Requested,
     FailedCanary,
@@ -33,6 +35,7 @@ impl Floor {
     fn applies(self, rule: &Rule, readers: &[Reader], now: Instant) -> bool {
         match self {
             Self::PinnedAwake => rule.policy().pin == Some(Pin::Awake),
+            Self::KeepWarm => rule.warm_replicas() > 0,
             Self::Requested => rule.awake_until.is_some_and(|until| now < until),
             Self::FailedCanary => readers.iter().any(|reader| reader.has_failed_canary),
             Self::KeepOne => rule.policy().when_stale == WhenStale::KeepOne && rule.exceeds_max_sample_age(now),
@@ -43,10 +46,11 @@ impl Floor {
         }
     }
 
-    /// Whether it is a reason for a direct wake of a sleeper that its HPA has forgotten. Any floor keeps a worker up.
+    /// Whether it is a reason for a direct wake of a sleeper whose HPA reads no metric at zero. Any floor keeps a worker up.
     pub fn wakes_a_sleeper(self) -> bool {
         match self {
             Self::PinnedAwake
+            | Self::KeepWarm
             | Self::Requested
             | Self::FailedCanary
             | Self::KeepOne

@@ -12,7 +12,7 @@ use crate::api::{Metric, Milli};
 pub enum Offer {
     /// 0, whatever else is true.
     PinnedAsleep,
-    /// 1, with no fresh reading: there is a floor, and every HPA that asks is at zero.
+    /// 1, with no fresh reading: there is a floor, and every HPA that asks is below it.
     FloorWhileStale(Floor),
     /// Nothing.
     Stale,
@@ -34,9 +34,11 @@ impl Offer {
         };
         let Some(values) = rule.fresh_values(now) else {
             // Serving 1 to five replicas would stop four, with no reading to say that they are idle.
-            let all_asleep = !readers.is_empty() && readers.iter().all(Reader::is_asleep);
+            let wanted = rule.warm_replicas().max(1);
+            let is_below = |reader: &Reader| reader.replicas.is_some_and(|replicas| replicas < wanted);
+            let all_below = !readers.is_empty() && readers.iter().all(is_below);
             return match floor {
-                Some(floor) if all_asleep => Self::FloorWhileStale(floor),
+                Some(floor) if all_below => Self::FloorWhileStale(floor),
                 _ => Self::Stale,
             };
         };
@@ -48,6 +50,15 @@ impl Offer {
         match floor {
             Some(floor) if reading < Milli::ONE => Self::Floor(floor),
             _ => Self::Reading(reading),
+        }
+    }
+
+    /// Whether the signal has no use for this HPA's workload: it is sure of its 0, or pinned to it.
+    pub fn lets_sleep(rule: &Rule, reader: Reader, now: Instant) -> bool {
+        match Self::of(rule, Metric::Depth, &[reader], now) {
+            Self::PinnedAsleep => true,
+            Self::Reading(Milli::ZERO) => !rule.is_held(now) && rule.possible_jobs(now) == Milli::ZERO,
+            _ => false,
         }
     }
 

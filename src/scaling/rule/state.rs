@@ -10,7 +10,7 @@ use super::linger::Linger;
 use super::peaks::Peaks;
 use super::reader::Reader;
 use super::values::Values;
-use crate::api::{Metric, Milli, Now, Pin, QueueSignalSpec, State, WhenStale};
+use crate::api::{Metric, Milli, Now, Pin, QueueSignalSpec, State, Warm, WhenStale};
 
 /// The part of a QueueSignal that the rule follows.
 #[derive(Clone, Copy, Debug, Default)]
@@ -52,6 +52,8 @@ pub struct Rule {
     pub has_long_job: bool,
     /// `queuewake wake` has asked for a replica until then.
     pub awake_until: Option<Instant>,
+    /// What `keepWarm` asks for now.
+    pub warm: Option<Warm>,
 }
 
 /// Changes: readings, failures and HPAs as they are seen.
@@ -70,6 +72,7 @@ impl Rule {
             is_kept_awake: false,
             has_long_job: false,
             awake_until: None,
+            warm: None,
         }
     }
 
@@ -264,6 +267,11 @@ impl Rule {
     pub fn lingers_until(&self, readers: &[Reader], now: Instant) -> Option<Instant> {
         let is_awake = readers.iter().any(|reader| !reader.is_asleep());
         self.linger.until(is_awake, now)
+    }
+
+    /// The replicas that `keepWarm` asks for now, which may be 0.
+    pub fn warm_replicas(&self) -> u32 {
+        if self.is_pinned_asleep() { 0 } else { self.warm.as_ref().map_or(0, |warm| warm.replicas) }
     }
 
     pub(super) fn exceeds_max_sample_age(&self, now: Instant) -> bool {

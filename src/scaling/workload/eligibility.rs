@@ -13,8 +13,10 @@ pub struct WakeEligibility<'a> {
     pub pin: Option<Pin>,
     pub hpa: &'a Hpa,
     pub asleep: bool,
-    /// The HPA took it to zero, whether or not the HPA still knows that.
+    /// The HPA or queuewake took it to zero, whether or not the HPA knows that.
     pub is_sleeper: bool,
+    /// The signal has `sleep: Direct`.
+    pub sleeps_directly: bool,
     /// The HPA has an `AverageValue` target on this signal's depth.
     pub reads_depth: bool,
     /// The server is 1.36 or later, where an HPA wakes only what it put to sleep itself.
@@ -29,6 +31,7 @@ pub enum BlockReason {
     NoDepthTarget,
     MinReplicas,
     NotScaledToZero,
+    Stopped,
     ScaleUpBlocked,
     MetricsUnreachable,
 }
@@ -39,19 +42,20 @@ impl WakeEligibility<'_> {
         if self.pin == Some(Pin::Asleep) {
             return Err(BlockReason::Pinned);
         }
+        let is_ours = self.sleeps_directly && self.hpa.min_replicas > 0 && (self.is_sleeper || !self.asleep);
         let ignored_because = self.hpa_ignores_zero();
         match (self.mode, ignored_because) {
             (WakeMode::Hpa, _) => return Err(BlockReason::LeftToHpa),
             (WakeMode::Always, Some(_)) => return Ok(()),
             // A person may have stopped it.
-            (WakeMode::Direct, Some(reason)) if !self.is_sleeper => return Err(reason),
+            (WakeMode::Direct, Some(reason)) if !self.is_sleeper && !is_ours => return Err(reason),
             (WakeMode::Direct | WakeMode::Always, _) => {}
         }
         if self.hpa.scale_up == ScaleUp::Disabled {
             return Err(BlockReason::ScaleUpBlocked);
         }
-        if ignored_because.is_some() {
-            // The HPA has forgotten its own sleeper, so nothing else would wake it.
+        if is_ours || ignored_because.is_some() {
+            // The HPA never knew this sleeper, or has forgotten it, so nothing else would wake it.
             return Ok(());
         }
         if self.mode == WakeMode::Direct && self.hpa.min_replicas > 0 {
@@ -79,7 +83,10 @@ impl WakeEligibility<'_> {
     }
 
     pub fn hpa_ignores_zero(&self) -> Option<BlockReason> {
-        self.hpa.ignores_zero(self.asleep, self.needs_scaled_to_zero)
+        match self.hpa.ignores_zero(self.asleep, self.needs_scaled_to_zero) {
+            Some(BlockReason::MinReplicas) if self.sleeps_directly && !self.is_sleeper => Some(BlockReason::Stopped),
+            reason => reason,
+        }
     }
 }
 
@@ -115,6 +122,7 @@ impl BlockReason {
             Self::NoDepthTarget => "NoDepthTarget",
             Self::MinReplicas => "MinReplicasAboveZero",
             Self::NotScaledToZero => "NotScaledToZero",
+            Self::Stopped => "Stopped",
             Self::ScaleUpBlocked => "ScaleUpBlocked",
             Self::MetricsUnreachable => "MetricsUnreachable",
         }
@@ -131,6 +139,7 @@ impl BlockReason {
             Self::NotScaledToZero => {
                 format!("HPA {hpa} is not known to have put it to sleep, so it counts as stopped (see wake: Always)")
             }
+            Self::Stopped => "queuewake did not take it to zero, so it counts as stopped (see wake: Always)".into(),
             Self::ScaleUpBlocked => format!("the scale-up policy of HPA {hpa} cannot leave zero: add one of type Pods"),
             Self::MetricsUnreachable => format!("HPA {hpa} cannot reach the metrics API: check its APIService"),
         }
@@ -143,7 +152,7 @@ impl BlockReason {
             let unpin = json!({"spec": {"pin": null}});
             format!("kubectl patch queuesignal {} -n {namespace} --type=merge -p '{unpin}'", signal.name)
         } else {
-            format!("kubectl scale {} -n {namespace} --replicas=1", hpa.target.for_kubectl())
+            format!("kubectl scale {} -n {namespace} --replicas={}", hpa.target.for_kubectl(), hpa.least_awake())
         }
     }
 }

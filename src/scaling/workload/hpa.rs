@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::autoscaling::v2::{
     HPAScalingRules, HorizontalPodAutoscaler, HorizontalPodAutoscalerCondition, HorizontalPodAutoscalerStatus,
-    MetricSpec,
+    MetricSpec, MetricTarget,
 };
 
 use super::route::Route;
@@ -16,11 +16,11 @@ use crate::scaling::rule::{FetchState, MetricError};
 /// The controller's default, which a cluster may have changed.
 const DEFAULT_WINDOW_SECONDS: u32 = 300;
 
-/// An HPA with at least one of our metrics.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hpa {
     pub target: ScaleTarget,
     pub min_replicas: u32,
+    /// What it reads of our signals.
     pub metrics: Vec<HpaMetric>,
     pub counts: Option<SyncCounts>,
     pub scale_up: ScaleUp,
@@ -31,6 +31,10 @@ pub struct Hpa {
     pub scaling_disabled: bool,
     /// Its last sync found one of our metrics above 0.
     pub sees_work: bool,
+    /// Its metrics that have the names of our gauges. They count once a signal names it.
+    pub(super) gauges: Vec<HpaMetric>,
+    /// The target of its first External metric that has no name of ours.
+    pub(super) other_target: Option<Target>,
     fetch_failure: Option<FetchFailure>,
 }
 
@@ -60,6 +64,8 @@ pub struct HpaMetric {
     pub metric: Metric,
     pub route: Route,
     pub target: Target,
+    /// It gets the value from another adapter, so it never asks us.
+    pub via_prometheus: bool,
 }
 
 /// The replica counts of the HPA's last sync.
@@ -83,20 +89,19 @@ struct FetchFailure {
 }
 
 impl Hpa {
-    /// `None` for an HPA that reads nothing of ours.
-    pub fn of(object: &HorizontalPodAutoscaler) -> Option<Self> {
+    pub fn of(object: &HorizontalPodAutoscaler) -> Self {
         let spec = &object.spec;
-        let metrics: Vec<_> = spec.metrics.iter().flatten().filter_map(HpaMetric::of).collect();
-        if metrics.is_empty() {
-            return None;
-        }
+        let (gauges, metrics) =
+            spec.metrics.iter().flatten().filter_map(HpaMetric::of).partition(|it| it.via_prometheus);
+        let others = spec.metrics.iter().flatten().filter(|metric| HpaMetric::of(metric).is_none());
+        let other_target = others.filter_map(|metric| target_of(&metric.external.as_ref()?.target, true)).next();
         // A status with no conditions is the API server's empty default: the HPA has not synced yet.
         let status = object.status.as_ref().filter(|status| status.conditions.iter().flatten().next().is_some());
         let condition = |name| status?.conditions.iter().flatten().find(|condition| condition.type_ == name);
         let scale_up = spec.behavior.as_ref().and_then(|behavior| behavior.scale_up.as_ref());
         let window =
             spec.behavior.as_ref().and_then(|behavior| behavior.scale_down.as_ref()?.stabilization_window_seconds);
-        Some(Self {
+        Self {
             target: ScaleTarget {
                 api_version: spec.scale_target_ref.api_version.clone().unwrap_or_default(),
                 kind: spec.scale_target_ref.kind.clone(),
@@ -110,8 +115,24 @@ impl Hpa {
             scaled_to_zero: condition("ScaledToZero").map(|condition| condition.status == "True"),
             scaling_disabled: condition("ScalingActive").is_some_and(is_scaling_disabled),
             sees_work: status.is_some_and(sees_work),
+            gauges,
+            other_target,
             fetch_failure: status.and_then(FetchFailure::of),
-        })
+        }
+    }
+
+    pub fn reads_signals(&self) -> bool {
+        !self.metrics.is_empty()
+    }
+
+    /// The metrics that it gets from our metrics APIs.
+    pub fn api_metrics(&self) -> impl Iterator<Item = &HpaMetric> {
+        self.metrics.iter().filter(|metric| !metric.via_prometheus)
+    }
+
+    /// What a wake raises its workload to.
+    pub fn least_awake(&self) -> u32 {
+        self.min_replicas.max(1)
     }
 
     pub fn wants_a_replica(&self) -> bool {
@@ -132,17 +153,22 @@ impl Hpa {
         self.fetch_failure.as_ref().map(|failure| &failure.error)
     }
 
-    /// How its requests fare for a signal that it reads by these routes.
+    /// How its requests fare for a signal that it reads by these metrics.
     ///
     /// Its error is `outdated` once the signal that caused it is no longer among the HPA's. The HPA has had no value for
     /// the others either, so they then count as failing.
     pub fn fetch_state<'a>(
         &self,
-        mut routes: impl Iterator<Item = &'a Route>,
+        metrics: impl Iterator<Item = &'a HpaMetric>,
         signal: &str,
         outdated: bool,
     ) -> FetchState {
         let Some(FetchFailure { since, external, error }) = &self.fetch_failure else { return FetchState::Fine };
+        // A hold makes a gauge absent, and so an HPA fail. Taking that for an outage would hold it for ever.
+        let mut routes = metrics.filter(|metric| !metric.via_prometheus).map(|metric| &metric.route).peekable();
+        if routes.peek().is_none() {
+            return FetchState::Fine;
+        }
         if !outdated && !routes.any(|route| matches!(route, Route::External(_)) == *external) {
             return FetchState::Fine;
         }
@@ -177,12 +203,17 @@ impl HpaMetric {
         };
         // For an external metric the controller goes by the field that is set, whatever `type` says.
         let by_average = matches!(route, Route::External(_)) || target.type_ == "AverageValue";
-        let target = match (&target.average_value, &target.value) {
-            (Some(each), _) if by_average => Target::AverageValue(Milli::from_quantity(&each.0)?),
-            (_, value) => Target::Value(Milli::from_quantity(&value.as_ref()?.0)?),
-        };
-        Some(Self { metric: Metric::named(&identifier.name)?, route, target })
+        let gauge = Metric::of_gauge(&identifier.name);
+        let metric = gauge.or(Metric::named(&identifier.name))?;
+        Some(Self { metric, route, target: target_of(target, by_average)?, via_prometheus: gauge.is_some() })
     }
+}
+
+fn target_of(target: &MetricTarget, by_average: bool) -> Option<Target> {
+    Some(match (&target.average_value, &target.value) {
+        (Some(each), _) if by_average => Target::AverageValue(Milli::from_quantity(&each.0)?),
+        (_, value) => Target::Value(Milli::from_quantity(&value.as_ref()?.0)?),
+    })
 }
 
 impl SyncCounts {

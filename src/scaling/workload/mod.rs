@@ -1,4 +1,4 @@
-//! The index that joins signals to HPAs, replica counts and pods, and who may wake a workload that is at zero.
+//! The index that joins signals to HPAs, replica counts and pods, and who takes a workload to zero and back.
 
 mod drop_to_zero;
 mod eligibility;
@@ -7,8 +7,11 @@ mod head_start;
 mod heartbeats;
 mod hpa;
 mod index;
+mod named;
 mod pods;
 mod route;
+mod sleep;
+mod sleep_mode;
 mod state;
 
 pub use drop_to_zero::DropToZero;
@@ -18,6 +21,9 @@ pub use head_start::leader_head_start;
 pub use heartbeats::{WorkerPods, has_long_job, is_host_of_pod, join_heartbeats};
 pub use hpa::{Hpa, HpaMetric, ScaleUp};
 pub use index::Workloads;
+pub use named::NamedHpas;
 pub use pods::NamespacePods;
 pub use route::{Labels, Route};
+pub use sleep::{SleepAction, SleepFacts, WRITE_MAY_LAND_WITHIN};
+pub use sleep_mode::{SleepBlock, sleeps_directly};
 pub use state::Workload;

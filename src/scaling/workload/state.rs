@@ -6,6 +6,7 @@ use super::drop_to_zero::HpaDemand;
 use super::hpa::{Hpa, HpaMetric};
 use super::pods::PodCounts;
 use super::route::Labels;
+use super::sleep::DirectSleep;
 use crate::api::{Key, Scale, Selector};
 use crate::scaling::rule::Reader;
 
@@ -30,8 +31,9 @@ pub struct Workload {
     /// Its canary has failed, with `onFailure: KeepAwake`.
     pub has_failed_canary: bool,
     pub demand: HpaDemand,
-    /// It is at zero, and its HPA took it there.
+    /// It is at zero, and its HPA or `sleep: Direct` took it there.
     pub is_sleeper: bool,
+    pub sleep: DirectSleep,
     /// We raised it then, and the HPA has not wanted a replica since.
     woken_at: Option<Instant>,
     /// Our write to `/scale` is under way.
@@ -53,6 +55,7 @@ impl Workload {
             has_failed_canary: false,
             demand: HpaDemand::default(),
             is_sleeper: false,
+            sleep: DirectSleep::default(),
             woken_at: None,
             is_writing: false,
             must_read_again: false,
@@ -67,6 +70,11 @@ impl Workload {
         self.hpa.metrics.iter().filter(move |metric| metric.route.selects(signal))
     }
 
+    /// For the floors that apply to this workload alone, which do not depend on a metric's target.
+    pub fn own_reader<'a>(&self, hpa: &'a Key) -> Option<Reader<'a>> {
+        Some(self.reader(hpa, self.hpa.metrics.first()?))
+    }
+
     pub(super) fn reader<'a>(&self, hpa: &'a Key, metric: &HpaMetric) -> Reader<'a> {
         Reader {
             hpa: &hpa.name,
@@ -78,7 +86,8 @@ impl Workload {
                 Some(pods) => pods.ready,
                 None => self.replicas.unwrap_or(0),
             },
-            is_just_woken: self.woken_at.is_some(),
+            // With a minimum above 0, the HPA cannot take the replica away.
+            is_just_woken: self.woken_at.is_some() && self.hpa.min_replicas == 0,
             has_failed_canary: self.has_failed_canary,
         }
     }
@@ -118,6 +127,18 @@ impl Workload {
         self.woken_at = Some(now);
     }
 
+    pub fn begin_sleep_write(&mut self) {
+        self.is_writing = true;
+        self.sleep.begin_write();
+    }
+
+    pub fn end_sleep(&mut self, failure: Option<String>, now: Instant) {
+        self.is_writing = false;
+        self.must_read_again = false;
+        self.epoch += 1;
+        self.sleep.end(failure, now);
+    }
+
     /// Says whether `/scale` should be read again. A write that failed but was not refused may have been made.
     pub fn end_write(&mut self, failure: Option<String>, was_refused: bool) -> bool {
         if was_refused {
@@ -139,6 +160,7 @@ impl Workload {
     pub fn set_scale(&mut self, scale: Scale) {
         if scale.replicas == 0 {
             self.woken_at = None;
+            self.sleep.start_over();
         }
         self.pods_changed |= self.selector != scale.selector;
         self.replicas = Some(scale.replicas);

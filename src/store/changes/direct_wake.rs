@@ -21,8 +21,8 @@ impl Store {
         self.signals_of(hpa).into_iter().filter_map(ends).min()
     }
 
-    /// The workload to raise, if it should still be woken now that its turn in the queue has come.
-    pub fn begin_direct_wake(&mut self, hpa: &Key, now: Now) -> Option<ScaleTarget> {
+    /// The workload to raise and to how many replicas, if it should still be woken now that its turn in the queue has come.
+    pub fn begin_direct_wake(&mut self, hpa: &Key, now: Now) -> Option<(ScaleTarget, u32)> {
         let workload = self.workloads.get(hpa)?;
         if !self.should_wake_for_any_signal(hpa, workload, now.mono) {
             return None;
@@ -30,7 +30,7 @@ impl Store {
         self.expect_wake(hpa);
         let workload = self.workloads.get_mut(hpa)?;
         workload.begin_write(now.mono);
-        Some(workload.hpa.target.clone())
+        Some((workload.hpa.target.clone(), workload.hpa.least_awake()))
     }
 
     pub fn end_direct_wake(&mut self, hpa: &Key, target: &ScaleTarget, result: Result<Raise, k8s::Error>, now: Now) {
@@ -41,7 +41,7 @@ impl Store {
         let code = error.and_then(k8s::Error::code);
         let failure = error.map(|error| describe_failure(target, error));
         if failure.is_some() && failure != workload.write_failure {
-            tracing::warn!(%hpa, cause = failure, "direct wake failed; the HPA will wake it");
+            tracing::warn!(%hpa, cause = failure, "direct wake failed, and is tried again");
         }
         // A write that got no answer, or an error of the server, may have been made all the same.
         let was_refused = code.is_some_and(|code| code < 500);
@@ -65,7 +65,7 @@ impl Store {
     }
 }
 
-fn describe_failure(target: &ScaleTarget, error: &k8s::Error) -> String {
+pub(super) fn describe_failure(target: &ScaleTarget, error: &k8s::Error) -> String {
     match error.code() {
         Some(403) => format!("queuewake may not write the scale of {target}: grant it get and patch on */scale"),
         Some(_) => format!("the API server refused to scale {target}: {error}"),

@@ -8,8 +8,13 @@ use crate::store::Store;
 use crate::store::objects::WakeLog;
 
 impl Store {
-    /// Takes in an HPA, or `None` for one that is gone or reads nothing of ours.
+    /// Takes in an HPA, or `None` for one that is gone.
     pub fn apply_hpa(&mut self, key: &Key, hpa: Option<Hpa>, now: Now) {
+        let mut hpa = hpa.map(|hpa| self.named_hpas.join(key, hpa));
+        match hpa.take_if(|hpa| !hpa.reads_signals()) {
+            Some(other) => self.other_hpas.insert(key.clone(), other),
+            None => self.other_hpas.remove(key),
+        };
         let mut signals = self.signal_keys_of(key);
         let before = self.workloads.get(key).map(|workload| &workload.hpa);
         match before.zip(hpa.as_ref()) {
@@ -32,6 +37,17 @@ impl Store {
         signals.extend(self.signal_keys_of(key));
         for signal in signals {
             self.show_hpas_to_signal(&signal, now);
+        }
+    }
+
+    /// Takes in a signal's `spec.hpa`, and joins the HPAs that it named and names to their signals anew.
+    pub(super) fn name_hpa(&mut self, signal: &Key, name: Option<String>, now: Now) {
+        let Some(known) = self.signals.get_mut(signal).filter(|known| known.named_hpa != name) else { return };
+        let before = std::mem::replace(&mut known.named_hpa, name.clone());
+        self.named_hpas.change(signal, before.as_deref(), name.as_deref());
+        for key in before.iter().chain(&name).map(|name| signal.sibling(name)) {
+            let hpa = self.workloads.get(&key).map(|workload| &workload.hpa).or(self.other_hpas.get(&key)).cloned();
+            self.apply_hpa(&key, hpa, now);
         }
     }
 
@@ -61,9 +77,8 @@ impl Store {
         let Some(labels) = self.signals.get(key).map(|signal| signal.labels(key)) else { return };
         let mut states = Vec::new();
         for (hpa, workload) in self.workloads.of_signal(labels) {
-            let routes = workload.metrics_on(labels).map(|metric| &metric.route);
             let is_outdated = self.is_metric_error_outdated(hpa, &workload.hpa);
-            states.push((hpa.clone(), workload.hpa.fetch_state(routes, &key.name, is_outdated)));
+            states.push((hpa.clone(), workload.hpa.fetch_state(workload.metrics_on(labels), &key.name, is_outdated)));
         }
         if let Some(signal) = self.signals.get_mut(key) {
             let by_name: Vec<_> = states.iter().map(|(hpa, state)| (hpa.name.as_str(), *state)).collect();
@@ -92,7 +107,7 @@ impl Store {
     fn is_metric_error_outdated(&self, key: &Key, hpa: &Hpa) -> bool {
         let mut routes = hpa.metrics.iter().map(|metric| &metric.route);
         match hpa.metric_error() {
-            Some(MetricError::NoMatch) => routes.all(|route| !self.selected(&key.namespace, route).is_empty()),
+            Some(MetricError::NoMatch) => self.all_metrics_match(key, hpa),
             Some(MetricError::Withheld { signal, .. }) => {
                 let named = self.signals.get_key_value(&key.sibling(signal));
                 !named.is_some_and(|(named, signal)| routes.any(|route| route.selects(signal.labels(named))))

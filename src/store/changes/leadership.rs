@@ -18,6 +18,7 @@ impl Store {
             if role.term().is_some() {
                 tracing::info!("leading: this replica writes status, Events and verdicts");
                 self.take_over_wakes(now);
+                self.take_over_sleeps(now.mono);
             }
         }
         if role.may_write(now.mono) && !before.may_write(now.mono) {

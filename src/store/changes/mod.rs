@@ -2,6 +2,7 @@
 
 mod brokers;
 mod canaries;
+mod direct_sleep;
 mod direct_wake;
 mod hpas;
 mod leadership;
@@ -15,6 +16,7 @@ mod statuses;
 mod timelines;
 
 pub use brokers::PollTarget;
+pub use direct_sleep::SleepOutcome;
 pub use readings::ReadOutcome;
 pub use reconcile::StrandedWork;
 pub use replicas::ScaleRead;

@@ -9,13 +9,15 @@ use crate::scaling::workload::is_host_of_pod;
 use crate::store::{PodStop, Store};
 
 impl Store {
-    /// Lets time pass for floors, open wakes and crashes. Returns the namespaces whose pods should be watched.
+    /// Lets time pass for floors, sleeps, open wakes and crashes. Returns the namespaces whose pods should be watched.
     pub fn tick(&mut self, now: Now) -> BTreeSet<String> {
         if !self.is_synced {
             return BTreeSet::new();
         }
         self.workloads.expire_woken_floors(now.mono);
-        self.wake_forgotten_sleepers(now.mono);
+        self.tick_warm_windows(now);
+        self.wake_for_floors(now.mono);
+        self.tick_sleeps(now.mono);
         self.tick_wakes(now);
         let with_signals = self.wake_logs.iter().filter(|(_, log)| log.has_signals == Some(true));
         let namespaces: BTreeSet<_> = with_signals.map(|(hpa, _)| &hpa.namespace).collect();

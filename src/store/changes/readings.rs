@@ -50,13 +50,21 @@ impl Store {
         }
 
         // Most readings are of an idle queue or of workers that are up, and end here.
-        if signal.has_sleeping_or_waking && (had_work || signal.work.is_some()) {
-            let key = key.clone();
+        let may_wake = signal.has_sleeping_or_waking && (had_work || signal.work.is_some());
+        let may_sleep = !signal.going_to_sleep.is_empty();
+        if !may_wake && !may_sleep {
+            return;
+        }
+        let key = key.clone();
+        if may_wake {
             self.reconcile_signal(&key, now.mono);
             self.track_reading(&key, now);
             if self.has_subscriber(&key) {
                 self.work.subscribed_reading.notify_one();
             }
+        }
+        if may_sleep {
+            self.hpa_keys_of(&key).iter().for_each(|hpa| self.advance_sleep(hpa, now.mono));
         }
     }
 

@@ -1,11 +1,11 @@
 //! Where a wake is decided.
 //!
-//! A workload is *asleep* while it has no replicas, and a *sleeper* if its HPA took it there. From Kubernetes 1.36 an
-//! HPA can lose its note of that. It has then *forgotten* its sleeper, and reads no metric until someone raises it.
+//! A workload is *asleep* while it has no replicas, and a *sleeper* if its HPA or `sleep: Direct` took it there. An HPA
+//! reads no metric for the second kind until someone raises it. From Kubernetes 1.36 it can also *forget* its own.
 
 use std::time::Instant;
 
-use crate::api::{Key, Metric};
+use crate::api::{Key, Metric, SleepMode};
 use crate::k8s::Role;
 use crate::scaling::Target;
 use crate::scaling::rule::{Floor, Offer};
@@ -28,7 +28,7 @@ impl Store {
         let mut is_urgent = self.subscriptions.get(key).is_some_and(|subscription| subscription.is_urgent);
         let mut has_sleeping_or_waking = is_urgent;
         for (hpa, workload) in self.workloads_of(key) {
-            if self.should_wake(key, signal, workload, now) {
+            if self.should_wake(key, signal, hpa, workload, now) {
                 self.work.wakes.add(hpa);
             }
             let is_waking = self.wake_logs.get(hpa).is_some_and(|log| log.open_wake().is_some());
@@ -56,23 +56,22 @@ impl Store {
         }
     }
 
-    /// A floor can begin with time alone, as `whenStale: KeepOne` does, and a forgotten sleeper has no HPA to notice.
-    pub(super) fn wake_forgotten_sleepers(&self, now: Instant) {
-        for (hpa, workload) in self.workloads.iter() {
-            let is_forgotten = workload.is_sleeper
-                && workload.hpa.ignores_zero(workload.is_asleep(), !self.hpa_wakes_any_zero).is_some();
-            if is_forgotten && self.should_wake_for_any_signal(hpa, workload, now) {
+    /// A floor can begin with time alone, as `keepWarm` does, and an HPA that ignores its zero will not notice.
+    pub(super) fn wake_for_floors(&self, now: Instant) {
+        for (hpa, workload) in self.workloads.iter().filter(|(_, workload)| workload.is_asleep()) {
+            let is_ignored = workload.hpa.ignores_zero(true, !self.hpa_wakes_any_zero).is_some();
+            if is_ignored && self.should_wake_for_any_signal(hpa, workload, now) {
                 self.work.wakes.add(hpa);
             }
         }
     }
 
     pub(super) fn should_wake_for_any_signal(&self, hpa: &Key, workload: &Workload, now: Instant) -> bool {
-        self.signals_of(hpa).into_iter().any(|(key, signal)| self.should_wake(key, signal, workload, now))
+        self.signals_of(hpa).into_iter().any(|(key, signal)| self.should_wake(key, signal, hpa, workload, now))
     }
 
     /// Whether queuewake should raise this workload from zero now, for this signal.
-    fn should_wake(&self, key: &Key, signal: &Signal, workload: &Workload, now: Instant) -> bool {
+    fn should_wake(&self, key: &Key, signal: &Signal, hpa: &Key, workload: &Workload, now: Instant) -> bool {
         if !workload.is_asleep() {
             return false;
         }
@@ -83,11 +82,11 @@ impl Store {
         if signal.has_work(now) {
             return true;
         }
-        // A floor is the HPA's to act on, unless the HPA has forgotten its sleeper and reads no metric.
-        if !workload.is_sleeper || eligibility.hpa_ignores_zero().is_none() {
+        // A floor is the HPA's to act on, unless it reads no metric at zero.
+        if eligibility.hpa_ignores_zero().is_none() {
             return false;
         }
-        let offer = Offer::of(&signal.rule, Metric::Depth, &self.depth_readers(key, signal), now);
+        let offer = Offer::of(&signal.rule, Metric::Depth, workload.own_reader(hpa).as_slice(), now);
         offer.floor().is_some_and(Floor::wakes_a_sleeper)
     }
 
@@ -100,6 +99,7 @@ impl Store {
             hpa: &workload.hpa,
             asleep: workload.is_asleep(),
             is_sleeper: workload.is_sleeper,
+            sleeps_directly: signal.sleep_mode == SleepMode::Direct,
             reads_depth: metrics
                 .any(|used| used.metric == Metric::Depth && matches!(used.target, Target::AverageValue(_))),
             needs_scaled_to_zero: !self.hpa_wakes_any_zero,

@@ -44,6 +44,10 @@ impl Store {
         if let Some(signal) = self.signals.get_mut(key) {
             signal.update(metadata, spec, status, self.role, now);
         }
+        // What an undecodable spec names is unknown, and its HPA must not lose a signal that may have work.
+        if let Some(spec) = spec {
+            self.name_hpa(key, spec.hpa.clone(), now);
+        }
         self.show_hpas_to_signal(key, now);
         let hpas = self.hpa_keys_of(key);
         if hpas != hpas_before {
@@ -52,10 +56,19 @@ impl Store {
     }
 
     pub fn remove_signal(&mut self, key: &Key, now: Now) {
+        self.name_hpa(key, None, now);
         let hpas = self.hpa_keys_of(key);
         self.drop_source(key);
         self.signals.remove(key);
         self.after_signals_changed(hpas, now);
+    }
+
+    /// Windows begin and end on the minute, so they are worked out once in each.
+    pub(super) fn tick_warm_windows(&mut self, now: Now) {
+        let minute = now.wall.as_second() / 60;
+        if std::mem::replace(&mut self.warm_minute, minute) != minute {
+            self.signals.values_mut().for_each(|signal| signal.update_warm(now));
+        }
     }
 
     /// `None` ends the subscription.

@@ -1,8 +1,8 @@
-//! Each signal remembers the workloads that an HPA put to sleep, so that they can be woken if the HPA forgets.
+//! Each signal remembers the workloads that were put to sleep, so that they can be woken where the HPA would not.
 
 use std::time::Instant;
 
-use crate::api::Key;
+use crate::api::{Key, SleepMode};
 use crate::scaling::workload::{DropToZero, Workload};
 use crate::store::{Signal, Store};
 
@@ -17,16 +17,22 @@ impl Store {
         let signals: Vec<_> = self.signals_of(hpa).into_iter().map(|(_, signal)| signal).collect();
         let is_sleeper = if !is_at_zero {
             false
+        } else if signals.iter().any(|signal| is_our_zero(signal, workload)) {
+            true
         } else if log.tracker.is_known() {
             hpa_has_just_put_to_sleep(workload, &signals, now)
         } else {
             was_put_to_sleep_earlier(workload, &signals)
         };
         let name = workload.hpa.target.for_kubectl();
+        let has_given_up_sleep = !is_at_zero && self.role.term().is_some() && !workload.sleep.is_under_way();
         for key in self.signal_keys_of(hpa) {
             let Some(signal) = self.signals.get_mut(&key) else { continue };
             if !is_at_zero {
                 signal.was_about_to_sleep = false;
+            }
+            if has_given_up_sleep {
+                signal.going_to_sleep.retain(|workload, may_land_until| *workload != name || now < *may_land_until);
             }
             if !is_sleeper {
                 signal.sleepers.retain(|sleeper| *sleeper != name);
@@ -51,8 +57,10 @@ impl Store {
         }
         for hpa in sleepers {
             if let (Some(workload), Some(signal)) = (self.workloads.get_mut(&hpa), self.signals.get_mut(key)) {
+                let name = workload.hpa.target.for_kubectl();
                 workload.is_sleeper = true;
-                signal.add_sleeper(&workload.hpa.target.for_kubectl());
+                signal.add_sleeper(&name);
+                signal.going_to_sleep.remove(&name);
             }
         }
     }
@@ -76,5 +84,14 @@ fn was_put_to_sleep_earlier(workload: &Workload, signals: &[&Signal]) -> bool {
 }
 
 fn lists_sleeper(signal: &Signal, workload: &Workload) -> bool {
-    signal.sleepers.contains(&workload.hpa.target.for_kubectl())
+    let name = workload.hpa.target.for_kubectl();
+    signal.sleepers.contains(&name) || signal.going_to_sleep.contains_key(&name)
+}
+
+/// `sleep: Direct` announces each zero in the status before it writes it.
+fn is_our_zero(signal: &Signal, workload: &Workload) -> bool {
+    let name = workload.hpa.target.for_kubectl();
+    // A replica whose watch was broken may have missed the announcement, and seen only what followed it.
+    let is_stored = signal.sleep_mode == SleepMode::Direct && signal.stored.status.sleepers.contains(&name);
+    is_stored || signal.going_to_sleep.contains_key(&name)
 }

@@ -8,6 +8,7 @@ use queuewake_core::{AgeKind, Sample, StoredAge};
 
 use crate::api::{Milli, Now, QueueSignalStatus, find_condition};
 use crate::scaling::rule::{Policy, QueueEvidence, Rule, SHORT_LINGER};
+use crate::scaling::workload::WRITE_MAY_LAND_WITHIN;
 
 /// The status of a backlog that moves is written more often than this.
 const RECENT: Duration = Duration::from_secs(120);
@@ -54,6 +55,11 @@ pub fn queue_evidence(metadata: &ObjectMeta, status: &QueueSignalStatus) -> Opti
 /// The process that wrote this status may have ended before it could note the zero that was about to come.
 pub fn was_about_to_sleep(status: &QueueSignalStatus) -> bool {
     status.served_depth == Some(0) && status.ready_pods > Some(0)
+}
+
+/// The sleeps that another process announced. Its writes may still be on their way.
+pub fn going_to_sleep(status: &QueueSignalStatus, now: Instant) -> impl Iterator<Item = (String, Instant)> {
+    status.going_to_sleep.iter().map(move |workload| (workload.clone(), now + WRITE_MAY_LAND_WITHIN))
 }
 
 /// The age of the backlog, and what is needed to tell whether it is still the same backlog.

@@ -1,14 +1,17 @@
 //! One QueueSignal, with its latest reading.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use kube::api::ObjectMeta;
 use queuewake_core::{AgeKind, AwakeReason, History, ReadError, Reading, Sample, SourceId, Urgency, Warning};
 
 use super::restore::{self, InheritedAge};
 use super::{ReadSpec, StoredStatus};
-use crate::api::{Key, Now, QueueSignalSpec, QueueSignalStatus, WakeMode, WakeRecord, WhenMissing, awake_until};
+use crate::api::{
+    Key, Now, QueueSignalSpec, QueueSignalStatus, SleepMode, WakeMode, WakeRecord, Warm, WarmWindow, WhenMissing,
+    awake_until,
+};
 use crate::k8s::Role;
 use crate::scaling::rule::{Policy, Pushes, QueueEvidence, Rule, apply_when_missing};
 use crate::scaling::timeline::{Backlog, WorkArrival};
@@ -32,8 +35,12 @@ pub struct Signal {
     pub totals: Totals,
     /// The last few wakes, oldest first.
     pub wakes: Vec<WakeRecord>,
-    /// The workloads that an HPA has put to sleep, such as `deployment/orders`.
+    /// The workloads that were put to sleep, and not stopped, such as `deployment/orders`.
     pub sleepers: Vec<String>,
+    /// The workloads that the leader is taking to zero. Each has the time until which a lost write may yet land.
+    pub going_to_sleep: BTreeMap<String, Instant>,
+    pub sleep_mode: SleepMode,
+    pub sleep_after: Option<Duration>,
     /// What has been seen of its queues, perhaps by another process.
     pub evidence: QueueEvidence,
 
@@ -41,6 +48,8 @@ pub struct Signal {
     pub(in crate::store) read_spec: Option<ReadSpec>,
     pub(in crate::store) source_id: SourceId,
     pub(in crate::store) wake_mode: WakeMode,
+    /// `spec.hpa`.
+    pub(in crate::store) named_hpa: Option<String>,
     /// One of its workloads or subscribers sleeps or wakes, so each reading of work is acted on.
     pub(in crate::store) has_sleeping_or_waking: bool,
     /// Shared with the broker's adapter, which reads faster while it is on.
@@ -54,6 +63,7 @@ pub struct Signal {
 
     labels: BTreeMap<String, String>,
     sleep_despite: Vec<AwakeReason>,
+    keep_warm: Vec<WarmWindow>,
     /// The last good reading. Whether it may be used is for `rule` to say.
     reading: Option<Reading>,
     history: History,
@@ -154,6 +164,10 @@ impl Signal {
             totals: Totals { departed: 0, departed_after: now.mono, finished: 0, uncounted: 0 },
             wakes: status.wakes.clone(),
             sleepers: status.sleepers.clone(),
+            going_to_sleep: restore::going_to_sleep(status, now.mono).collect(),
+            sleep_mode: SleepMode::default(),
+            sleep_after: None,
+            named_hpa: None,
             evidence: restore::queue_evidence(metadata, status).unwrap_or_default(),
             read_spec: spec.and_then(ReadSpec::of),
             source_id,
@@ -165,6 +179,7 @@ impl Signal {
             busy_hosts: Vec::new(),
             labels: BTreeMap::new(),
             sleep_despite: Vec::new(),
+            keep_warm: Vec::new(),
             reading: None,
             history: History::default(),
             pushes: Pushes::default(),
@@ -185,6 +200,10 @@ impl Signal {
         self.labels = metadata.labels.clone().unwrap_or_default();
         self.wake_mode = spec.map(|spec| spec.wake).unwrap_or_default();
         self.sleep_despite = spec.map(|spec| spec.sleep_despite.clone()).unwrap_or_default();
+        self.sleep_mode = spec.map(|spec| spec.sleep).unwrap_or_default();
+        self.sleep_after = spec.and_then(|spec| Some(spec.sleep_after?.0));
+        self.keep_warm = spec.map(|spec| spec.keep_warm.clone()).unwrap_or_default();
+        self.update_warm(now);
         self.rule.set_policy(spec.map(Policy::from).unwrap_or_default(), now.mono);
         self.rule.awake_until = awake_until(metadata).map(|until| now.instant_of(until));
 
@@ -197,9 +216,18 @@ impl Signal {
                 restore::inherit_floors(&mut self.rule, &status, now);
             }
             status.sleepers.iter().for_each(|sleeper| self.add_sleeper(sleeper));
+            // The status may tell of the zero before our own read of `/scale` does.
+            self.going_to_sleep.retain(|workload, _| status.sleepers.contains(workload));
+            self.going_to_sleep.extend(restore::going_to_sleep(&status, now.mono));
         }
         self.rule.is_kept_awake = self.kept_awake().is_some();
         self.stored.update(metadata, status);
+    }
+
+    pub(in crate::store) fn update_warm(&mut self, now: Now) {
+        let warm = Warm::at(&self.keep_warm, now.wall);
+        self.stored.is_dirty |= self.rule.warm != warm;
+        self.rule.warm = warm;
     }
 
     /// Takes a new [`ReadSpec`], and forgets what was read under the old one as far as it no longer applies.

@@ -136,7 +136,7 @@ async fn work_at_zero_queues_one_wake_which_is_timed_and_kept() {
     read(&mut store, 1, 2);
     assert_eq!(drain(&store.work.wakes), [key()]);
 
-    let target = store.begin_direct_wake(&key(), at(2)).unwrap();
+    let (target, _) = store.begin_direct_wake(&key(), at(2)).unwrap();
     store.end_direct_wake(&key(), &target, Ok(Raise::Raised(Scale { replicas: 1, selector: None })), at(3));
     assert_eq!(store.signals[&key()].wakes[0].wake_latency_seconds, Some(1.0));
     assert_eq!(store.begin_direct_wake(&key(), at(3)), None);

@@ -1,6 +1,7 @@
 //! The store, driven directly: each change is given its time. Here, what a replica serves for work that it did not see.
 
 mod changes;
+mod direct_sleep;
 mod sleepers;
 
 use std::time::Duration;
@@ -56,7 +57,7 @@ fn replica(role: Role, status: Value, replicas: u32) -> Store {
             ],
         },
     });
-    store.apply_hpa(&key(), Hpa::of(&from_value(hpa).unwrap()), at(0));
+    store.apply_hpa(&key(), Some(Hpa::of(&from_value(hpa).unwrap())), at(0));
     assert_eq!(store.workloads.get(&key()).unwrap().replicas, Some(replicas));
     store
 }

@@ -93,7 +93,7 @@ impl Cluster {
             "metrics": [metric("target", json!({"type": "AverageValue", "averageValue": "1"}))],
         });
         let hpa = from_value(json!({"spec": spec, "status": self.hpa_status})).unwrap();
-        self.store.apply_hpa(&key(), Hpa::of(&hpa), self.now());
+        self.store.apply_hpa(&key(), Some(Hpa::of(&hpa)), self.now());
     }
 
     fn show_scale(&mut self) {
@@ -172,7 +172,7 @@ impl Cluster {
         let queue = QueueSample { ready: self.work.min(1), in_flight: Count::ZERO, ..QueueSample::default() };
         let result = Ok(Sample { queues: vec![queue], ..Sample::default() });
         self.store.record(ReadOutcome { id, asked: now.mono, result }, now);
-        if let Some(target) = self.store.begin_direct_wake(&key(), now) {
+        if let Some((target, _)) = self.store.begin_direct_wake(&key(), now) {
             self.replicas = 1;
             self.store.end_direct_wake(&key(), &target, Ok(Raise::Raised(Scale { replicas: 1, selector: None })), now);
         }

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 
-use crate::api::{Key, Metric};
-use crate::cli::doctor::inventory::{Autoscaler, Inventory, group_of};
+use crate::api::{Key, Metric, find_condition};
+use crate::cli::doctor::inventory::{Autoscaler, Inventory, current_status, group_of};
 use crate::cli::doctor::report::{DoctorReport, FindingName};
 use crate::scaling::Target;
-use crate::scaling::workload::{Fault, Route, ScaleUp, fault_of};
+use crate::scaling::workload::{Fault, Route, ScaleUp, SleepBlock, fault_of, sleeps_directly};
 
 /// With less, a pause between two jobs costs a cold start.
 const MIN_SCALE_DOWN_WINDOW: Duration = Duration::from_mins(5);
@@ -18,6 +18,8 @@ pub fn check(inventory: &Inventory, autoscaler: &Autoscaler, report: &mut Doctor
     shared_target(&inventory.hpas, autoscaler, report);
     if autoscaler.hpa.min_replicas == 0 {
         sleeping(autoscaler, report);
+    } else if inventory.has_direct_sleep(autoscaler) {
+        direct_sleep(inventory, autoscaler, report);
     }
 }
 
@@ -64,7 +66,7 @@ pub fn failure(inventory: &Inventory, autoscaler: &Autoscaler, report: &mut Doct
     let api_services = inventory.cluster.iter().flat_map(|cluster| cluster.api_services.iter().flatten());
     let mut of_others = api_services.filter(|it| !it.is_ours).map(|it| it.api.group());
     let asks_another_adapter =
-        of_others.any(|group| autoscaler.hpa.metrics.iter().any(|it| group_of(&it.route) == group));
+        of_others.any(|group| autoscaler.hpa.api_metrics().any(|it| group_of(&it.route) == group));
     match fault_of(&autoscaler.object) {
         Some((Fault::MetricFailing, cause)) if !asks_another_adapter => {
             let fix = "correct or remove that metric, or repair its API: until then the HPA does not scale down";
@@ -97,10 +99,37 @@ fn shared_target(hpas: &[HorizontalPodAutoscaler], autoscaler: &Autoscaler, repo
     }
 }
 
+/// What keeps `sleep: Direct` from taking the workload to zero.
+fn direct_sleep(inventory: &Inventory, autoscaler: &Autoscaler, report: &mut DoctorReport) {
+    let object = autoscaler.title();
+    let signals: Vec<_> = inventory.signals_of(autoscaler).collect();
+    let modes: Vec<_> =
+        signals.iter().map(|it| (it.metadata.name.as_deref().unwrap_or_default(), it.spec.sleep)).collect();
+    match sleeps_directly(&autoscaler.hpa, &modes, true) {
+        // That has a finding of its own.
+        Ok(()) | Err(SleepBlock::SignalMissing) => {}
+        Err(block) => report.add(FindingName::CannotSleep, &object, block.cause(&autoscaler.key.name), block.fix()),
+    }
+    let mut conditions = signals.iter().filter_map(|it| find_condition(&current_status(it)?.conditions, "DirectSleep"));
+    if let Some(failed) = conditions.find(|condition| condition.reason == "WriteFailed") {
+        let fix = "let the adapter get and patch the workload's /scale, and check admission policies and webhooks";
+        report.add(FindingName::CannotSleep, &object, &failed.message, fix);
+    }
+}
+
 /// What matters only to an HPA that may go to zero.
 fn sleeping(autoscaler: &Autoscaler, report: &mut DoctorReport) {
     let object = autoscaler.title();
     let spec = &autoscaler.object.spec;
+    if autoscaler.hpa.metrics.iter().any(|metric| metric.via_prometheus) {
+        let cause = "it gets its values a scrape late, so it can take a worker that was just woken back to zero";
+        report.add(
+            FindingName::ZeroThroughPrometheus,
+            &object,
+            cause,
+            "set minReplicas: 1, and sleep: Direct on its signals",
+        );
+    }
     let blocked = match autoscaler.hpa.scale_up {
         ScaleUp::LeavesZero => None,
         ScaleUp::StaysAtZero => Some("its scale-up goes by a percentage, and any percentage of zero is zero"),
@@ -126,7 +155,12 @@ fn sleeping(autoscaler: &Autoscaler, report: &mut DoctorReport) {
         let of_container = metric.container_resource.as_ref().map(|source| &source.name);
         if let Some(name) = metric.resource.as_ref().map(|source| &source.name).or(of_container) {
             let cause = format!("an idle pod still uses some {name}, so that metric keeps the workload awake");
-            report.add(FindingName::ResourceMetric, &object, cause, format!("remove the {name} metric"));
+            report.add(
+                FindingName::ResourceMetric,
+                &object,
+                cause,
+                format!("remove the {name} metric, or set minReplicas: 1 and sleep: Direct"),
+            );
         }
     }
 }

@@ -2,21 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use crate::cli::doctor::inventory::{ApiService, Autoscaler, Gathered, Installation, Permission, group_of};
+use crate::cli::doctor::inventory::{ApiService, Autoscaler, Gathered, Installation, Inventory, Permission, group_of};
 use crate::cli::doctor::report::{DoctorReport, FindingName};
 use crate::runtime::metrics_api::Api;
 
-pub fn check(cluster: &Installation, autoscalers: &[Autoscaler], report: &mut DoctorReport) {
+pub fn check(inventory: &Inventory, cluster: &Installation, report: &mut DoctorReport) {
+    let autoscalers = &inventory.autoscalers;
     if !cluster.has_crds {
         let fix = "install queuewake with its chart or install.yaml, or check --context";
         report.add(FindingName::NotInstalled, "cluster", "the QueueSignal CRD is not installed", fix);
     }
-    if report.known("whether scale-to-zero is on", &cluster.allows_zero) == Some(&false) {
+    let needs_gate = autoscalers.is_empty() || !autoscalers.iter().all(|it| inventory.has_direct_sleep(it));
+    if needs_gate && report.known("whether scale-to-zero is on", &cluster.allows_zero) == Some(&false) {
         report.add(
             FindingName::ScaleToZeroOff,
             "cluster",
             "the API server refuses an HPA with minReplicas: 0",
-            "turn on the feature gate HPAScaleToZero in kube-apiserver and kube-controller-manager, or use 1.37 or later",
+            "keep minReplicas at 1 and give each QueueSignal sleep: Direct, as `queuewake init --sleep direct` does; or \
+             turn on the feature gate HPAScaleToZero in kube-apiserver and kube-controller-manager",
         );
     }
     if let Some(existing) = report.known("the APIServices", &cluster.api_services)
@@ -28,6 +31,9 @@ pub fn check(cluster: &Installation, autoscalers: &[Autoscaler], report: &mut Do
 }
 
 fn api_services(existing: &[ApiService], autoscalers: &[Autoscaler], report: &mut DoctorReport) {
+    if !autoscalers.is_empty() && autoscalers.iter().all(|it| it.hpa.api_metrics().next().is_none()) {
+        return;
+    }
     let none_is_ours = !existing.iter().any(|api| api.is_ours);
     let theirs = |group| existing.iter().find(|it| it.api.group() == group && !it.is_ours);
     if let [Some(first), Some(second)] = Api::GROUPS.map(theirs) {
@@ -36,12 +42,12 @@ fn api_services(existing: &[ApiService], autoscalers: &[Autoscaler], report: &mu
             owner(first),
             owner(second)
         );
-        let fix =
-            "free one group by removing its adapter and APIServices, and name that group in the chart's apis.claim";
+        let fix = "have the HPAs read the gauge queuewake_served_depth through Prometheus, and name each in its \
+                   signal's spec.hpa; or free one group, and name it in the chart's apis.claim";
         return report.add(FindingName::ApiOfAnotherAdapter, "both metrics APIs", cause, fix);
     }
     for group in Api::GROUPS {
-        let mut metrics = autoscalers.iter().flat_map(|autoscaler| &autoscaler.hpa.metrics);
+        let mut metrics = autoscalers.iter().flat_map(|autoscaler| autoscaler.hpa.api_metrics());
         // Before the first HPA, either group will do.
         let needed = metrics.any(|metric| group_of(&metric.route) == group) || (autoscalers.is_empty() && none_is_ours);
         let versions: Vec<_> = existing.iter().filter(|it| it.api.group() == group).collect();

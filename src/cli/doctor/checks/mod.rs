@@ -19,7 +19,7 @@ pub fn all(inventory: &Inventory) -> DoctorReport {
         ..DoctorReport::default()
     };
     if let Some(cluster) = &inventory.cluster {
-        installation::check(cluster, &inventory.autoscalers, &mut report);
+        installation::check(inventory, cluster, &mut report);
         if report.signals + report.hpas == 0 {
             report.skip("signals and HPAs", "this namespace has none: choose a namespace with -n, or all with -A");
         }

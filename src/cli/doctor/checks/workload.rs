@@ -28,7 +28,7 @@ pub fn check(inventory: &Inventory, autoscaler: &Autoscaler, report: &mut Doctor
         let cause = format!("{writer} sets spec.replicas, so each deploy undoes what the HPA decided");
         report.add(FindingName::ReplicasManaged, &object, cause, "remove spec.replicas from its manifest");
     }
-    if autoscaler.hpa.min_replicas == 0 {
+    if autoscaler.hpa.min_replicas == 0 || inventory.has_direct_sleep(autoscaler) {
         services(inventory, autoscaler, &object, workload, report);
     }
     match workload.replicas {
@@ -77,7 +77,8 @@ fn services(
                 "Service {} sends it requests, which fail while it is at zero and do not wake it",
                 Key::of(service)
             );
-            let fix = "serve requests from another workload, or set minReplicas: 1; for scraping, use clusterIP: None";
+            let fix =
+                "serve requests from another workload, or do not let this one sleep; for scraping, use clusterIP: None";
             report.add(FindingName::ServiceToSleeper, object, cause, fix);
         }
     }
@@ -87,18 +88,24 @@ fn asleep(inventory: &Inventory, autoscaler: &Autoscaler, object: &str, report: 
     let Autoscaler { hpa, key, .. } = autoscaler;
     let needs_scaled_to_zero = inventory.cluster.as_ref().is_some_and(|cluster| cluster.needs_scaled_to_zero);
     let mut statuses = inventory.signals_of(autoscaler).filter_map(|signal| signal.status.as_ref());
-    let is_sleeper = statuses.any(|status| status.sleepers.contains(&hpa.target.for_kubectl()));
+    let name = hpa.target.for_kubectl();
+    let is_sleeper = statuses.any(|status| status.sleepers.contains(&name) || status.going_to_sleep.contains(&name));
     let eligibility = WakeEligibility {
         mode: WakeMode::Direct,
         pin: None,
         hpa,
         asleep: true,
         is_sleeper,
+        sleeps_directly: inventory.has_direct_sleep(autoscaler),
         reads_depth: false,
         needs_scaled_to_zero,
     };
     // The other reasons have findings of their own.
-    let Err(reason @ (BlockReason::MinReplicas | BlockReason::NotScaledToZero)) = eligibility.by_hpa() else { return };
+    let Err(reason @ (BlockReason::MinReplicas | BlockReason::NotScaledToZero | BlockReason::Stopped)) =
+        eligibility.by_hpa()
+    else {
+        return;
+    };
     let adapter_wakes_it = hpa.metrics.iter().any(|metric| {
         let reads_depth = metric.metric == Metric::Depth && matches!(metric.target, Target::AverageValue(_));
         let mut modes = inventory.selected(key, &metric.route).map(|signal| signal.spec.wake);

@@ -20,7 +20,7 @@ use crate::cli::doctor::inventory::{Autoscaler, Gathered, Installation, Inventor
 use crate::cli::doctor::report::Unchecked;
 use crate::k8s;
 use crate::k8s::ScaleClient;
-use crate::scaling::workload::Hpa;
+use crate::scaling::workload::{Hpa, NamedHpas};
 
 const PAGE_SIZE: u32 = 500;
 const MAX_PAGES: u32 = 200;
@@ -47,7 +47,9 @@ pub async fn from_cluster(
     let pending = gathered(lister.list::<Pod>("status.phase=Pending").await);
 
     let scales = ScaleClient::new(client.clone());
-    let ours = hpas.iter().filter_map(|object| Some((object, Hpa::of(object)?)));
+    let named = NamedHpas::of(signals.iter().map(|signal| (Key::of(signal), signal.spec.hpa.as_deref())));
+    let joined = hpas.iter().map(|object| (object, named.join(&Key::of(object), Hpa::of(object))));
+    let ours = joined.filter(|(_, hpa)| hpa.reads_signals());
     let autoscalers = stream::iter(ours).map(async |(object, hpa)| {
         let key = Key::of(object);
         let workload = workload(&scales, &key.namespace, &hpa.target, &pending).await;

@@ -16,7 +16,7 @@ use crate::cli::doctor::inventory::{Autoscaler, Gathered, Inventory, TargetWorkl
 use crate::cli::doctor::report::Unchecked;
 use crate::cli::manifest::{ManifestObject, Manifests, Problems};
 use crate::cli::output::printable;
-use crate::scaling::workload::Hpa;
+use crate::scaling::workload::{Hpa, NamedHpas};
 
 pub fn from_files(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Inventory> {
     let mut problems = Problems::default();
@@ -34,9 +34,10 @@ pub fn from_files(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<
     let services: Vec<Service> = built_in(&manifests, &mut problems);
     problems.into_result()?;
 
+    let named = NamedHpas::of(signals.iter().map(|(object, it)| (object.key.clone(), it.spec.hpa.as_deref())));
     let autoscaler = |object: &HorizontalPodAutoscaler| {
         let key = Key::of(object);
-        let hpa = Hpa::of(object)?;
+        let hpa = Some(named.join(&key, Hpa::of(object))).filter(Hpa::reads_signals)?;
         Some(Autoscaler { workload: workload(&manifests, &key, &hpa.target), object: object.clone(), key, hpa })
     };
     let autoscalers: Vec<_> = hpas.iter().filter_map(autoscaler).collect();

@@ -50,7 +50,7 @@ pub fn needed(adapter: &Key, brokers: &[QueueBroker], autoscalers: &[Autoscaler]
         let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(hpa.target.group(), "", &hpa.target.kind));
         need(adapter, &["get", "patch"], &kind.group, &format!("{}/scale", kind.plural), key.sibling(""));
         need(adapter, &["list", "watch"], "", "pods", key.sibling(""));
-        for metric in &hpa.metrics {
+        for metric in hpa.api_metrics() {
             let (verb, resource) = match metric.route {
                 Route::External(_) => ("list", depth.to_owned()),
                 Route::Object(_) => ("get", format!("queuesignals.queuewake.dev/{depth}")),

@@ -177,3 +177,13 @@ fn a_baseline_is_skipped_required_or_stated() {
     let rows = [json!({}), json!({"required": true}), json!({"required": true, "oldestAgeP95": "1s"})];
     assert_eq!(rows.map(result), [Skipped, Unknown, Pass]);
 }
+
+#[test]
+fn time_that_is_kept_warm_lengthens_the_run_and_so_costs_it_no_wakes() {
+    let keep_warm = |observation: &mut Observation| (observation.min_replicas, observation.is_warm) = (Some(0), true);
+    let trial = Trial::new(json!({"duration": "6h"})).run_with(WARM, 10 * HOUR, keep_warm).restart_after(0);
+    assert_eq!(trial.status().phase, Some(Phase::Running));
+    let trial = trial.run_for(HEALTHY, 5 * HOUR);
+    assert_eq!(trial.status().phase, Some(Phase::Running));
+    assert_eq!(trial.run_for(HEALTHY, 2 * HOUR).status().phase, Some(Phase::Passed));
+}

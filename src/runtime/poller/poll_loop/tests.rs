@@ -61,6 +61,10 @@ impl Sink for &Mutex<Vec<ReadOutcome>> {
     fn hint(&self, _: Hint) -> bool {
         true
     }
+
+    fn requests(&self) -> broadcast::Receiver<SourceId> {
+        broadcast::channel(1).1
+    }
 }
 
 async fn ten_seconds_of<const N: usize>(scripts: [Script; N]) -> [(Vec<ErrorKind>, usize); N] {

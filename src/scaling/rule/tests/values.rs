@@ -178,3 +178,26 @@ fn rates_are_summed_and_an_unknown_one_is_withheld() {
     assert_eq!(served(&[&known], Metric::ProcessingRate, &[], 0), Ok(vec![5]));
     assert_eq!(served(&[&known, &unknown], Metric::ArrivalRate, &[], 0), Err(Withheld::NoRate { signal: "b".into() }));
 }
+
+fn warm(mut rule: Rule, replicas: u32) -> Rule {
+    rule.warm = Some(crate::api::Warm { replicas, until: Ok(at(600).wall) });
+    rule
+}
+
+#[test]
+fn an_open_window_asks_for_its_replicas_and_is_not_added_to_work_or_to_another() {
+    assert_eq!(depth(&warm(fresh(DEFAULTS, 0), 1), 0, 1), Some(1));
+    assert_eq!([0, 5, 70].map(|read| depth(&warm(fresh(DEFAULTS, read), 3), 1, 1)), [30, 30, 70].map(Some));
+    let both = [&warm(fresh(DEFAULTS, 0), 2), &warm(fresh(DEFAULTS, 0), 3)];
+    assert_eq!(served(&both, Metric::Depth, &[hpa(0)], 1).unwrap().iter().sum::<u64>(), 30);
+    let pinned = Policy { pin: Some(Pin::Asleep), ..DEFAULTS };
+    assert_eq!(depth(&warm(fresh(pinned, 0), 3), 1, 1), Some(0));
+}
+
+#[test]
+fn a_window_adds_replicas_while_stale_or_held_and_never_removes_one() {
+    let stale = warm(stale(DEFAULTS), 3);
+    assert_eq!([0, 2, 3, 5].map(|replicas| depth(&stale, replicas, 1)), [Some(30), Some(30), None, None]);
+    let held = warm(recovering(0), 3);
+    assert_eq!([1, 5].map(|replicas| depth(&held, replicas, 41)), [Some(30), None]);
+}

@@ -20,11 +20,20 @@ fn hpa(more: Value, conditions: &[(&str, &str, &str)]) -> Hpa {
                "message": "unable to get external metric shop/queue_depth"})
     });
     let status = json!({"desiredReplicas": 0, "conditions": conditions.collect::<Vec<_>>()});
-    Hpa::of(&serde_json::from_value(json!({"metadata": {}, "spec": spec, "status": status})).unwrap()).unwrap()
+    Hpa::of(&serde_json::from_value(json!({"metadata": {}, "spec": spec, "status": status})).unwrap())
 }
 
 fn asleep(hpa: &Hpa, mode: WakeMode, needs_scaled_to_zero: bool) -> WakeEligibility<'_> {
-    WakeEligibility { mode, pin: None, hpa, asleep: true, is_sleeper: false, reads_depth: true, needs_scaled_to_zero }
+    WakeEligibility {
+        mode,
+        pin: None,
+        hpa,
+        asleep: true,
+        is_sleeper: false,
+        sleeps_directly: false,
+        reads_depth: true,
+        needs_scaled_to_zero,
+    }
 }
 
 #[test]
