@@ -15,6 +15,7 @@ mod canary;
 mod celery;
 mod connecting;
 mod dashboards;
+mod direct_sleep;
 mod doctor;
 mod examples;
 mod holds;

@@ -42,8 +42,17 @@ async fn the_api_server_and_probe_refuse_the_same_field() {
     let list = |fields: &str| signal(&format!("redisList: {{{fields}}}"));
     let metadata = |fields: &str| signal_with("wake: HPA").replace("name: orders", fields);
 
+    let warm = |from: &str, zone: &str| {
+        signal_with(&format!("keepWarm: [{{from: '{from}', to: '18:00', timeZone: '{zone}'}}]"))
+    };
     // The manifest, the field that both must name, and words that both must say.
     let cases = [
+        (warm("08:00", "Europe/Berlinn"), "spec.keepWarm[0].timeZone", "Europe/Berlinn"),
+        (warm("08:00", "Local"), "spec.keepWarm[0].timeZone", "write an IANA time zone"),
+        (warm("08:00", "+01:00"), "spec.keepWarm[0].timeZone", "write an IANA time zone"),
+        (warm("24:00", "UTC"), "spec.keepWarm[0].from", "write a time from 00:00 to 23:59"),
+        (signal_with("sleep: Direct, wake: HPA"), "spec.wake", "remove wake: HPA"),
+        (signal_with("hpa: My_HPA"), "spec.hpa", "the name of an HPA"),
         (broker(""), "spec", "exactly one of redis, rabbitmq"),
         (broker(&format!("redis: {{{redis}}}, rabbitmq: {{{amqp}}}")), "spec", "exactly one of redis, rabbitmq"),
         (signal("rabbitmq: {queues: [a], pattern: b}"), "spec.source.rabbitmq", "exactly one of pattern, queues"),

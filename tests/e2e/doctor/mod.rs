@@ -304,6 +304,9 @@ async fn breaks_of_the_whole_cluster_are_found() {
     stage.apply(worker("orders")).await;
     stage.apply(with(hpa("orders", "orders", 100), "/spec/minReplicas", json!(1))).await;
     finds_only(&stage, &["ScaleToZeroOff"]).await;
+    stage.patch("queuesignal/orders", json!({"spec": {"sleep": "Direct"}})).await;
+    finds_only(&stage, &[]).await;
+    stage.patch("queuesignal/orders", json!({"spec": {"sleep": "HPA"}})).await;
     assert_eq!(examine(cluster.kubeconfig(), &[]).await["signals"], 0);
     assert_eq!(examine(cluster.kubeconfig(), &["-A"]).await["signals"], 1);
     let stranger = examine(cluster.kubeconfig(), &["--service-account", "queuewake/other"]).await;
