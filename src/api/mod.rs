@@ -17,7 +17,7 @@ mod wake;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
-pub use broker::{Connection, QueueBroker, QueueBrokerSpec, QueueBrokerStatus, SecretValues, secret_text};
+pub use broker::{Connection, QueueBroker, QueueBrokerSpec, QueueBrokerStatus, SecretValues, join_ports, secret_text};
 pub use canary::{
     BaselineStatus, CanaryPolicy, CanaryPolicySpec, CanaryPolicyStatus, Check, CheckResult, DependencySpec,
     LimitedQuery, Measures, OnFailure, Phase,

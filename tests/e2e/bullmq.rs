@@ -25,7 +25,7 @@ async fn call(queue: &str, verb: &str, jobs: Value) -> Value {
     driver.call(verb, json!({"library": "bullmq", "queue": queue, "jobs": jobs})).await
 }
 
-fn example_worker(queue: &str, url: &str) -> Value {
+pub fn example_worker(queue: &str, url: &str) -> Value {
     let example = std::fs::read_to_string(format!("{ROOT}/deploy/examples/bullmq.yaml")).unwrap();
     let example = example.replace(r#"Worker("thumbnails""#, &format!("Worker({queue:?}"));
     let objects: Vec<Value> = serde_saphyr::from_str_multiple(&example).unwrap();

@@ -34,6 +34,11 @@ const ONE_OF: &str = "give exactly one of pattern, queues";
 pub(crate) const MAX_NAME_BYTES: usize = 255;
 
 impl Source {
+    /// Fails if no broker could ever be read with it.
+    pub fn check(&self) -> Result<(), ReadError> {
+        if self.pattern()?.is_some() { Ok(()) } else { self.names().map(drop) }
+    }
+
     /// `None` for a source that names its queues.
     pub(crate) fn pattern(&self) -> Result<Option<Pattern>, ReadError> {
         if self.pattern.is_some() && !self.queues.is_empty() {

@@ -81,8 +81,8 @@ pub fn wrong_type(key: &str, found: Option<&str>) -> ReadError {
         Some("list") => ("a list", "read it with the source redisList"),
         Some("stream") => ("a stream", "read it with the source redisStream"),
         Some("zset") => ("a sorted set", "read it with the source redisSortedSet"),
-        Some("set") => ("a set", "no source reads one, so check the key's name"),
-        Some("hash") => ("a hash", "no source reads one, so check the key's name"),
+        Some("set") => ("a set", "count it with the source redisList and anyType: true"),
+        Some("hash") => ("a hash", "count it with the source redisList and anyType: true"),
         Some("string") => ("a string", "no source reads one, so check the key's name"),
         _ => ("of another type", "ask Redis for its TYPE or grant +type, and fix the key or the source"),
     };

@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use self::connection::Connection;
 use self::rabbitmq::RabbitMqSpec;
 use self::redis::RedisSpec;
+pub use self::redis::join_ports;
 use self::secrets::Resolver;
 pub use self::secrets::{SecretValues, Url, ValueFrom, secret_text};
 use crate::api::GoDuration;

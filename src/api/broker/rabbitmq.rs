@@ -1,8 +1,9 @@
 //! The `rabbitmq` field of a QueueBroker.
 
-use queuewake_core::{Login, SettingsError};
+use queuewake_core::{Login, SettingsError, UrlParts, percent_decoded, trim_and_unquote};
 use queuewake_rabbitmq::{Settings, WakePoll};
 use schemars::JsonSchema;
+use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 
 use super::secrets::{Resolver, Url, ValueFrom};
@@ -31,6 +32,10 @@ pub struct RabbitMqSpec {
     /// The management URL, from a Secret.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub management_url_from: Option<ValueFrom>,
+    /// Reads a URL as KEDA reads a trigger's host: urlFrom may hold the management URL, and the last part of that
+    /// URL's path is the vhost.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keda_url: bool,
     /// The user, from a Secret. It wins over the URL's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub username_from: Option<ValueFrom>,
@@ -67,14 +72,22 @@ impl RabbitMqSpec {
         // The adapter refuses `tls` beside URLs that do not use it.
         let secure = if self.tls.is_some() { "s" } else { "" };
         let placeholder = |scheme: &str| format!("{scheme}{secure}://user:password@broker.invalid");
-        let url = resolver.url(&self.url, "urlFrom", &self.url_from, &placeholder("amqp"))?;
-        let management_url =
+        let mut url = resolver.url(&self.url, "urlFrom", &self.url_from, &placeholder("amqp"))?;
+        let mut management_url =
             resolver.url(&self.management_url, "managementUrlFrom", &self.management_url_from, &placeholder("http"))?;
+        let mut vhost = self.vhost.clone();
+        if self.keda_url
+            && let Some(whole) = management_url.take().or_else(|| url.take_if(|url| is_http(url)))
+        {
+            let (base, in_path) = split_vhost(&whole)?;
+            management_url = Some(base);
+            vhost = vhost.or(in_path);
+        }
         let login = Login {
             username: resolver.value("usernameFrom", &self.username_from)?,
             password: resolver.value("passwordFrom", &self.password_from)?,
         };
-        Settings::new(url.as_ref(), management_url.as_ref(), login, self.vhost.as_deref())?
+        Settings::new(url.as_ref(), management_url.as_ref(), login, vhost.as_deref())?
             .with_tls(tls::resolve(&self.tls, tls::BROKER_FIELDS, resolver)?)?
             .with_wake_poll(WakePoll { interval: self.wake_poll_interval.0, budget_percent: self.wake_budget_percent })
     }
@@ -86,6 +99,7 @@ impl RabbitMqSpec {
             && self.management_url == other.management_url
             && self.management_url_from == other.management_url_from
             && self.vhost == other.vhost
+            && self.keda_url == other.keda_url
     }
 
     /// The URL fields whose value comes from a Secret.
@@ -103,4 +117,21 @@ impl RabbitMqSpec {
     pub(super) fn tls_references(&self) -> Vec<&ValueFrom> {
         self.tls.iter().flat_map(TlsSpec::references).collect()
     }
+}
+
+fn is_http(url: &SecretString) -> bool {
+    UrlParts::split(trim_and_unquote(url.expose_secret())).is_ok_and(|url| url.scheme.starts_with("http"))
+}
+
+/// A URL without the last part of its path, and that part.
+fn split_vhost(url: &SecretString) -> Result<(SecretString, Option<String>), SettingsError> {
+    let refuse = |problem| SettingsError::new("kedaUrl", problem);
+    let text = trim_and_unquote(url.expose_secret());
+    let parts = UrlParts::split(text).map_err(refuse)?;
+    if !parts.query.is_empty() || parts.fragment.is_some() {
+        return Err(refuse("the URL must end with its vhost; remove what begins with '?' or '#'"));
+    }
+    let last = parts.path.rsplit('/').next().unwrap_or_default();
+    let vhost = percent_decoded(last).map_err(refuse)?;
+    Ok((text.strip_suffix(last).unwrap_or(text).into(), Some(vhost).filter(|vhost| !vhost.is_empty())))
 }

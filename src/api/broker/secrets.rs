@@ -76,7 +76,7 @@ impl Resolver<'_> {
         }
     }
 
-    fn resolve(
+    pub fn resolve(
         self,
         field: &'static str,
         from: &Option<ValueFrom>,

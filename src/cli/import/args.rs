@@ -13,6 +13,9 @@ pub struct Args {
     /// Use Object metrics, which work while KEDA owns the external metrics API
     #[arg(long)]
     pub beside_keda: bool,
+    /// Who takes a workload to zero. direct works on every cluster [default: hpa, unless only direct does as KEDA did]
+    #[arg(long, value_enum, value_name = "MODE", ignore_case = true)]
+    pub sleep: Option<Sleep>,
     /// Leave the HPAs out, to see the signals work while KEDA still scales
     #[arg(long)]
     pub without_hpa: bool,
@@ -22,6 +25,12 @@ pub struct Args {
     /// The output format
     #[arg(short, long, value_enum, default_value_t = Format::Yaml)]
     pub output: Format,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Sleep {
+    Hpa,
+    Direct,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]

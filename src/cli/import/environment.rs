@@ -23,8 +23,16 @@ impl Setting {
         Self { text: Some(text.to_owned()), secret: None }
     }
 
+    /// KEDA takes what is empty for not set.
+    pub fn is_empty(&self) -> bool {
+        self.text.as_deref().is_some_and(|text| text.trim().is_empty())
+    }
+
     /// A key of a `Secret`, which need not be in the input, or of a `ConfigMap`, which must.
     pub fn stored(input: &ImportInput, kind: &str, namespace: &str, name: &str, key: &str) -> Result<Self> {
+        if kind == "Secret" && input.secret_lacks(namespace, name, key) {
+            return Ok(Self::inline(""));
+        }
         let text = input.value(kind, namespace, name, key);
         if kind == "Secret" {
             let secret = SecretLocation { namespace: namespace.into(), name: name.into(), key: key.into() };
@@ -50,10 +58,10 @@ pub struct Environment<'a> {
 }
 
 impl Environment<'_> {
-    pub fn variable(&self, name: &str, container: Option<&str>, notes: &mut Notes) -> Result<Setting> {
+    /// It is empty if it is not set. With no container's name, it is the first container's.
+    pub fn variable(&self, name: &str, wanted: Option<&str>, notes: &mut Notes) -> Result<Setting> {
         let title = &self.title;
         let workload = self.workload.with_context(|| format!("add {title} to the input, to show its environment"))?;
-        let wanted = container.or(self.container.as_deref());
         let containers = items(&workload["spec"]["template"]["spec"]["containers"]);
         let container = containers.iter().find(|it| wanted.is_none_or(|name| it["name"] == name));
         let container = container.with_context(|| format!("{title} has no such container: correct its name"))?;
@@ -63,7 +71,11 @@ impl Environment<'_> {
         for (field, kind) in [("secretKeyRef", "Secret"), ("configMapKeyRef", "ConfigMap")] {
             let reference = &variable["valueFrom"][field];
             if let (Some(name), Some(key)) = (reference["name"].as_str(), reference["key"].as_str()) {
-                return Setting::stored(self.input, kind, self.namespace, name, key);
+                let setting = Setting::stored(self.input, kind, self.namespace, name, key)?;
+                if reference["optional"] == true && setting.text.is_none() {
+                    notes.push(format!("env: the optional key of Secret {} is now required", safe_name(name)));
+                }
+                return Ok(setting);
             }
         }
         match &variable["value"] {
@@ -89,7 +101,7 @@ impl Environment<'_> {
             }
         }
         let (kind, name, key) = match candidates[..] {
-            [] => bail!("{} does not set this variable: correct its name", self.title),
+            [] => return Ok(Setting::inline("")),
             [only] => only,
             _ => bail!("add the Secrets and ConfigMaps in the envFrom of {} to the input", self.title),
         };

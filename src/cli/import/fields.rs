@@ -43,10 +43,11 @@ impl Mapping {
         items.into_iter().enumerate().map(|(index, item)| Self::new(format!("{path}[{index}]"), item)).collect()
     }
 
+    /// As in KEDA, without the white space around it.
     pub fn text(&mut self, key: &str) -> Result<Option<String>> {
         match self.take(key) {
             None => Ok(None),
-            Some(Value::String(text)) => Ok(Some(text)),
+            Some(Value::String(text)) => Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty())),
             Some(Value::Array(_) | Value::Object(_)) => bail!("{}: write text", self.path_of(key)),
             Some(other) => Ok(Some(other.to_string())),
         }
@@ -58,13 +59,13 @@ impl Mapping {
 
     pub fn count(&mut self, key: &str) -> Result<Option<i32>> {
         let Some(text) = self.text(key)? else { return Ok(None) };
-        let count = text.trim().parse().ok().filter(|count| *count >= 0);
+        let count = text.parse().ok().filter(|count| *count >= 0);
         count.map(Some).with_context(|| format!("{}: write a whole number from 0 to {}", self.path_of(key), i32::MAX))
     }
 
     pub fn number(&mut self, key: &str) -> Result<Option<f64>> {
         let Some(text) = self.text(key)? else { return Ok(None) };
-        let number = text.trim().parse().ok().filter(|number| (0.0..=1e15).contains(number));
+        let number = text.parse().ok().filter(|number| (0.0..=1e15).contains(number));
         number.map(Some).with_context(|| format!("{}: write a number from 0 to 1e15", self.path_of(key)))
     }
 

@@ -12,7 +12,7 @@ pub const LOCAL: &str = "TriggerAuthentication";
 pub const CLUSTER_WIDE: &str = "ClusterTriggerAuthentication";
 
 pub struct ImportInput<'a> {
-    manifests: &'a Manifests,
+    pub manifests: &'a Manifests,
     pub keda_namespace: &'a str,
 }
 
@@ -38,6 +38,13 @@ impl<'a> ImportInput<'a> {
             }
             (None, data) => data.map(String::from),
         }
+    }
+
+    /// Whether the input shows that a Secret has no such key. One with no data may be filled by other means.
+    pub fn secret_lacks(&self, namespace: &str, name: &str, key: &str) -> bool {
+        let Some(secret) = self.find("", "Secret", namespace, name) else { return false };
+        let keys: Vec<_> = ["data", "stringData"].iter().filter_map(|it| secret[it].as_object()).flatten().collect();
+        !keys.is_empty() && keys.iter().all(|(found, _)| *found != key)
     }
 
     pub fn unused_authentications(&self, users: &[&ManifestObject]) -> Vec<&'a ManifestObject> {

@@ -1,21 +1,27 @@
 //! `queuewake import keda`: turns ScaledObjects into our resources and an HPA, with no cluster.
 //!
 //! ```text
-//! input ──▶ scaled_object ──▶ trigger ──▶ redis, rabbitmq ──▶ validate ──▶ YAML or JSON
+//! input ──▶ scaled_object ──▶ trigger ──▶ redis, rabbitmq, cron ──▶ sleep ──▶ signals ──▶ validate ──▶ YAML or JSON
 //!                               └─ settings (metadata, authentication, environment)
 //! ```
 //!
 //! A field is taken out of its mapping as it is converted, and what remains is named, so none is dropped silently.
 
+mod annotations;
 mod args;
+mod cron;
 mod environment;
 mod fields;
+mod framework;
+mod inline;
 mod input;
 mod queue;
 mod rabbitmq;
 mod redis;
 mod scaled_object;
 mod settings;
+mod signals;
+mod sleep;
 mod trigger;
 mod validate;
 
@@ -35,6 +41,7 @@ use crate::cli::output::printable;
 const EXAMPLES: &str = "\
 Examples:
   queuewake import keda -f manifests/
+  queuewake import keda -f manifests/ --sleep direct
   kubectl get scaledobjects,triggerauthentications,deployments -o yaml | queuewake import keda -f -
   queuewake import keda -f keda.yaml --beside-keda --without-hpa | kubectl apply -f -
 
@@ -57,7 +64,7 @@ pub fn run(Command::Keda(mut args): Command) -> anyhow::Result<ExitCode> {
     ensure!(!sources.is_empty(), "the input holds no ScaledObject: pass the file that has one with -f");
 
     let input = ImportInput::new(&manifests, &args.keda_namespace);
-    let mut validator = OutputValidator::new();
+    let mut validator = OutputValidator::new(&manifests);
     let mut text = String::new();
     let mut items = Vec::new();
     let mut status = ExitCode::SUCCESS;

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::api::Metric;
+
 /// The note for KEDA's activation settings.
 pub const ANY_WORK_WAKES: &str = "there is no activation threshold, so one message wakes the workload";
 
@@ -11,6 +13,7 @@ pub struct QueueTrigger {
     pub broker: Value,
     /// The `source` of its QueueSignal.
     pub source: Value,
-    /// Messages for each pod.
+    pub metric: Metric,
+    /// The metric's amount for each pod.
     pub target: f64,
 }

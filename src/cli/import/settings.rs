@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
+use queuewake_core::trim_line_breaks;
 use serde_json::{Value, json};
 
 use super::environment::{Environment, SecretLocation, Setting};
 use super::fields::{Mapping, Notes, safe_name};
+use super::inline::InlineValues;
 use super::input::{CLUSTER_WIDE, LOCAL};
 
 /// Where KEDA may look for a setting. The order differs from one setting to the next.
@@ -31,10 +33,7 @@ const SECRET_STORES: [&str; 8] = [
 pub struct TriggerSettings<'a> {
     pub metadata: Mapping,
     pub notes: &'a mut Notes,
-    /// A user name that was inline. A QueueBroker takes it from a Secret, which is printed with it.
-    pub users: BTreeMap<String, String>,
-    /// The QueueBroker's name.
-    name: &'a str,
+    inline: &'a mut InlineValues,
     environment: &'a Environment<'a>,
     auth: BTreeMap<String, Setting>,
 }
@@ -42,7 +41,7 @@ pub struct TriggerSettings<'a> {
 impl<'a> TriggerSettings<'a> {
     pub fn new(
         trigger: &mut Mapping,
-        name: &'a str,
+        inline: &'a mut InlineValues,
         environment: &'a Environment<'a>,
         notes: &'a mut Notes,
     ) -> Result<Self> {
@@ -54,24 +53,31 @@ impl<'a> TriggerSettings<'a> {
             None => BTreeMap::new(),
         };
         reference.finish(notes);
-        Ok(Self { metadata, notes, users: BTreeMap::new(), name, environment, auth })
+        Ok(Self { metadata, notes, inline, environment, auth })
     }
 
     /// The first that is set. Any that it overrides are left, and `finish` reports them.
     pub fn get(&mut self, names: &[&str], order: &[SettingOrigin]) -> Result<Option<Setting>> {
         for (place, name) in order.iter().flat_map(|place| names.iter().map(move |name| (place, *name))) {
-            let found = match place {
-                SettingOrigin::Metadata => self.metadata.text(name)?.as_deref().map(Setting::inline),
-                SettingOrigin::Auth => self.auth.remove(name),
+            let (field, found) = match place {
+                SettingOrigin::Metadata => (name.to_owned(), self.metadata.text(name)?.as_deref().map(Setting::inline)),
+                SettingOrigin::Auth => (name.to_owned(), self.auth.remove(name)),
                 SettingOrigin::Env => {
                     let field = format!("{name}FromEnv");
                     let Some(variable) = self.metadata.text(&field)? else { continue };
-                    let setting = self.environment.variable(&variable, None, self.notes);
-                    Some(setting.with_context(|| self.metadata.path_of(&field))?)
+                    let setting =
+                        self.environment.variable(&variable, self.environment.container.as_deref(), self.notes);
+                    let setting = setting.with_context(|| self.metadata.path_of(&field))?;
+                    (field, Some(setting))
                 }
             };
-            if let Some(found) = found.filter(|found| found.text.as_deref() != Some("")) {
-                return Ok(Some(found));
+            match found {
+                Some(found) if found.is_empty() => {
+                    let note = "left out, as in KEDA: its variable or key is empty, or not set in the input";
+                    self.metadata.note(&field, note, self.notes);
+                }
+                Some(found) => return Ok(Some(found)),
+                None => {}
             }
         }
         Ok(None)
@@ -91,9 +97,12 @@ impl<'a> TriggerSettings<'a> {
 
     /// Sets `field` to a reference to the credential, if there is one.
     pub fn credential(&mut self, spec: &mut Value, field: &str, name: &str, order: &[SettingOrigin]) -> Result<()> {
-        if let Some(setting) = self.get(&[name], order)? {
-            spec[field] = self.reference(name, setting);
+        let Some(setting) = self.get(&[name], order)? else { return Ok(()) };
+        let is_padded = |text: &str| trim_line_breaks(text) != text.trim();
+        if setting.secret.is_some() && setting.text.as_deref().is_some_and(is_padded) {
+            self.metadata.note(name, "KEDA ignored the spaces around it: remove them from its Secret", self.notes);
         }
+        spec[field] = self.reference(name, setting);
         Ok(())
     }
 
@@ -110,18 +119,7 @@ impl<'a> TriggerSettings<'a> {
                 }
                 (name, key)
             }
-            (None, Some(user)) if matches!(key, "username" | "sentinelUsername") => {
-                self.users.insert(key.to_owned(), user);
-                (format!("{}-queuewake-user", self.name), key.to_owned())
-            }
-            (None, _) => {
-                let name = format!("{}-queuewake", self.name);
-                self.notes.push(format!(
-                    "{path}: the {key} is not printed, and has no Secret key of its own: \
-                     create Secret {name} with the key {key} in the workload's namespace"
-                ));
-                (name, key.to_owned())
-            }
+            (None, text) => self.inline.place(key, text.unwrap_or_default().trim(), path, self.notes),
         };
         json!({"secretKeyRef": {"name": name, "key": key}})
     }
@@ -156,8 +154,14 @@ impl<'a> TriggerSettings<'a> {
         for (field, name) in [("caFrom", "ca"), ("certFrom", "cert"), ("certFrom", "Cert"), ("keyFrom", "key")] {
             self.credential(&mut tls, field, name, &[SettingOrigin::Auth])?;
         }
-        if self.auth.remove("keyPassword").is_some() {
-            self.metadata.note("keyPassword", "left out: store the client key without a passphrase", self.notes);
+        if self.get(&["keyPassword"], &[SettingOrigin::Auth])?.is_some() && tls.get("keyFrom").is_some() {
+            bail!(
+                "{}: store the client key without a passphrase, and remove this",
+                self.metadata.path_of("keyPassword")
+            );
+        }
+        if tls.get("caFrom").is_some() {
+            self.metadata.note("ca", "now trusted in place of the system's roots, not beside them", self.notes);
         }
         Ok(tls)
     }

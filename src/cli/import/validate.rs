@@ -1,25 +1,26 @@
-//! Keeps out of the output what the API server would refuse, and what would overwrite an earlier object.
+//! Keeps out of the output what the API server would refuse, what could never be read, and what would overwrite an earlier object.
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, bail, ensure};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::api::{QueueBroker, QueueBrokerSpec, QueueSignal};
-use crate::cli::manifest::Validator;
+use crate::api::{Key, QueueBroker, QueueBrokerSpec, QueueSignal, SourceSpec};
+use crate::cli::manifest::{Manifests, Validator, secret_fault, source_fault};
 
-pub struct OutputValidator {
+pub struct OutputValidator<'a> {
+    input: &'a Manifests,
     validator: Validator,
     /// The objects and the scale targets of the ScaledObjects that were accepted so far.
     taken: BTreeSet<String>,
 }
 
-impl OutputValidator {
-    pub fn new() -> Self {
+impl<'a> OutputValidator<'a> {
+    pub fn new(input: &'a Manifests) -> Self {
         let validator = Validator::default().with::<QueueBroker>().with::<QueueSignal>();
-        Self { validator: validator.with::<HorizontalPodAutoscaler>(), taken: BTreeSet::new() }
+        Self { input, validator: validator.with::<HorizontalPodAutoscaler>(), taken: BTreeSet::new() }
     }
 
     /// Takes all objects of one ScaledObject, or none.
@@ -32,10 +33,8 @@ impl OutputValidator {
             let kind = object["kind"].as_str().unwrap_or_default();
             let faults = self.validator.faults(object);
             ensure!(faults.is_empty(), "its {kind} would be invalid: {}", faults.join("; "));
-            if kind == "QueueBroker"
-                && let Ok(spec) = QueueBrokerSpec::deserialize(&object["spec"])
-            {
-                spec.check_inline().map_err(|error| anyhow!("its QueueBroker would be invalid: {}", error.message))?;
+            if let Some(fault) = self.read_fault(kind, &object["spec"], namespace) {
+                bail!("its {kind} could never be read: {fault}");
             }
             claims.push(title(&object["kind"], &object["metadata"]["name"]));
             claims.extend(object["spec"].get("scaleTargetRef").map(|target| title(&target["kind"], &target["name"])));
@@ -48,5 +47,17 @@ impl OutputValidator {
         }
         self.taken.extend(claims);
         Ok(objects)
+    }
+
+    fn read_fault(&self, kind: &str, spec: &Value, namespace: &str) -> Option<String> {
+        match kind {
+            "QueueBroker" => {
+                let spec = QueueBrokerSpec::deserialize(spec).ok()?;
+                let inline = spec.check_inline().err().map(|error| error.message);
+                inline.or_else(|| secret_fault(self.input, &Key::new(namespace, ""), &spec).ok()?)
+            }
+            "QueueSignal" => source_fault(&SourceSpec::deserialize(&spec["source"]).ok()?, None),
+            _ => None,
+        }
     }
 }

@@ -8,6 +8,7 @@
 //! and none quotes a value: any of them may be a password.
 
 mod check;
+mod faults;
 mod files;
 mod node;
 mod object;
@@ -29,6 +30,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use self::check::Checker;
+pub use self::faults::{secret_fault, source_fault};
 pub use self::object::ManifestObject;
 pub use self::problem::{KEY_WITHOUT_VALUE, Problems};
 pub use self::validator::Validator;

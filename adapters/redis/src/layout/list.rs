@@ -1,7 +1,7 @@
 //! Plain lists: `LLEN` counts, and the item at the oldest end gives the age.
 
-use futures::future::{BoxFuture, join_all};
-use queuewake_core::{Count, ErrorKind, MAX_QUEUES, QueueSample, ReadError, Warning};
+use futures::future::{BoxFuture, join_all, try_join_all};
+use queuewake_core::{Count, ErrorKind, Flow, MAX_QUEUES, QueueSample, ReadError, Warning};
 use redis::Value;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,9 @@ pub struct ListSource {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_QUEUES), inner(length(min = 1, max = 1024)))]
     pub processing_keys: Vec<String>,
+    /// A key that is a sorted set, set, hash or stream counts all its members, whatever their scores.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub any_type: bool,
 }
 
 #[derive(Clone, Default)]
@@ -68,9 +71,8 @@ async fn read(source: &ListSource, reader: &Reader) -> SamplesResult {
         return Err(ReadError::new(ErrorKind::Settings, "redisList has no keys; name at least one"));
     }
     let replies = reader.request(keys.iter().map(|key| command(("LLEN", key))).collect()).await?;
-    let lengths =
-        keys.iter().enumerate().map(|(index, key)| reply::decode(replies.get(index), "LLEN", key, reply::count));
-    let lengths = lengths.collect::<Result<Vec<_>, _>>()?;
+    let sizes = keys.iter().enumerate().map(|(index, key)| size(source, reader, key, replies.get(index)));
+    let (lengths, is_list): (Vec<_>, Vec<_>) = try_join_all(sizes).await?.into_iter().unzip();
     let (ready, processing) = lengths.split_at(waiting_lists);
 
     let in_flight = processing.iter().copied().reduce(u64::saturating_add);
@@ -83,6 +85,7 @@ async fn read(source: &ListSource, reader: &Reader) -> SamplesResult {
         ready,
         // Processing lists belong to the whole source, so its first queue carries them.
         in_flight: in_flight.map_or(Count::UNSEEN, |count| Count::exactly(if index == 0 { count } else { 0 })),
+        flow: Flow { is_unordered: !is_list[index], ..Flow::default() },
         ..QueueSample::default()
     });
     let mut queues: Vec<_> = queues.collect();
@@ -99,18 +102,44 @@ async fn read(source: &ListSource, reader: &Reader) -> SamplesResult {
     }
     reader.save_state(ListState { was_empty: is_empty && in_flight.unwrap_or(0) == 0, framework_check });
     if !waking {
-        let filled = queues.iter_mut().enumerate().filter(|(_, queue)| queue.ready > 0);
+        let filled = queues.iter_mut().enumerate().filter(|(slot, queue)| is_list[*slot] && queue.ready > 0);
         let heads = filled.map(|(slot, queue)| read_head(source, reader, slot, queue));
         // In the order of the keys, not of the replies, so that the same key is named each time.
         join_all(heads).await.into_iter().filter_map(Result::err).for_each(|warning| reader.warn(warning));
     }
-    join_all(keys.iter().zip(&mut queues).map(|(key, queue)| {
+    let lists = keys.iter().zip(&mut queues).zip(&is_list).filter(|(_, is_list)| **is_list);
+    join_all(lists.map(|((key, queue), _)| {
         let list =
             CountedList { key, length: queue.ready, newest_end: source.oldest_end.other(), may_be_reversed: true };
         arrivals::count(reader, list, waking, queue)
     }))
     .await;
     Ok(queues)
+}
+
+/// A key's size, and whether it is a list. `length` is the reply to `LLEN`.
+async fn size(
+    source: &ListSource,
+    reader: &Reader,
+    key: &str,
+    length: Option<&Value>,
+) -> Result<(u64, bool), ReadError> {
+    let error = match reply::decode(length, "LLEN", key, reply::count) {
+        Err(error) if source.any_type && error.kind == ErrorKind::WrongType => error,
+        counted => return counted.map(|length| (length, true)),
+    };
+    let replies = reader.request(vec![command(("TYPE", key))]).await?;
+    let verb = match reply::decode(replies.first(), "TYPE", key, reply::text)? {
+        "zset" => "ZCARD",
+        "set" => "SCARD",
+        "hash" => "HLEN",
+        "stream" => "XLEN",
+        // Its last member has left since the first command.
+        "none" => return Ok((0, false)),
+        _ => return Err(error),
+    };
+    let replies = reader.request(vec![command((verb, key))]).await?;
+    Ok((reply::decode(replies.first(), verb, key, reply::count)?, false))
 }
 
 /// Returns the new length.

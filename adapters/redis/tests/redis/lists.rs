@@ -63,3 +63,23 @@ async fn a_key_of_another_type_is_named_with_the_source_that_reads_it() {
     let error = read(&redis.client, &list(1, "jobs:z")).await.unwrap_err();
     assert!(error.message.contains("is a sorted set") && error.message.contains("redisSortedSet"), "{error}");
 }
+
+#[tokio::test]
+async fn with_any_type_a_key_counts_its_members_and_its_changes_are_pushed() {
+    let redis = Fixture::for_source("redisList").await;
+    let any = query(1, Source::List(ListSource { any_type: true, ..lists(&["jobs:a"], &[]) }));
+    redis.run("SADD jobs:a x").await;
+    assert!(read(&redis.client, &list(2, "jobs:a")).await.unwrap_err().message.contains("anyType: true"));
+    assert!(read(&redis.client, &any).await.unwrap_err().message.contains("+scard"));
+    redis.run("ACL SETUSER queuewake +zcard +scard +hlen +xlen").await;
+    for (fill, count) in
+        [("SADD jobs:a x y", 2), ("ZADD jobs:a 9e9 x", 1), ("HSET jobs:a x 1", 1), ("LPUSH jobs:a x", 1)]
+    {
+        redis.run(&format!("DEL jobs:a; {fill}")).await;
+        redis.hint().await;
+        let sample = redis.sample(&any).await;
+        assert_eq!((sample.queues[0].ready, reasons(&sample)), (count, vec!["InFlightUnknown"]), "{fill}");
+    }
+    redis.run("SET jobs:a x").await;
+    assert!(read(&redis.client, &any).await.unwrap_err().message.contains("is a string"));
+}

@@ -2,7 +2,7 @@
 //!
 //! The files may be only part of an application. So an object counts as missing only if they hold others of its kind.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::ensure;
@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use crate::api::{CanaryPolicy, JobWaker, Key, QueueBroker, QueueSignal, ScaleTarget};
 use crate::cli::doctor::inventory::{Autoscaler, Gathered, Inventory, TargetWorkload};
 use crate::cli::doctor::report::Unchecked;
-use crate::cli::manifest::{ManifestObject, Manifests, Problems};
+use crate::cli::manifest::{ManifestObject, Manifests, Problems, secret_fault, source_fault};
 use crate::cli::output::printable;
 use crate::scaling::workload::Hpa;
 
@@ -26,6 +26,12 @@ pub fn from_files(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<
     for (object, broker) in &brokers {
         if let Err(error) = broker.spec.check_inline() {
             problems.add(format!("{object}: {error}"));
+        }
+    }
+    for (object, signal) in &signals {
+        let broker = brokers.iter().find(|(broker, _)| broker.key == object.key.sibling(&signal.spec.broker));
+        if let Some(fault) = source_fault(&signal.spec.source, broker.map(|(_, broker)| &broker.spec)) {
+            problems.add(format!("{object}: {fault}"));
         }
     }
     let wakers = Ok(manifests.decode::<JobWaker>(&mut problems).into_iter().map(|(_, waker)| waker).collect());
@@ -49,7 +55,7 @@ pub fn from_files(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<
     let mut unchecked = vec![Unchecked { what, why: "that needs a cluster".into() }];
     let mut secret_faults = BTreeMap::new();
     for (object, broker) in &brokers {
-        match secret_fault(&manifests, &object.key, broker) {
+        match secret_fault(&manifests, &object.key, &broker.spec) {
             Ok(fault) => secret_faults.extend(fault.map(|fault| (object.key.clone(), fault))),
             Err(why) => unchecked.push(Unchecked { what: format!("the Secrets of QueueBroker {}", object.key), why }),
         }
@@ -122,14 +128,4 @@ fn workload(manifests: &Manifests, hpa: &Key, target: &ScaleTarget) -> Gathered<
     }
     let found = candidates.into_iter().find(|object| object.key == hpa.sibling(&target.name));
     Ok(found.map(|object| TargetWorkload { object: object.value.clone(), replicas: None, pending: Ok(Vec::new()) }))
-}
-
-fn secret_fault(manifests: &Manifests, key: &Key, broker: &QueueBroker) -> Gathered<Option<String>> {
-    let wanted: BTreeSet<_> = broker.spec.secret_names().into_iter().map(|name| key.sibling(name)).collect();
-    // A Secret in a repository is often encrypted, which is no fault.
-    let secrets = manifests.secrets(&wanted, &mut Problems::default()).remove(&key.namespace).unwrap_or_default();
-    match wanted.iter().find(|secret| !secrets.contains_key(&secret.name)) {
-        Some(secret) => Err(format!("Secret {secret} is not in the input, or not as plain data")),
-        None => Ok(broker.spec.connection(&secrets).err().map(|error| error.message)),
-    }
 }
