@@ -25,7 +25,7 @@ description: For queuewake. While it is down, no sleeping worker wakes.
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  name: queuewake
+  name: "queuewake"
   namespace: "queuewake"
   labels:
     app.kubernetes.io/instance: queuewake
@@ -38,24 +38,26 @@ spec:
     matchLabels:
       app.kubernetes.io/name: queuewake
 ---
-# Source: queuewake/templates/rbac.yaml
+# Source: queuewake/templates/service-account.yaml
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: queuewake
+  name: "queuewake"
   namespace: "queuewake"
   labels:
     app.kubernetes.io/instance: queuewake
     app.kubernetes.io/name: queuewake
     app.kubernetes.io/version: 0.1.0
+# queuewake's own pods ask for the token.
+automountServiceAccountToken: false
 ---
 # Source: queuewake/templates/crds.yaml
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
   name: queuebrokers.queuewake.dev
 spec:
   group: queuewake.dev
@@ -851,8 +853,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
   name: queuesignals.queuewake.dev
 spec:
   group: queuewake.dev
@@ -1673,8 +1675,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
   name: canarypolicies.queuewake.dev
 spec:
   group: queuewake.dev
@@ -2143,8 +2145,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
   name: jobwakers.queuewake.dev
 spec:
   group: queuewake.dev
@@ -2653,7 +2655,7 @@ spec:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: queuewake-metrics-reader
+  name: "queuewake-metrics-reader"
   labels:
     app.kubernetes.io/instance: queuewake
     app.kubernetes.io/name: queuewake
@@ -2665,7 +2667,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: queuewake-view
+  name: "queuewake-view"
   labels:
     app.kubernetes.io/instance: queuewake
     app.kubernetes.io/name: queuewake
@@ -2678,13 +2680,13 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: queuewake-edit
+  name: "queuewake-edit"
   labels:
     app.kubernetes.io/instance: queuewake
     app.kubernetes.io/name: queuewake
     app.kubernetes.io/version: 0.1.0
-    rbac.authorization.k8s.io/aggregate-to-edit: "true"
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [queuewake.dev]
     resources: [queuebrokers, queuesignals, canarypolicies, jobwakers]
@@ -2694,7 +2696,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: queuewake
+  name: "queuewake"
   labels:
     app.kubernetes.io/instance: queuewake
     app.kubernetes.io/name: queuewake
@@ -2706,7 +2708,7 @@ rules:
     resources: [queuebrokers/status, queuesignals/status, canarypolicies/status, jobwakers/status]
     verbs: [patch]
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
-  # The direct wake, for any kind that an HPA can scale.
+  # The direct wake and sleep, for any kind that an HPA can scale.
   - {apiGroups: ["*"], resources: ["*/scale"], verbs: [get, patch]}
   # The timeline of a wake, and why one is stuck.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
@@ -2720,7 +2722,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: queuewake-secrets
+  name: "queuewake-secrets"
   labels:
     app.kubernetes.io/instance: queuewake
     app.kubernetes.io/name: queuewake
@@ -2733,7 +2735,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: queuewake-registration
+  name: "queuewake-registration"
   labels:
     app.kubernetes.io/instance: queuewake
     app.kubernetes.io/name: queuewake
@@ -2753,7 +2755,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: queuewake-metrics-reader
+  name: "queuewake-metrics-reader"
   labels:
     app.kubernetes.io/instance: queuewake
     app.kubernetes.io/name: queuewake
@@ -2766,46 +2768,46 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: queuewake
+  name: "queuewake"
   labels:
     app.kubernetes.io/instance: queuewake
     app.kubernetes.io/name: queuewake
     app.kubernetes.io/version: 0.1.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: queuewake}
 subjects:
-  - {kind: ServiceAccount, namespace: "queuewake", name: queuewake}
+  - {kind: ServiceAccount, namespace: "queuewake", name: "queuewake"}
 ---
 # Source: queuewake/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: queuewake-secrets
+  name: "queuewake-secrets"
   labels:
     app.kubernetes.io/instance: queuewake
     app.kubernetes.io/name: queuewake
     app.kubernetes.io/version: 0.1.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: queuewake-secrets}
 subjects:
-  - {kind: ServiceAccount, namespace: "queuewake", name: queuewake}
+  - {kind: ServiceAccount, namespace: "queuewake", name: "queuewake"}
 ---
 # Source: queuewake/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: queuewake-registration
+  name: "queuewake-registration"
   labels:
     app.kubernetes.io/instance: queuewake
     app.kubernetes.io/name: queuewake
     app.kubernetes.io/version: 0.1.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: queuewake-registration}
 subjects:
-  - {kind: ServiceAccount, namespace: "queuewake", name: queuewake}
+  - {kind: ServiceAccount, namespace: "queuewake", name: "queuewake"}
 ---
 # Source: queuewake/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: queuewake
+  name: "queuewake"
   namespace: "queuewake"
   labels:
     app.kubernetes.io/instance: queuewake
@@ -2824,7 +2826,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: queuewake-authentication-reader
+  name: "queuewake-authentication-reader"
   namespace: "kube-system"
   labels:
     app.kubernetes.io/instance: queuewake
@@ -2832,13 +2834,13 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
 subjects:
-  - {kind: ServiceAccount, namespace: "queuewake", name: queuewake}
+  - {kind: ServiceAccount, namespace: "queuewake", name: "queuewake"}
 ---
 # Source: queuewake/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: queuewake
+  name: "queuewake"
   namespace: "queuewake"
   labels:
     app.kubernetes.io/instance: queuewake
@@ -2846,13 +2848,13 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: queuewake}
 subjects:
-  - {kind: ServiceAccount, namespace: "queuewake", name: queuewake}
+  - {kind: ServiceAccount, namespace: "queuewake", name: "queuewake"}
 ---
 # Source: queuewake/templates/service.yaml
 apiVersion: v1
 kind: Service
 metadata:
-  name: queuewake
+  name: "queuewake"
   namespace: "queuewake"
   labels:
     app.kubernetes.io/instance: queuewake
@@ -2869,7 +2871,7 @@ spec:
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: queuewake
+  name: "queuewake"
   namespace: "queuewake"
   labels:
     app.kubernetes.io/instance: queuewake
@@ -2878,8 +2880,10 @@ metadata:
 spec:
   replicas: 2
   strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
     type: RollingUpdate
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
     matchLabels:
       app.kubernetes.io/name: queuewake
@@ -2890,7 +2894,8 @@ spec:
         app.kubernetes.io/name: queuewake
         app.kubernetes.io/version: 0.1.0
     spec:
-      serviceAccountName: queuewake
+      serviceAccountName: "queuewake"
+      automountServiceAccountToken: true
       enableServiceLinks: false
       terminationGracePeriodSeconds: 30
       priorityClassName: "queuewake"
@@ -2944,20 +2949,26 @@ spec:
           ports:
             - {name: https, containerPort: 6443, protocol: TCP}
             - {name: metrics, containerPort: 8080, protocol: TCP}
+          terminationMessagePolicy: FallbackToLogsOnError
           startupProbe:
-            httpGet: {path: /livez, port: metrics}
+            failureThreshold: 90
+            httpGet:
+              path: /livez
+              port: metrics
             periodSeconds: 2
             timeoutSeconds: 5
-            failureThreshold: 90
           livenessProbe:
-            httpGet: {path: /livez, port: metrics}
+            httpGet:
+              path: /livez
+              port: metrics
             periodSeconds: 10
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
+            httpGet:
+              path: /readyz
+              port: metrics
             periodSeconds: 2
             timeoutSeconds: 5
-          terminationMessagePolicy: FallbackToLogsOnError
           resources:
             limits:
               memory: 256Mi
@@ -2970,3 +2981,124 @@ spec:
               drop:
               - ALL
             readOnlyRootFilesystem: true
+---
+# Source: queuewake/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "queuewake-scale"
+  labels:
+    app.kubernetes.io/instance: queuewake
+    app.kubernetes.io/name: queuewake
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    # The server's defaults, stated so that a GitOps tool sees no drift.
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*/scale"], operations: [UPDATE], scope: "*"}
+  matchConditions:
+    - name: is-queuewake
+      expression: |-
+        request.userInfo.username in [
+          'system:serviceaccount:queuewake:queuewake', 'system:serviceaccount:queuewake:queuewake-wake']
+  validations:
+    # A Scale leaves out a count of 0.
+    - expression: "[object, oldObject].exists(scale, scale.?spec.?replicas.orValue(0) == 0)"
+      message: queuewake may scale a workload only from zero or to zero
+      reason: Forbidden
+---
+# Source: queuewake/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "queuewake-jobs"
+  labels:
+    app.kubernetes.io/instance: queuewake
+    app.kubernetes.io/name: queuewake
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    # The server's defaults, stated so that a GitOps tool sees no drift.
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - {apiGroups: ["batch"], apiVersions: ["*"], resources: ["jobs"], operations: [UPDATE], scope: "*"}
+  matchConditions:
+    - name: is-queuewake
+      expression: |-
+        request.userInfo.username in [
+          'system:serviceaccount:queuewake:queuewake', 'system:serviceaccount:queuewake:queuewake-wake']
+  variables:
+    - {name: job, expression: dyn(object)}
+    - {name: oldJob, expression: dyn(oldObject)}
+    - {name: pod, expression: dyn(object.spec.template.spec)}
+    - {name: oldPod, expression: dyn(oldObject.spec.template.spec)}
+  validations:
+    - expression: "oldObject.metadata.?labels[?'queuewake.dev/waker'].hasValue()"
+      message: queuewake may change only a Job with the label queuewake.dev/waker
+      reason: Forbidden
+    - expression: |-
+        [variables.job.metadata, variables.oldJob.metadata].all(side, side.all(field, field in ["generation","managedFields","resourceVersion"] ||
+          (field in variables.job.metadata && field in variables.oldJob.metadata && variables.job.metadata[field] == variables.oldJob.metadata[field])))
+      message: queuewake may not change a Job's metadata
+      reason: Forbidden
+    - expression: |-
+        [variables.job.spec, variables.oldJob.spec].all(side, side.all(field, field in ["suspend","template"] ||
+          (field in variables.job.spec && field in variables.oldJob.spec && variables.job.spec[field] == variables.oldJob.spec[field]))) &&
+        [variables.job.spec.template, variables.oldJob.spec.template].all(side, side.all(field, field in ["spec"] ||
+          (field in variables.job.spec.template && field in variables.oldJob.spec.template && variables.job.spec.template[field] == variables.oldJob.spec.template[field]))) &&
+        [variables.pod, variables.oldPod].all(side, side.all(field, field in ["initContainers","containers"] ||
+          (field in variables.pod && field in variables.oldPod && variables.pod[field] == variables.oldPod[field])))
+      message: queuewake may only suspend, resume and resize a Job
+      reason: Forbidden
+    - expression: |-
+        variables.pod.?initContainers.orValue([]).map(it, it.name) == variables.oldPod.?initContainers.orValue([]).map(it, it.name) &&
+        variables.pod.?initContainers.orValue([]).all(now, variables.oldPod.initContainers.exists(was, now.name == was.name &&
+          [now, was].all(side, side.all(field, field in ["resources"] ||
+            (field in now && field in was && now[field] == was[field]))) &&
+          [now.resources, was.resources].all(side, side.all(field, field in ["requests","limits"] ||
+            (field in now.resources && field in was.resources && now.resources[field] == was.resources[field])))))
+      message: queuewake may change only the requests and limits of a Job's initContainers
+      reason: Forbidden
+    - expression: |-
+        variables.pod.?containers.orValue([]).map(it, it.name) == variables.oldPod.?containers.orValue([]).map(it, it.name) &&
+        variables.pod.?containers.orValue([]).all(now, variables.oldPod.containers.exists(was, now.name == was.name &&
+          [now, was].all(side, side.all(field, field in ["resources"] ||
+            (field in now && field in was && now[field] == was[field]))) &&
+          [now.resources, was.resources].all(side, side.all(field, field in ["requests","limits"] ||
+            (field in now.resources && field in was.resources && now.resources[field] == was.resources[field])))))
+      message: queuewake may change only the requests and limits of a Job's containers
+      reason: Forbidden
+---
+# Source: queuewake/templates/admission-policy.yaml
+# RBAC cannot limit what a patch changes. These policies do, for queuewake's own accounts and no others.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "queuewake-scale"
+  labels:
+    app.kubernetes.io/instance: queuewake
+    app.kubernetes.io/name: queuewake
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: queuewake-scale
+  validationActions: ["Deny","Audit"]
+---
+# Source: queuewake/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "queuewake-jobs"
+  labels:
+    app.kubernetes.io/instance: queuewake
+    app.kubernetes.io/name: queuewake
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: queuewake-jobs
+  validationActions: ["Deny","Audit"]

@@ -92,7 +92,7 @@ jobs:
         with: {path: dist, merge-multiple: true}
       - name: Package the chart and install.yaml
         run: |
-          deploy/package.sh "$IMAGE" "$VERSION" dist
+          deploy/package.sh "$IMAGE" "$VERSION" dist "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/blob/$GITHUB_REF_NAME"
           cd dist
           sha256sum -- *.gz *.tgz install.yaml > SHA256SUMS
       - name: Join the images under one tag

@@ -8,7 +8,8 @@ metadata:
   name: queuewake
   namespace: argocd
 spec:
-  # The project must allow cluster-wide objects: CRDs, ClusterRoles, their bindings and a PriorityClass.
+  # The project must allow cluster-wide objects: CRDs, a PriorityClass, and ClusterRoles and
+  # ValidatingAdmissionPolicies with their bindings.
   project: default
   source:
     repoURL: YOUR-GIT-URL

@@ -16,7 +16,7 @@ use crate::api::GoDuration;
 use crate::api::names::{parse_namespace, parse_object_name};
 use crate::instruments::{Health, LogFormat, RegistrationMeter, start_logging};
 use crate::k8s;
-use crate::k8s::{LeaderElection, Listeners, ScaleClient};
+use crate::k8s::{LeaderElection, Listeners, ScaleClient, Scope};
 use crate::runtime::admin::{self};
 use crate::runtime::metrics_api::registration::{self, Registrar};
 use crate::runtime::metrics_api::{self, Server};
@@ -28,9 +28,12 @@ pub struct Args {
     /// A kubeconfig [default: KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// queuewake's own namespace. Signals are read in all namespaces [default: the kubeconfig's or the pod's]
+    /// queuewake's own namespace [default: the kubeconfig's or the pod's]
     #[arg(long, short, value_parser = parse_namespace)]
     namespace: Option<String>,
+    /// The namespaces whose signals to serve. It needs no permission in others [default: all]
+    #[arg(long, value_name = "NAMESPACE,...", value_delimiter = ',', value_parser = parse_namespace)]
+    watch_namespaces: Vec<String>,
     /// The addresses of the metrics APIs
     #[arg(long, value_name = "IP,...", default_value = "0.0.0.0", value_delimiter = ',')]
     bind_address: Vec<IpAddr>,
@@ -105,19 +108,20 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let election = LeaderElection::new(urgent.clone(), &namespace, args.lease_name, args.lease_duration);
     let scales = ScaleClient::new(client.clone());
+    let scope = Scope::new(args.watch_namespaces);
     parts.spawn(informers::lease(store.clone(), election.clone()));
-    parts.spawn(informers::resources(store.clone(), client.clone()));
+    parts.spawn(informers::resources(store.clone(), client.clone(), scope.clone()));
     parts.spawn(informers::scales(store.clone(), scales.clone()));
     parts.spawn(informers::pods(store.clone(), scales.clone()));
     parts.spawn(poller::run(store.clone(), client.clone()));
     parts.spawn(activator::run(store.clone(), scales.with_client(urgent)));
-    parts.spawn(jobwaker::run(wakers, store.clone(), scales));
+    parts.spawn(jobwaker::run(wakers, store.clone(), scales, scope.clone()));
     parts.spawn(canary::run(store.clone(), client.clone()));
     parts.spawn(status::run(store.clone(), client, health.clone()));
 
     let shutdown = CancellationToken::new();
     tokio::select! {
-        () = server.serve(store, shutdown.clone()) => {}
+        () = server.serve(store, scope, shutdown.clone()) => {}
         stopped = drain_then_quit(&health, args.shutdown_delay, &shutdown) => stopped?,
         // None of them returns, so this is a panic. A restart is safer than serving on without that part.
         Some(ended) = parts.join_next() => ended?,

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::core::{DeserializeGuard, ObjectMeta};
+use kube::core::{DeserializeGuard, NamespaceResourceScope, ObjectMeta};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource};
 use queuewake_core::Backoff;
@@ -45,11 +45,23 @@ pub enum Change<K> {
     Deleted(Key, Decoded<K>),
     /// A list has ended, with exactly these objects in it.
     Listed(HashSet<Key>),
+    /// The account may not list or watch them. The watch goes on trying.
+    Forbidden,
 }
 
 /// Lists and watches for ever. Only the objects that `apply` returns true for are named in [`Change::Listed`].
 pub async fn watch<K: Watchable>(api: Api<DeserializeGuard<K>>, apply: impl FnMut(Change<K>) -> bool) {
     list_and_watch(api, watcher::Config::default(), apply).await;
+}
+
+/// The same in one namespace, or with `None` in all.
+pub async fn watch_in<K: Watchable<Scope = NamespaceResourceScope>>(
+    client: &kube::Client,
+    namespace: Option<&str>,
+    apply: impl FnMut(Change<K>) -> bool,
+) {
+    let api = namespace.map_or_else(|| Api::all(client.clone()), |it| Api::namespaced(client.clone(), it));
+    watch(api, apply).await;
 }
 
 /// The same for the objects that a label selector matches.
@@ -102,6 +114,9 @@ async fn list_and_watch<K: Watchable>(
                 // The library would ask for ever for a version that has expired, or that a restored etcd never had.
                 if matches!(error.code(), Some(410 | 504)) {
                     events = start();
+                }
+                if error.code() == Some(403) {
+                    apply(Change::Forbidden);
                 }
                 if failed_at.elapsed() > HEALTHY_AFTER {
                     backoff.reset();

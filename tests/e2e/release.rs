@@ -33,7 +33,7 @@ fn assert_names_the_image(manifests: &str) {
 fn the_packaged_chart_and_manifest_name_the_pushed_image() {
     let folder = scratch("release");
     let folder = folder.path().to_str().unwrap();
-    let package = |image, version| run("sh", &["deploy/package.sh", image, version, folder]);
+    let package = |image, version| run("sh", &["deploy/package.sh", image, version, folder, "https://git.example/v1"]);
     for (image, version, words) in [("registry.example/a:1", VERSION, "no tag"), (IMAGE, "0.0.0", "Cargo.toml")] {
         let refusal = package(image, version);
         assert!(refusal.status.code() == Some(2) && String::from_utf8_lossy(&refusal.stderr).contains(words));
@@ -41,7 +41,9 @@ fn the_packaged_chart_and_manifest_name_the_pushed_image() {
     ok(package(IMAGE, VERSION));
     assert_names_the_image(&std::fs::read_to_string(format!("{folder}/install.yaml")).unwrap());
     let chart = format!("{folder}/queuewake-{VERSION}.tgz");
-    assert_names_the_image(&ok(run("helm", &["template", "queuewake", &chart, "--namespace=queuewake"])));
+    let manifests = ok(run("helm", &["template", "queuewake", &chart, "--set=prometheusRule.enabled=true"]));
+    assert_names_the_image(&manifests);
+    assert!(manifests.contains("runbook_url: https://git.example/v1/docs/guides/alerts.md#queuewakedown\n"));
 }
 
 #[test]

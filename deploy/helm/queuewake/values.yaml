@@ -1,4 +1,6 @@
 image:
+  # Such as mirror.example.com/team. It replaces the host in the repository, or goes before a repository that has none.
+  registry: ""
   # No image is published. Build one, push it, and name it here. The default finds only an image loaded onto the nodes.
   repository: localhost/queuewake
   # The chart's appVersion by default.
@@ -9,6 +11,16 @@ image:
 imagePullSecrets: []
 
 replicas: 2
+# An old pod stops only once a new one is ready. With type: Recreate, nothing wakes in between.
+strategy:
+  type: RollingUpdate
+  rollingUpdate:
+    maxUnavailable: 0
+    maxSurge: 1
+
+# The namespaces to serve, which must exist. queuewake gets a Role in each, and cannot see others. Empty means all.
+# Before you leave one out, run `queuewake wake --all --namespace NAME`, or its sleepers stay at zero.
+watchNamespaces: []
 
 # The metrics APIs that queuewake registers. One that another adapter has, or has had, is left alone.
 apis:
@@ -24,13 +36,28 @@ crds:
   # They are upgraded with the chart, and kept on uninstall.
   install: true
 
+serviceAccount:
+  create: true
+  # Empty means queuewake. Share it with nothing else, since it gets queuewake's roles and its admission policies.
+  name: ""
+  labels: {}
+  annotations: {}
+
 rbac:
-  # Where queuewake may get Secrets: ["*"] for everywhere, or namespaces that exist, or [] for nowhere.
+  # Without it, the chart makes no role and no binding.
+  create: true
+  # Where queuewake may get Secrets: ["*"] for all that it serves, or namespaces that exist, or [] for nowhere.
   secretNamespaces: ["*"]
   # Adds queuewake's resources to the built-in view, edit and admin roles.
   aggregate: true
-  # Lets JobWakers work: queuewake may then read and patch Jobs, in every namespace.
+  # Lets JobWakers work: queuewake may then read and patch Jobs, in every namespace that it serves.
   jobs: false
+
+# Lets queuewake's account scale only from or to zero, and only suspend, resume and resize labelled Jobs.
+admissionPolicy:
+  enabled: true
+  # [Audit] records a violation and lets it through.
+  validationActions: [Deny, Audit]
 
 certificates:
   # SelfMade: queuewake keeps a CA in a Secret, and rotates it.
@@ -84,8 +111,30 @@ securityContext:
   capabilities:
     drop: [ALL]
 
+# For every object of the chart. Pods get the labels too.
+commonLabels: {}
+commonAnnotations: {}
+deploymentAnnotations: {}
 podLabels: {}
 podAnnotations: {}
+service:
+  labels: {}
+  annotations: {}
+
+# Your fields are merged into these, and null removes a probe.
+startupProbe:
+  httpGet: {path: /livez, port: metrics}
+  periodSeconds: 2
+  timeoutSeconds: 5
+  failureThreshold: 90
+livenessProbe:
+  httpGet: {path: /livez, port: metrics}
+  periodSeconds: 10
+  timeoutSeconds: 5
+readinessProbe:
+  httpGet: {path: /readyz, port: metrics}
+  periodSeconds: 2
+  timeoutSeconds: 5
 
 # Empty means the pod's own addresses, IPv4 and IPv6. kubectl port-forward needs 0.0.0.0 or "::".
 bindAddress: ""
@@ -106,18 +155,28 @@ log:
 
 extraArgs: []
 extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
 
 # The next two need the Prometheus Operator. kube-prometheus-stack selects by the label `release: ITS-RELEASE-NAME`.
 serviceMonitor:
   enabled: false
+  # The release's by default.
+  namespace: ""
   labels: {}
+  annotations: {}
   interval: 15s
   relabelings: []
   metricRelabelings: []
 
 prometheusRule:
   enabled: false
+  # The release's by default.
+  namespace: ""
   labels: {}
+  annotations: {}
+  # Where your people can read this page of the repository. Each alert's runbook_url is this and its anchor.
+  runbookUrl: docs/guides/alerts.md
 
 # A ConfigMap for each Grafana dashboard, for Grafana's sidecar to load.
 dashboards:

@@ -38,7 +38,7 @@ pub struct Args {
     /// Leave out the findings of these names
     #[arg(long, value_name = "NAME", value_enum, value_delimiter = ',', hide_possible_values = true)]
     ignore: Vec<FindingName>,
-    /// The adapter's account [default: queuewake, in the namespace that its APIService names]
+    /// The adapter's account [default: its Deployment's, in the namespace that its APIService names]
     #[arg(long, value_name = "NAMESPACE/NAME", value_parser = account)]
     service_account: Option<Key>,
     /// The output format

@@ -1,61 +1,89 @@
 //! Watches our resources and the HPAs.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
+use futures::future::join_all;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
-use kube::Api;
+use kube::core::NamespaceResourceScope;
+use tokio::sync::watch;
 
 use crate::api::{CanaryPolicy, Key, Now, QueueBroker, QueueSignal};
-use crate::k8s::{Change, Decoded, Watchable, watch};
+use crate::k8s::{Change, Decoded, Listing, Scope, Watchable, watch_in};
 use crate::scaling::workload::Hpa;
 use crate::store::{SharedStore, Store};
 
 const KINDS: usize = 4;
 
 /// It never returns.
-pub async fn run(store: SharedStore, client: kube::Client) {
-    let informers = Informers { store, client, unsynced: AtomicUsize::new(KINDS) };
+pub async fn run(store: SharedStore, client: kube::Client, scope: Scope) {
+    join_all(scope.parts().into_iter().map(|namespace| watch_part(&store, &client, &scope, namespace))).await;
+}
+
+async fn watch_part(store: &SharedStore, client: &kube::Client, scope: &Scope, namespace: Option<String>) {
+    let informers = Informers { store, client, scope, namespace, listed: watch::Sender::new(0) };
     tokio::join!(
-        informers.run(apply_signal, |store| store.signals().keys().cloned().collect()),
-        informers.run(apply_broker, |store| store.brokers().keys().cloned().collect()),
-        informers.run(apply_hpa, |store| store.workloads().iter().map(|(key, _)| key.clone()).collect()),
-        informers.run(apply_canary, |store| store.canaries().keys().cloned().collect()),
+        informers.run(0, apply_hpa, |store| store.workloads().iter().map(|(key, _)| key.clone()).collect()),
+        informers.run(1, apply_broker, |store| store.brokers().keys().cloned().collect()),
+        informers.run(2, apply_canary, |store| store.canaries().keys().cloned().collect()),
+        informers.run(3, apply_signal, |store| store.signals().keys().cloned().collect()),
     );
 }
 
 /// Takes in an object, or `None` for one that is gone. Says whether the store keeps it.
 type Apply<K> = fn(&mut Store, &Key, Option<Decoded<K>>) -> bool;
 
-struct Informers {
-    store: SharedStore,
-    client: kube::Client,
-    /// The kinds whose first list has not ended.
-    unsynced: AtomicUsize,
+/// The watches of one namespace, or of the whole cluster.
+struct Informers<'a> {
+    store: &'a SharedStore,
+    client: &'a kube::Client,
+    scope: &'a Scope,
+    namespace: Option<String>,
+    /// The kinds whose first list has ended.
+    listed: watch::Sender<usize>,
 }
 
-impl Informers {
-    async fn run<K: Watchable>(&self, apply: Apply<K>, stored_keys: fn(&Store) -> HashSet<Key>) {
+impl Informers<'_> {
+    async fn run<K>(&self, turn: usize, apply: Apply<K>, stored_keys: fn(&Store) -> HashSet<Key>)
+    where
+        K: Watchable<Scope = NamespaceResourceScope>,
+    {
+        let namespace = self.namespace.as_deref();
+        // A namespace may join after startup. Its signals come last, since they act at once.
+        if namespace.is_some() {
+            let _ = self.listed.subscribe().wait_for(|listed| *listed >= turn).await;
+        }
         let mut is_synced = false;
-        watch(Api::all(self.client.clone()), |change| {
+        watch_in(self.client, namespace, |change| {
             let mut store = self.store.lock();
             match change {
                 Change::Applied(key, object) => apply(&mut store, &key, Some(object)),
                 Change::Found(key, object) => apply(&mut store, &key, Some(as_listed(object))),
                 Change::Deleted(key, _) => apply(&mut store, &key, None),
                 Change::Listed(keys) => {
-                    for gone in stored_keys(&store).difference(&keys) {
+                    let is_here = |key: &&Key| namespace.is_none_or(|namespace| key.namespace == namespace);
+                    for gone in stored_keys(&store).difference(&keys).filter(is_here) {
                         apply(&mut store, gone, None);
                     }
-                    if !is_synced && self.unsynced.fetch_sub(1, Ordering::Relaxed) == 1 {
-                        store.set_synced();
-                    }
+                    self.listed.send_modify(|listed| *listed += usize::from(!is_synced));
                     is_synced = true;
+                    if *self.listed.borrow() == KINDS {
+                        self.note(&mut store, Listing::Done);
+                    }
+                    true
+                }
+                Change::Forbidden => {
+                    self.note(&mut store, Listing::Forbidden);
                     true
                 }
             }
         })
         .await;
+    }
+
+    fn note(&self, store: &mut Store, listing: Listing) {
+        if self.scope.note(self.namespace.as_deref(), listing) && !store.is_synced() {
+            store.set_synced();
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::future::join_all;
 use k8s_openapi::api::batch::v1::Job;
 use kube::Api;
 use parking_lot::Mutex;
@@ -14,7 +15,8 @@ use super::requests::Requests;
 use super::state::Wakers;
 use crate::api::{JobWaker, Key, Now, Pod, ScaleTarget, WAKER_LABEL};
 use crate::k8s::{
-    Change, EventRecorder, LookupTarget, PerNamespace, Retry, ScaleClient, look_up, watch, watch_labelled,
+    Change, EventRecorder, LookupTarget, PerNamespace, Retry, ScaleClient, Scope, look_up, watch, watch_in,
+    watch_labelled,
 };
 use crate::scaling::timeline::PodEvent;
 use crate::store::SharedStore;
@@ -27,21 +29,22 @@ const NAMESPACES_AT_ONCE: usize = 4;
 type SharedWakers = Arc<Mutex<Wakers>>;
 
 /// It never returns.
-pub async fn run(wakers: SharedWakers, store: SharedStore, scales: ScaleClient) {
+pub async fn run(wakers: SharedWakers, store: SharedStore, scales: ScaleClient, scope: Scope) {
     let client = scales.client();
     let events = EventRecorder::new(client.clone());
     let work = store.lock().work_queues();
     let queue = wakers.lock().work_queue();
     tokio::join!(
-        watch_wakers(&wakers, client),
+        join_all(scope.parts().into_iter().map(|namespace| watch_wakers(&wakers, client, namespace))),
         tick(&wakers, client, &work.subscribed_reading),
         // One namespace's wakers go one at a time, so that two cannot both take the last of a quota.
         queue.run(NAMESPACES_AT_ONCE, |key| reconcile_namespace(&wakers, &scales, &events, key.namespace)),
     );
 }
 
-async fn watch_wakers(wakers: &SharedWakers, client: &kube::Client) {
-    watch(Api::all(client.clone()), |change: Change<JobWaker>| {
+async fn watch_wakers(wakers: &SharedWakers, client: &kube::Client, namespace: Option<String>) {
+    let is_here = |key: &Key| namespace.as_ref().is_none_or(|namespace| key.namespace == *namespace);
+    watch_in(client, namespace.as_deref(), |change: Change<JobWaker>| {
         let mut wakers = wakers.lock();
         match change {
             Change::Applied(key, object) | Change::Found(key, object) => match object {
@@ -50,9 +53,10 @@ async fn watch_wakers(wakers: &SharedWakers, client: &kube::Client) {
             },
             Change::Deleted(key, _) => wakers.apply(&key, None, Now::read()),
             Change::Listed(keys) => {
-                let known: Vec<_> = wakers.statuses().map(|(key, _)| key.clone()).collect();
+                let known: Vec<_> = wakers.statuses().map(|(key, _)| key.clone()).filter(is_here).collect();
                 known.iter().filter(|key| !keys.contains(key)).for_each(|gone| wakers.apply(gone, None, Now::read()));
             }
+            Change::Forbidden => {}
         }
         true
     })
@@ -84,6 +88,7 @@ async fn watch_jobs(wakers: &SharedWakers, client: &kube::Client, namespace: &st
             }
             Change::Deleted(key, _) => waker_of.remove(&key).into_iter().collect(),
             Change::Listed(keys) => waker_of.extract_if(|key, _| !keys.contains(key)).map(|(_, waker)| waker).collect(),
+            Change::Forbidden => Vec::new(),
         };
         concerned.iter().for_each(|waker| wakers.lock().enqueue(&Key::new(namespace, waker), Instant::now()));
         true

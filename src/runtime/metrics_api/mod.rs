@@ -30,7 +30,7 @@ pub use self::api::Api;
 use self::auth::Guard;
 use self::source::MetricSource;
 pub use self::tls::{CertificateFiles, ServingCertificate, read_pem_file};
-use crate::k8s::Listeners;
+use crate::k8s::{Listeners, Scope};
 
 /// Where to listen, and with which certificate.
 #[derive(Clone, Debug)]
@@ -92,8 +92,8 @@ impl Server {
     }
 
     /// Answers until `shutdown`, then gives open requests a few seconds to finish.
-    pub async fn serve(self, source: Arc<dyn MetricSource>, shutdown: CancellationToken) {
-        let router = router::new(self.guard.clone(), source);
+    pub async fn serve(self, source: Arc<dyn MetricSource>, scope: Scope, shutdown: CancellationToken) {
+        let router = router::new(self.guard.clone(), source, scope);
         let reload_files = async {
             match &self.files {
                 Some(files) => files.keep_reloading(&self.certificate).await,

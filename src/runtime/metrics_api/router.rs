@@ -16,6 +16,7 @@ use super::endpoint::Endpoint;
 use super::status::Failure;
 use super::{MetricSource, discovery, metrics, openapi};
 use crate::instruments::record_request;
+use crate::k8s::Scope;
 
 /// Room for the longest selector with every byte escaped.
 const MAX_URL: usize = 16 * 1024;
@@ -23,17 +24,18 @@ const MAX_URL: usize = 16 * 1024;
 struct Shared {
     guard: Arc<Guard>,
     source: Arc<dyn MetricSource>,
+    scope: Scope,
 }
 
 /// A request carries its connection's `Arc<Peer>` as an extension.
-pub fn new(guard: Arc<Guard>, source: Arc<dyn MetricSource>) -> Router {
+pub fn new(guard: Arc<Guard>, source: Arc<dyn MetricSource>, scope: Scope) -> Router {
     let health = get(async || "ok").fallback(async || Failure::only_get());
     Router::new()
         .route("/livez", health.clone())
         .route("/readyz", health.clone())
         .route("/healthz", health)
         .fallback(timed)
-        .with_state(Arc::new(Shared { guard, source }))
+        .with_state(Arc::new(Shared { guard, source, scope }))
 }
 
 async fn timed(State(shared): State<Arc<Shared>>, request: Request) -> Response {
@@ -64,7 +66,10 @@ async fn answer(shared: &Shared, request: Request) -> Result<Response, Failure> 
     let endpoint = Endpoint::parse(&request.uri)?;
     shared.guard.authorize(&user, &endpoint.access(request.uri.path())).await?;
     let document = match endpoint {
-        Endpoint::Metric(wanted) => metrics::answer(shared.source.as_ref(), &wanted)?,
+        Endpoint::Metric(wanted) => match shared.scope.refusal(&wanted.namespace) {
+            Some(why) => return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, why)),
+            None => metrics::answer(shared.source.as_ref(), &wanted)?,
+        },
         Endpoint::Groups => return discovery::groups(&request.headers),
         Endpoint::Group(name) => discovery::group(name),
         Endpoint::Resources(api) => discovery::resources(api),

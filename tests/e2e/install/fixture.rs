@@ -23,7 +23,11 @@ pub struct Fixture {
 
 impl Fixture {
     pub async fn start(namespace: &'static str) -> Self {
-        let audited_user = Some(format!("system:serviceaccount:{namespace}:queuewake"));
+        Self::start_as(namespace, "queuewake").await
+    }
+
+    pub async fn start_as(namespace: &'static str, account: &str) -> Self {
+        let audited_user = Some(format!("system:serviceaccount:{namespace}:{account}"));
         // As on OpenShift.
         let api_server_arguments = vec!["--enable-admission-plugins=OwnerReferencesPermissionEnforcement".into()];
         let options = ClusterOptions { route_services: true, audited_user, api_server_arguments, ..Default::default() };

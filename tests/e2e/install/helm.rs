@@ -42,7 +42,8 @@ async fn uninstalls(fixture: &Fixture, stage: &Stage<'_>) {
     fixture.await_unregistered(EXTERNAL).await;
     assert!(fixture.api_service(CUSTOM[0]).await.is_some(), "the other adapter's stays");
     assert_eq!(stage.object("queuesignals/orders").await["metadata"]["deletionTimestamp"], Value::Null);
-    let kinds = "clusterroles,clusterrolebindings,roles,rolebindings,priorityclasses";
+    let kinds = "clusterroles,clusterrolebindings,roles,rolebindings,priorityclasses,\
+                 validatingadmissionpolicies,validatingadmissionpolicybindings";
     assert_eq!(
         fixture.kubectl(&["get", kinds, "-A", "-l=app.kubernetes.io/instance=autoscaling", "-o=name"]).await,
         ""

@@ -68,7 +68,8 @@ async fn install_yaml_leaves_another_adapters_api_alone_and_serves_beside_it() {
     fixture.assert_nothing_forbidden();
     assert_eq!(external_api(&fixture).await, before);
 
-    let kinds = "clusterroles,clusterrolebindings,priorityclasses,namespaces";
+    let kinds = "clusterroles,clusterrolebindings,priorityclasses,namespaces,\
+                 validatingadmissionpolicies,validatingadmissionpolicybindings";
     fixture.cluster.kubectl(&["delete", kinds, "--wait=false", "-l", "app.kubernetes.io/name=queuewake"]).await.ok();
     with_long_timeout(eventually_eq("the pods are gone", 0, async || fixture.pods().await.len())).await;
     for api in CUSTOM {

@@ -3,5 +3,7 @@
 mod fixture;
 mod helm;
 mod manifest;
+mod namespaces;
 mod permissions;
+mod policy;
 mod values;

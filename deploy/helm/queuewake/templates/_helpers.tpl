@@ -10,16 +10,34 @@ app.kubernetes.io/name: queuewake
 {{- $own := include "queuewake.selector" $root | fromYaml }}
 {{- $_ := set $own "app.kubernetes.io/instance" $root.Release.Name }}
 {{- $_ := set $own "app.kubernetes.io/version" ($root.Chart.AppVersion | replace "+" "_") }}
-{{- merge $own (last . | default dict) | toYaml }}
+{{- merge $own (last . | default dict) $root.Values.commonLabels | toYaml }}
 {{- end }}
 
-{{- define "queuewake.labels" -}}
-{{ include "queuewake.labelsWith" (list . dict) }}
+{{/* Takes (list $ NAME NAMESPACE), with "" for the whole cluster, and optionally a dict of labels and annotations. */}}
+{{- define "queuewake.metadata" -}}
+{{- $root := first . }}
+{{- $more := index (append . dict) 3 -}}
+metadata:
+  name: {{ index . 1 | quote }}
+  {{- with index . 2 }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "queuewake.labelsWith" (list $root $more.labels) | nindent 4 }}
+  {{- with merge dict ($more.annotations | default dict) $root.Values.commonAnnotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
 {{- end }}
 
+{{- define "queuewake.account" -}}
+{{ .Values.serviceAccount.name | default "queuewake" }}
+{{- end }}
+
+{{/* The first part of a repository is a registry if it is localhost, or has a dot or a port. */}}
 {{- define "queuewake.image" -}}
 {{- with .Values.image }}
-{{- .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- $path := regexReplaceAll "^(localhost|[^/]*[.:][^/]*)/" .repository "" }}
+{{- if .registry }}{{ .registry }}/{{ $path }}{{ else }}{{ .repository }}{{ end }}
+{{- if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
 {{- end }}
 {{- end }}
 

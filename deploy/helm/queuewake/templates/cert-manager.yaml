@@ -4,19 +4,13 @@
 ---
 apiVersion: cert-manager.io/v1
 kind: Issuer
-metadata:
-  name: queuewake-self-signed
-  namespace: {{ $.Release.Namespace | quote }}
-  labels: {{- include "queuewake.labels" $ | nindent 4 }}
+{{ include "queuewake.metadata" (list $ "queuewake-self-signed" $.Release.Namespace) }}
 spec:
   selfSigned: {}
 ---
 apiVersion: cert-manager.io/v1
 kind: Certificate
-metadata:
-  name: queuewake-issuer
-  namespace: {{ $.Release.Namespace | quote }}
-  labels: {{- include "queuewake.labels" $ | nindent 4 }}
+{{ include "queuewake.metadata" (list $ "queuewake-issuer" $.Release.Namespace) }}
 spec:
   isCA: true
   commonName: queuewake CA
@@ -28,20 +22,14 @@ spec:
 ---
 apiVersion: cert-manager.io/v1
 kind: Issuer
-metadata:
-  name: queuewake
-  namespace: {{ $.Release.Namespace | quote }}
-  labels: {{- include "queuewake.labels" $ | nindent 4 }}
+{{ include "queuewake.metadata" (list $ "queuewake" $.Release.Namespace) }}
 spec:
   ca: {secretName: queuewake-issuer}
 {{- end }}
 ---
 apiVersion: cert-manager.io/v1
 kind: Certificate
-metadata:
-  name: queuewake
-  namespace: {{ $.Release.Namespace | quote }}
-  labels: {{- include "queuewake.labels" $ | nindent 4 }}
+{{ include "queuewake.metadata" (list $ "queuewake" $.Release.Namespace) }}
 spec:
   secretName: {{ include "queuewake.tlsSecret" $ | quote }}
   dnsNames: [queuewake.{{ $.Release.Namespace }}.svc]

@@ -19,6 +19,19 @@
 {{- if and (has "*" .Values.rbac.secretNamespaces) (gt (len .Values.rbac.secretNamespaces) 1) }}
 {{- fail "rbac.secretNamespaces holds \"*\" and namespaces: keep one or the other" }}
 {{- end }}
+{{- range without .Values.rbac.secretNamespaces "*" }}
+{{- if and $.Values.watchNamespaces (not (has . $.Values.watchNamespaces)) }}
+{{- fail (print "rbac.secretNamespaces holds " . ", which is not watched: remove it, or add it to watchNamespaces") }}
+{{- end }}
+{{- end }}
+{{- if has .Values.serviceAccount.name (list "default" "queuewake-wake") }}
+{{- fail "serviceAccount.name must be an account that nothing else uses: choose another than default or queuewake-wake" }}
+{{- end }}
+{{- with .Values.admissionPolicy.validationActions }}
+{{- if and (has "Deny" .) (has "Warn" .) }}
+{{- fail "admissionPolicy.validationActions holds Deny and Warn, which Kubernetes refuses: keep one or the other" }}
+{{- end }}
+{{- end }}
 {{- if eq (int .Values.ports.https) (int .Values.ports.metrics) }}
 {{- fail "ports.https and ports.metrics must differ" }}
 {{- end }}

@@ -1,15 +1,11 @@
 {{- if .Values.dashboards.enabled }}
+{{- $namespace := .Values.dashboards.namespace | default .Release.Namespace }}
 {{- range $path, $_ := .Files.Glob "files/dashboards/*.json" }}
+{{- $name := print "queuewake-dashboard-" (base $path | trimSuffix ".json") }}
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata:
-  name: queuewake-dashboard-{{ base $path | trimSuffix ".json" }}
-  namespace: {{ $.Values.dashboards.namespace | default $.Release.Namespace | quote }}
-  labels: {{- include "queuewake.labelsWith" (list $ $.Values.dashboards.labels) | nindent 4 }}
-  {{- with $.Values.dashboards.annotations }}
-  annotations: {{- toYaml . | nindent 4 }}
-  {{- end }}
+{{ include "queuewake.metadata" (list $ $name $namespace $.Values.dashboards) }}
 data:
   # The sidecar puts every chart's files in one folder, hence the prefix.
   queuewake-{{ base $path }}: | {{- $.Files.Get $path | trim | nindent 4 }}

@@ -1,16 +1,19 @@
 {{- $address := .Values.bindAddress | default "$(POD_IPS)" }}
-{{- $tlsSecret := include "queuewake.tlsSecret" . -}}
+{{- $tlsSecret := include "queuewake.tlsSecret" . }}
+{{- $volumes := .Values.extraVolumes }}
+{{- $mounts := .Values.extraVolumeMounts }}
+{{- if $tlsSecret }}
+{{- $volumes = prepend $volumes (dict "name" "tls" "secret" (dict "secretName" $tlsSecret)) }}
+{{- $mounts = prepend $mounts (dict "name" "tls" "mountPath" "/etc/queuewake/tls" "readOnly" true) }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  name: queuewake
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "queuewake.labels" . | nindent 4 }}
+{{ include "queuewake.metadata" (list . "queuewake" .Release.Namespace (dict "annotations" .Values.deploymentAnnotations)) }}
 spec:
   replicas: {{ .Values.replicas }}
-  strategy:
-    type: RollingUpdate
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  {{- with .Values.strategy }}
+  strategy: {{- ternary (omit . "rollingUpdate") . (eq .type "Recreate") | toYaml | nindent 4 }}
+  {{- end }}
   selector:
     matchLabels: {{- include "queuewake.selector" . | nindent 6 }}
   template:
@@ -20,7 +23,8 @@ spec:
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: queuewake
+      serviceAccountName: {{ include "queuewake.account" . | quote }}
+      automountServiceAccountToken: true
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 25 }}
       {{- with include "queuewake.priorityClass" . }}
@@ -53,6 +57,9 @@ spec:
           args:
             - serve
             - --namespace={{ .Release.Namespace }}
+            {{- with .Values.watchNamespaces }}
+            - --watch-namespaces={{ join "," . }}
+            {{- end }}
             - "--bind-address={{ $address }}"
             - --secure-port={{ .Values.ports.https }}
             - "--metrics-address=[{{ $address }}]:{{ .Values.ports.metrics }}"
@@ -98,28 +105,15 @@ spec:
           ports:
             - {name: https, containerPort: {{ .Values.ports.https }}, protocol: TCP}
             - {name: metrics, containerPort: {{ .Values.ports.metrics }}, protocol: TCP}
-          startupProbe:
-            httpGet: {path: /livez, port: metrics}
-            periodSeconds: 2
-            timeoutSeconds: 5
-            failureThreshold: 90
-          livenessProbe:
-            httpGet: {path: /livez, port: metrics}
-            periodSeconds: 10
-            timeoutSeconds: 5
-          readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
-            periodSeconds: 2
-            timeoutSeconds: 5
           terminationMessagePolicy: FallbackToLogsOnError
-          {{- range $field := list "resources" "securityContext" }}
+          {{- range $field := list "startupProbe" "livenessProbe" "readinessProbe" "resources" "securityContext" }}
           {{- with get $.Values $field }}
           {{ $field }}: {{- toYaml . | nindent 12 }}
           {{- end }}
           {{- end }}
-      {{- if $tlsSecret }}
-          volumeMounts:
-            - {name: tls, mountPath: /etc/queuewake/tls, readOnly: true}
-      volumes:
-        - {name: tls, secret: {secretName: {{ quote $tlsSecret }}}}
+          {{- with $mounts }}
+          volumeMounts: {{- toYaml . | nindent 12 }}
+          {{- end }}
+      {{- with $volumes }}
+      volumes: {{- toYaml . | nindent 8 }}
       {{- end }}

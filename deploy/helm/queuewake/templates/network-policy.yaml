@@ -2,10 +2,7 @@
 {{- if .enabled -}}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata:
-  name: queuewake
-  namespace: {{ $.Release.Namespace | quote }}
-  labels: {{- include "queuewake.labels" $ | nindent 4 }}
+{{ include "queuewake.metadata" (list $ "queuewake" $.Release.Namespace) }}
 spec:
   podSelector:
     matchLabels: {{- include "queuewake.selector" $ | nindent 6 }}

@@ -1,10 +1,7 @@
 {{- if .Values.podDisruptionBudget.enabled -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata:
-  name: queuewake
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "queuewake.labels" . | nindent 4 }}
+{{ include "queuewake.metadata" (list . "queuewake" .Release.Namespace) }}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow

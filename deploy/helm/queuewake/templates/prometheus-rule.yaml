@@ -1,9 +1,15 @@
-{{- if .Values.prometheusRule.enabled -}}
+{{- with .Values.prometheusRule }}
+{{- if .enabled }}
+{{- $page := .runbookUrl }}
+{{- $spec := $.Files.Get "files/alerts.yaml" | required "the chart lacks files/alerts.yaml" | fromYaml }}
+{{- range $spec.groups }}
+{{- range .rules }}
+{{- $_ := set .annotations "runbook_url" (print $page "#" (lower .alert)) }}
+{{- end }}
+{{- end -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-metadata:
-  name: queuewake
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "queuewake.labelsWith" (list . .Values.prometheusRule.labels) | nindent 4 }}
-spec: {{- .Files.Get "files/alerts.yaml" | required "the chart lacks files/alerts.yaml" | nindent 2 }}
+{{ include "queuewake.metadata" (list $ "queuewake" (.namespace | default $.Release.Namespace) .) }}
+spec: {{- toYaml $spec | nindent 2 }}
+{{- end }}
 {{- end }}

@@ -1,24 +1,9 @@
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: queuewake
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "queuewake.labels" . | nindent 4 }}
----
+{{- if .Values.rbac.create -}}
 {{ include "queuewake.role" (list . "queuewake" "") }}
 rules:
-  - {apiGroups: [queuewake.dev], resources: [queuebrokers, queuesignals, canarypolicies], verbs: [list, watch]}
-  - {apiGroups: [queuewake.dev], resources: [jobwakers], verbs: [get, list, watch]}
-  - apiGroups: [queuewake.dev]
-    resources: [queuebrokers/status, queuesignals/status, canarypolicies/status, jobwakers/status]
-    verbs: [patch]
-  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
-  # The direct wake, for any kind that an HPA can scale.
-  - {apiGroups: ["*"], resources: ["*/scale"], verbs: [get, patch]}
-  # The timeline of a wake, and why one is stuck.
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-  - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [get]}
-  - {apiGroups: [""], resources: [events], verbs: [create, list]}
+  {{- if not .Values.watchNamespaces }}
+  {{- include "queuewake.workloadRules" . | nindent 2 }}
+  {{- end }}
   # Who calls the metrics APIs, and whether they may.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
@@ -42,20 +27,36 @@ rules:
   {{- end }}
 ---
 {{ include "queuewake.binding" (list . "queuewake" .Release.Namespace "Role" "queuewake") }}
+{{- range .Values.watchNamespaces }}
+---
+{{ include "queuewake.role" (list $ "queuewake-workloads" .) }}
+rules:
+  {{- include "queuewake.workloadRules" $ | nindent 2 }}
+  {{- if or (has "*" $.Values.rbac.secretNamespaces) (has . $.Values.rbac.secretNamespaces) }}
+  {{- include "queuewake.secretRules" $ | nindent 2 }}
+  {{- end }}
+  {{- if $.Values.rbac.jobs }}
+  {{- include "queuewake.jobRules" $ | nindent 2 }}
+  {{- end }}
+---
+{{ include "queuewake.binding" (list $ "queuewake-workloads" . "Role" "queuewake-workloads") }}
+{{- else }}
 ---
 {{ include "queuewake.role" (list . "queuewake-secrets" "") }}
 rules:
-  - {apiGroups: [""], resources: [secrets], verbs: [get]}
+  {{- include "queuewake.secretRules" . | nindent 2 }}
 {{- range .Values.rbac.secretNamespaces }}
 ---
 {{ include "queuewake.binding" (list $ "queuewake-secrets" (trimAll "*" .) "ClusterRole" "queuewake-secrets") }}
+{{- end }}
 {{- end }}
 {{- if .Values.rbac.jobs }}
 ---
 {{ include "queuewake.role" (list . "queuewake-jobs" "") }}
 rules:
-  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}
-  - {apiGroups: [""], resources: [resourcequotas, limitranges], verbs: [list]}
+  {{- if not .Values.watchNamespaces }}
+  {{- include "queuewake.jobRules" . | nindent 2 }}
+  {{- end }}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
 ---
@@ -77,4 +78,14 @@ rules:
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [queuewake-registration], verbs: [get]}
 ---
 {{ include "queuewake.binding" (list . "queuewake-registration" "" "ClusterRole" "queuewake-registration") }}
+{{- if .Values.watchNamespaces }}
+---
+# An Event about an APIService, which has no namespace, goes to default.
+{{ include "queuewake.role" (list . "queuewake-registration" "default") }}
+rules:
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+---
+{{ include "queuewake.binding" (list . "queuewake-registration" "default" "Role" "queuewake-registration") }}
+{{- end }}
+{{- end }}
 {{- end }}

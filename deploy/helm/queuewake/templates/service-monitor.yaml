@@ -2,11 +2,10 @@
 {{- if .enabled -}}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-metadata:
-  name: queuewake
-  namespace: {{ $.Release.Namespace | quote }}
-  labels: {{- include "queuewake.labelsWith" (list $ .labels) | nindent 4 }}
+{{ include "queuewake.metadata" (list $ "queuewake" (.namespace | default $.Release.Namespace) .) }}
 spec:
+  namespaceSelector:
+    matchNames: [{{ $.Release.Namespace | quote }}]
   selector:
     matchLabels: {{- include "queuewake.selector" $ | nindent 6 }}
   endpoints:

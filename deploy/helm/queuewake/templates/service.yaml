@@ -1,9 +1,6 @@
 apiVersion: v1
 kind: Service
-metadata:
-  name: queuewake
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "queuewake.labels" . | nindent 4 }}
+{{ include "queuewake.metadata" (list . "queuewake" .Release.Namespace .Values.service) }}
 spec:
   selector: {{- include "queuewake.selector" . | nindent 4 }}
   ports:

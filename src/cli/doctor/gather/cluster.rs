@@ -12,7 +12,7 @@ use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::{ADAPTER, CALLS_AT_ONCE, installation, permissions};
+use super::{CALLS_AT_ONCE, installation, permissions};
 use crate::api::names::is_object_name;
 use crate::api::{JobWaker, Key, QueueBroker, QueueSignal, ScaleTarget};
 use crate::cli::connection::ClusterConnection;
@@ -56,11 +56,8 @@ pub async fn from_cluster(
     let autoscalers: Vec<_> = autoscalers.buffered(CALLS_AT_ONCE).collect().await;
 
     let api_services = installation::api_services(client).await;
-    let account = account.unwrap_or_else(|| {
-        let service = api_services.iter().flatten().filter(|api| api.is_ours).find_map(|api| api.service.as_ref());
-        Key::new(service.map_or(ADAPTER, |service| &service.namespace), ADAPTER)
-    });
-    let needed = permissions::needed(&account, brokers.as_deref().unwrap_or_default(), &autoscalers);
+    let adapter = installation::adapter(client, &api_services, account).await;
+    let needed = permissions::needed(&adapter, brokers.as_deref().unwrap_or_default(), &autoscalers);
     let cluster = Installation {
         has_crds,
         allows_zero: installation::allows_zero(client, namespace).await,

@@ -1,5 +1,6 @@
 //! What the cluster as a whole offers: scale-to-zero, and the metrics APIs.
 
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use kube::api::PostParams;
@@ -65,6 +66,28 @@ pub async fn api_services(client: &kube::Client) -> Gathered<Vec<ApiService>> {
         existing.push(ApiService { api, name, service, is_ours, unavailable_because });
     }
     Ok(existing)
+}
+
+/// How the adapter is deployed.
+pub struct Adapter {
+    pub account: Key,
+    /// Empty means all.
+    pub watched: Vec<String>,
+}
+
+/// Goes by the Deployment beside our Service, or by the chart's defaults if that cannot be read.
+pub async fn adapter(client: &kube::Client, api_services: &Gathered<Vec<ApiService>>, account: Option<Key>) -> Adapter {
+    let service = api_services.iter().flatten().filter(|api| api.is_ours).find_map(|api| api.service.as_ref());
+    let namespace = account.as_ref().or(service).map_or(ADAPTER, |it| &it.namespace).to_owned();
+    let found = within_deadline(kube::Api::<Deployment>::namespaced(client.clone(), &namespace).get(ADAPTER)).await;
+    let pod = found.ok().and_then(|found| found.spec.template.spec).unwrap_or_default();
+    let arguments = pod.containers.iter().flat_map(|container| container.args.iter().flatten());
+    let lists = arguments.filter_map(|argument| argument.strip_prefix("--watch-namespaces="));
+    Adapter {
+        account: account
+            .unwrap_or_else(|| Key::new(&namespace, pod.service_account_name.as_deref().unwrap_or(ADAPTER))),
+        watched: lists.flat_map(|list| list.split(',')).map(Into::into).collect(),
+    }
 }
 
 /// Recognises the adapter behind a Service of another name.

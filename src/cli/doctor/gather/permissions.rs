@@ -6,24 +6,27 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::api::{Api, ApiResource, GroupVersionKind, PostParams};
 
+use super::installation::Adapter;
 use super::{ADAPTER, CALLS_AT_ONCE};
 use crate::api::{Key, Metric, QueueBroker};
 use crate::cli::doctor::inventory::{Autoscaler, Gathered, Permission, group_of};
 use crate::k8s::within_deadline;
 use crate::scaling::workload::Route;
 
-/// Verbs, group and resource of what the adapter needs in every namespace.
-const EVERYWHERE: [(&[&str], &str, &str); 7] = [
+/// Verbs, group and resource of what the adapter needs in every namespace that it watches.
+const EVERYWHERE: [(&[&str], &str, &str); 6] = [
     (&["list", "watch"], "queuewake.dev", "queuebrokers"),
     (&["list", "watch"], "queuewake.dev", "queuesignals"),
     (&["list", "watch"], "queuewake.dev", "canarypolicies"),
     (&["patch"], "queuewake.dev", "queuebrokers/status"),
     (&["patch"], "queuewake.dev", "queuesignals/status"),
     (&["list", "watch"], "autoscaling", "horizontalpodautoscalers"),
-    (&["create"], "authorization.k8s.io", "subjectaccessreviews"),
 ];
 
-pub fn needed(adapter: &Key, brokers: &[QueueBroker], autoscalers: &[Autoscaler]) -> BTreeSet<Permission> {
+pub fn needed(adapter: &Adapter, brokers: &[QueueBroker], autoscalers: &[Autoscaler]) -> BTreeSet<Permission> {
+    let Adapter { account: adapter, watched } = adapter;
+    // Elsewhere the fault is no permission. The HPA's error names it.
+    let is_watched = |key: &Key| watched.is_empty() || watched.contains(&key.namespace);
     let mut permissions = BTreeSet::new();
     let mut need = |account: &Key, verbs: &[&'static str], group: &str, resource: &str, object: Key| {
         permissions.extend(verbs.iter().map(|&verb| Permission {
@@ -34,19 +37,22 @@ pub fn needed(adapter: &Key, brokers: &[QueueBroker], autoscalers: &[Autoscaler]
             object: object.clone(),
         }));
     };
-    for (verbs, group, resource) in EVERYWHERE {
-        need(adapter, verbs, group, resource, Key::default());
+    for namespace in watched.iter().map(String::as_str).chain(watched.is_empty().then_some("")) {
+        for (verbs, group, resource) in EVERYWHERE {
+            need(adapter, verbs, group, resource, Key::new(namespace, ""));
+        }
     }
+    need(adapter, &["create"], "authorization.k8s.io", "subjectaccessreviews", Key::default());
     need(adapter, &["list", "watch"], "", "configmaps", Key::new("kube-system", "extension-apiserver-authentication"));
     need(adapter, &["get", "update"], "coordination.k8s.io", "leases", adapter.sibling(ADAPTER));
-    for broker in brokers {
+    for broker in brokers.iter().filter(|broker| is_watched(&Key::of(*broker))) {
         for secret in broker.spec.secret_names() {
             need(adapter, &["get"], "", "secrets", Key::of(broker).sibling(secret));
         }
     }
     let depth = Metric::Depth.name();
     let controller = Key::new("kube-system", "horizontal-pod-autoscaler");
-    for Autoscaler { key, hpa, .. } in autoscalers {
+    for Autoscaler { key, hpa, .. } in autoscalers.iter().filter(|it| is_watched(&it.key)) {
         let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(hpa.target.group(), "", &hpa.target.kind));
         need(adapter, &["get", "patch"], &kind.group, &format!("{}/scale", kind.plural), key.sibling(""));
         need(adapter, &["list", "watch"], "", "pods", key.sibling(""));

@@ -182,7 +182,7 @@ impl Setup {
         let binding = setup.clone();
         let server = tokio::spawn(async move { binding.bind().await }).await.unwrap().unwrap();
         let (address, shutdown) = (server.listener.local_addr().unwrap(), CancellationToken::new());
-        let task = tokio::spawn(server.serve(Arc::new(Shop), shutdown.clone()));
+        let task = tokio::spawn(server.serve(Arc::new(Shop), crate::k8s::Scope::new(Vec::new()), shutdown.clone()));
         Running { setup, address, shutdown, task }
     }
 }
