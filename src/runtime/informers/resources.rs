@@ -22,7 +22,7 @@ pub async fn run(store: SharedStore, client: kube::Client, scope: Scope) {
 async fn watch_part(store: &SharedStore, client: &kube::Client, scope: &Scope, namespace: Option<String>) {
     let informers = Informers { store, client, scope, namespace, listed: watch::Sender::new(0) };
     tokio::join!(
-        informers.run(0, apply_hpa, |store| store.workloads().iter().map(|(key, _)| key.clone()).collect()),
+        informers.run(0, apply_hpa, |store| store.hpa_keys().cloned().collect()),
         informers.run(1, apply_broker, |store| store.brokers().keys().cloned().collect()),
         informers.run(2, apply_canary, |store| store.canaries().keys().cloned().collect()),
         informers.run(3, apply_signal, |store| store.signals().keys().cloned().collect()),
@@ -139,10 +139,8 @@ fn apply_hpa(store: &mut Store, key: &Key, object: Option<Decoded<HorizontalPodA
         tracing::warn!(hpa = %key, "cannot decode an HPA; going by its last known state");
         return true;
     };
-    let hpa = object.as_ref().and_then(Hpa::of);
-    let reads_our_metrics = hpa.is_some();
-    store.apply_hpa(key, hpa, Now::read());
-    reads_our_metrics
+    store.apply_hpa(key, object.as_ref().map(Hpa::of), Now::read());
+    true
 }
 
 #[cfg(test)]
