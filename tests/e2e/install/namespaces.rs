@@ -33,12 +33,13 @@ async fn with_watch_namespaces_it_serves_those_with_only_roles_and_refuses_the_r
     let subtests = Subtests::default();
     tokio::join!(
         subtests.run("inside", wakes_a_sleeper(&shop, &queue)),
+        subtests.run("direct sleep", goes_from_its_minimum_to_zero_and_back(&batch)),
         subtests.run("Job", resumes_a_job(&batch)),
         subtests.run("outside", keeps_the_replicas_and_says_why(&outside)),
     );
     subtests.run("permissions", has_no_permission_to_spare_or_missing(&fixture, &shop, &outside)).await;
     subtests.run("lost Role", starts_without_a_namespace_and_takes_it_up_later(&fixture, &shop, &batch)).await;
-    subtests.run("uninstall", the_hook_wakes_with_only_roles(&fixture, &shop)).await;
+    subtests.run("uninstall", the_hook_wakes_with_only_roles(&fixture, &shop, &batch)).await;
 }
 
 /// With the broker's URL in a Secret. The HPA cannot raise it, so this is queuewake's own write.
@@ -53,6 +54,21 @@ async fn wakes_a_sleeper(stage: &Stage<'_>, queue: &Queue) {
     stage.await_depth("orders", 1).await;
     queue.purge().await;
     stage.await_asleep("orders").await;
+}
+
+/// Both writes are queuewake's, since this HPA neither goes to zero nor leaves it.
+async fn goes_from_its_minimum_to_zero_and_back(stage: &Stage<'_>) {
+    let queue = Queue::new(Kind::RedisList).await;
+    stage.signal("mail", &queue, json!({"sleep": "Direct", "sleepAfter": "1s", "recovery": "0s"})).await;
+    let mut hpa = Hpa::new("mail").metric(MetricsApi::External, "mail", "queue_depth", 100).manifest();
+    hpa["spec"]["minReplicas"] = json!(2);
+    stage.apply(Worker::idle("mail").replicas(2)).await;
+    stage.apply(hpa).await;
+    with_long_timeout(stage.await_replicas("mail", 0)).await;
+    queue.push("job", 1).await;
+    stage.await_replicas("mail", 2).await;
+    queue.purge().await;
+    stage.await_replicas("mail", 0).await;
 }
 
 async fn resumes_a_job(batch: &Batch<'_>) {
@@ -78,6 +94,7 @@ async fn keeps_the_replicas_and_says_why(stage: &Stage<'_>) {
 
 async fn has_no_permission_to_spare_or_missing(fixture: &Fixture, inside: &Stage<'_>, outside: &Stage<'_>) {
     fixture.assert_nothing_forbidden();
+    // The log is this account's, so it could have shown a refusal.
     assert!(fixture.cluster.audited_requests("/scale").iter().any(|request| request["verb"] == "patch"));
 
     let granted = async |stage: &Stage<'_>| stage.kubectl(&["auth", "can-i", "--list", ACCOUNT]).await.ok();
@@ -121,10 +138,11 @@ async fn starts_without_a_namespace_and_takes_it_up_later(fixture: &Fixture, sho
     batch.await_reconciles().await;
 }
 
-async fn the_hook_wakes_with_only_roles(fixture: &Fixture, stage: &Stage<'_>) {
+async fn the_hook_wakes_with_only_roles(fixture: &Fixture, shop: &Stage<'_>, studio: &Stage<'_>) {
     let hooks = fixture.cluster.helm(&["get", "hooks", "autoscaling", "-n", fixture.namespace]).await.ok();
     assert!(hooks.contains("kind: Role") && !hooks.contains("ClusterRole"), "{hooks}");
-    stage.await_asleep("orders").await;
+    shop.await_asleep("orders").await;
+    studio.await_replicas("mail", 0).await;
     fixture.cluster.helm(&["uninstall", "autoscaling", "-n", fixture.namespace]).await.ok();
-    assert_eq!(stage.replicas("orders").await, 1);
+    assert_eq!((shop.replicas("orders").await, studio.replicas("mail").await), (1, 2));
 }
