@@ -95,7 +95,7 @@ generate: linters servers build ## Rewrite the generated files
 servers: ## Install etcd, Kubernetes, Redis, RabbitMQ, Prometheus and Helm into .lab/servers
 	@$(PYTHON) $(INSTALLER)/install.py servers
 
-releases: ## Install the brokers' other tested releases into .lab/releases
+releases: ## Install the other tested releases of Kubernetes and the brokers into .lab/releases
 	@$(PYTHON) $(INSTALLER)/install.py releases
 
 libraries: ## Install the job frameworks from PyPI and npm into .lab/libraries

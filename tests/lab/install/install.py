@@ -26,8 +26,9 @@ SERVERS = [
     "rabbitmq-server==4.2.5",
     "redis-server==8.8.0",
 ]
-# Other releases of the brokers, which only the tests need. They conflict with SERVERS, so each has its own prefix.
+# Other releases of the servers, which only the tests need. They conflict with SERVERS, so each has its own prefix.
 RELEASES = {
+    "kubernetes-1.31": ["kubernetes-server==1.31.4"],
     "rabbitmq-3.13": ["rabbitmq-server==3.13.7"],
     "redis-7.0": ["redis-server==7.0.12"],
     "valkey": ["valkey-server==9.1.0"],

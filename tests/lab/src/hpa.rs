@@ -12,11 +12,12 @@ pub enum MetricsApi {
     Custom,
 }
 
-/// An HPA with `minReplicas: 0`, for [`Namespace::apply`](crate::Namespace::apply).
+/// An HPA, for [`Namespace::apply`](crate::Namespace::apply).
 #[derive(Clone, Debug)]
 pub struct Hpa {
     name: String,
     metrics: Vec<Value>,
+    min_replicas: i32,
     max_replicas: i32,
     scale_down_window: Duration,
 }
@@ -24,7 +25,13 @@ pub struct Hpa {
 impl Hpa {
     /// An HPA for the Deployment of the same name. It needs at least one [`metric`](Self::metric).
     pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), metrics: Vec::new(), max_replicas: 5, scale_down_window: Duration::ZERO }
+        Self {
+            name: name.to_owned(),
+            metrics: Vec::new(),
+            min_replicas: 0,
+            max_replicas: 5,
+            scale_down_window: Duration::ZERO,
+        }
     }
 
     /// Adds a signal's metric, such as `queue_depth`, with an `AverageValue` target.
@@ -42,6 +49,11 @@ impl Hpa {
             }}),
         });
         self
+    }
+
+    /// The fewest replicas, 0 by default.
+    pub fn min_replicas(self, min_replicas: i32) -> Self {
+        Self { min_replicas, ..self }
     }
 
     /// The most replicas, 5 by default.
@@ -67,7 +79,7 @@ impl Hpa {
             "metadata": {"name": self.name},
             "spec": {
                 "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": self.name},
-                "minReplicas": 0,
+                "minReplicas": self.min_replicas,
                 "maxReplicas": self.max_replicas,
                 "metrics": self.metrics,
                 "behavior": {

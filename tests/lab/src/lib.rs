@@ -36,7 +36,7 @@ mod worker;
 
 pub use self::adapter::Adapter;
 pub use self::api_proxy::{ApiProxy, Fault, ProxiedRequest};
-pub use self::cluster::{Cluster, ClusterOptions, Kubectl, Namespace, Version};
+pub use self::cluster::{Cluster, ClusterOptions, Kubectl, KubernetesRelease, Namespace, Version};
 pub use self::hpa::{Hpa, MetricsApi};
 pub use self::library::Library;
 pub use self::names::unique;

@@ -9,9 +9,7 @@ use tempfile::TempDir;
 use tokio::task::JoinSet;
 
 use super::{ClusterOptions, access, audit, services};
-use crate::{Pki, Port, Process, pki, runtime, scratch, server, unique};
-
-const SCALE_TO_ZERO: &str = "--feature-gates=HPAScaleToZero=true";
+use crate::{Pki, Port, Process, pki, runtime, scratch, unique};
 
 /// At the default of 20 requests a second, a few dozen HPAs that sync each second would fall behind.
 const CLIENT_LIMITS: [&str; 2] = ["--kube-api-qps=500", "--kube-api-burst=1000"];
@@ -109,8 +107,8 @@ impl ControlPlane {
             .arg(format!("--secure-port={}", self.api))
             .arg(format!("--requestheader-allowed-names={}", Pki::FRONT_PROXY))
             .arg(format!("--audit-log-path={}", self.audit_log().display()))
+            .args(self.options.release.feature_gates())
             .args([
-                SCALE_TO_ZERO,
                 "--bind-address=127.0.0.1",
                 "--advertise-address=127.0.0.1",
                 "--endpoint-reconciler-type=none",
@@ -145,7 +143,8 @@ impl ControlPlane {
         command
             .arg(format!("--controllers={}", CONTROLLERS.into_iter().filter(runs).collect::<Vec<_>>().join(",")))
             .arg(format!("--horizontal-pod-autoscaler-sync-period={}ms", self.options.hpa_sync_period.as_millis()))
-            .args([SCALE_TO_ZERO, "--use-service-account-credentials", "--root-ca-file=serving-ca.crt"])
+            .args(self.options.release.feature_gates())
+            .args(["--use-service-account-credentials", "--root-ca-file=serving-ca.crt"])
             .args(&self.options.controller_manager_arguments);
         Process::spawn("kube-controller-manager", &mut command)
     }
@@ -177,7 +176,7 @@ impl ControlPlane {
 
     /// The environment is cleared so that no proxy setting or `ETCD_*` variable of the caller applies.
     fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(server(program));
+        let mut command = Command::new(self.options.release.program(program));
         // Collecting garbage less often trades memory for CPU, which is scarcer here.
         command.current_dir(&self.folder).env_clear().env("GOGC", "300");
         command

@@ -6,6 +6,7 @@ mod audit;
 mod control_plane;
 mod kubectl;
 mod namespace;
+mod release;
 mod services;
 
 use std::path::{Path, PathBuf};
@@ -21,12 +22,15 @@ use tokio::task::JoinSet;
 use self::control_plane::ControlPlane;
 pub use self::kubectl::Kubectl;
 pub use self::namespace::Namespace;
+pub use self::release::KubernetesRelease;
 use crate::node::Node;
 use crate::{Pki, Process, Shared, eventually, unique, with_long_timeout};
 
 /// How a [`Cluster`] differs from the usual one.
 #[derive(Clone, Debug)]
 pub struct ClusterOptions {
+    /// Which control plane runs.
+    pub release: KubernetesRelease,
     /// How often the HPA reads its metrics: 1 s by default, where a real cluster has 15 s.
     pub hpa_sync_period: Duration,
     /// More arguments for kube-apiserver.
@@ -46,6 +50,7 @@ pub struct ClusterOptions {
 impl Default for ClusterOptions {
     fn default() -> Self {
         Self {
+            release: KubernetesRelease::Current,
             hpa_sync_period: Duration::from_secs(1),
             api_server_arguments: Vec::new(),
             controller_manager_arguments: Vec::new(),
