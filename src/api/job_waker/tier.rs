@@ -59,11 +59,18 @@ fn add_size_rules(list: &mut Schema) {
     }
 }
 
+/// The entry `r` of a map, as a quantity.
+///
+/// Before 1.34 the API server ignores the `maxLength` of an int-or-string when it estimates a rule's cost. It charges
+/// for 3 MB where 40 characters are allowed, and refuses the CRD. It does not charge that for a macro's variable.
+fn quantity_in(map: &str) -> String {
+    format!("[{map}[r]].map(value, quantity(string(value)))[0]")
+}
+
 fn limits_cover_requests() -> ValidationRule {
     let requests = "self.resources.requests";
     let limits = "self.resources.limits";
-    let is_under =
-        format!("r in {limits} && quantity(string({limits}[r])).isLessThan(quantity(string({requests}[r])))");
+    let is_under = format!("r in {limits} && {}.isLessThan({})", quantity_in(limits), quantity_in(requests));
     rule(
         &format!("!has({requests}) || !has({limits}) || !{requests}.exists(r, {is_under})"),
         "a limit is under its request: raise it",
@@ -77,7 +84,7 @@ fn limits_cover_requests() -> ValidationRule {
 fn devices_are_whole(field: &str) -> ValidationRule {
     let values = format!("self.resources.{field}");
     // isInteger() is false for 2000m and for 2.0.
-    let number = format!("quantity(string({values}[r])).asApproximateFloat()");
+    let number = format!("{}.asApproximateFloat()", quantity_in(&values));
     let is_fraction = format!("r.contains('/') && !r.contains('kubernetes.io/') && {number} != double(int({number}))");
     rule(&format!("!has({values}) || !{values}.exists(r, {is_fraction})"), "a GPU or other device is not a whole number")
         .with_message_expression(&format!(

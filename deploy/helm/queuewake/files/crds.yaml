@@ -840,6 +840,58 @@ spec:
                 description: The QueueBroker to read, in this namespace.
                 maxLength: 253
                 type: string
+              keepWarm:
+                description: Times of the week at which replicas are asked for, with or without work.
+                items:
+                  description: A time of the week at which replicas are asked for.
+                  properties:
+                    days:
+                      description: The days on which it begins. Left out, it is every day.
+                      items:
+                        enum:
+                        - Mon
+                        - Tue
+                        - Wed
+                        - Thu
+                        - Fri
+                        - Sat
+                        - Sun
+                        type: string
+                      maxItems: 7
+                      type: array
+                    from:
+                      description: When it begins, such as "08:00".
+                      maxLength: 16
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a time from 00:00 to 23:59, such as 08:00
+                        rule: self.matches('^([01][0-9]|2[0-3]):[0-5][0-9]$')
+                    replicas:
+                      default: 1
+                      description: No fewer replicas are asked for.
+                      format: uint32
+                      maximum: 10000.0
+                      minimum: 1.0
+                      type: integer
+                    timeZone:
+                      description: An IANA time zone, such as Europe/Berlin or UTC.
+                      maxLength: 64
+                      minLength: 1
+                      type: string
+                    to:
+                      description: When it ends. A time that is not after `from` is on the next day.
+                      maxLength: 16
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a time from 00:00 to 23:59, such as 08:00
+                        rule: self.matches('^([01][0-9]|2[0-3]):[0-5][0-9]$')
+                  required:
+                  - from
+                  - timeZone
+                  - to
+                  type: object
+                maxItems: 32
+                type: array
               linger:
                 description: "The served depth stays at 1 or more for this long after work or traffic was seen. Left out, it is 30s where\nrunning jobs can be seen, and 30m where they cannot: there, set it to the longest job."
                 maxLength: 32
@@ -876,6 +928,21 @@ spec:
                 default: 5m
                 description: After a blind period, scale-down waits for as long as that period lasted, and at most this long.
                 maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: write a duration from 0s to 8760h with the units h, m, s or ms, such as 90s or 1h30m
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms|us|ns))+$') && duration(self) >= duration('0s') && duration(self) <= duration('8760h')
+              sleep:
+                default: HPA
+                description: "Who takes the workload to 0. HPA needs minReplicas: 0. With Direct, the HPA keeps a minimum of 1 or more, which\nevery cluster accepts, and queuewake takes the last step."
+                enum:
+                - HPA
+                - Direct
+                type: string
+              sleepAfter:
+                description: "With sleep: Direct, how long 0 must have been served first. Left out, it is the HPA's scale-down window."
+                maxLength: 32
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: write a duration from 0s to 8760h with the units h, m, s or ms, such as 90s or 1h30m
@@ -2186,14 +2253,14 @@ spec:
                         type: object
                         x-kubernetes-validations:
                         - message: "a limit is under its request: raise it"
-                          messageExpression: "'the limit of %s for container %s is under its request: raise it'.format([self.resources.requests.filter(r, r in self.resources.limits && quantity(string(self.resources.limits[r])).isLessThan(quantity(string(self.resources.requests[r]))))[0], self.name])"
-                          rule: "!has(self.resources.requests) || !has(self.resources.limits) || !self.resources.requests.exists(r, r in self.resources.limits && quantity(string(self.resources.limits[r])).isLessThan(quantity(string(self.resources.requests[r]))))"
+                          messageExpression: "'the limit of %s for container %s is under its request: raise it'.format([self.resources.requests.filter(r, r in self.resources.limits && [self.resources.limits[r]].map(value, quantity(string(value)))[0].isLessThan([self.resources.requests[r]].map(value, quantity(string(value)))[0]))[0], self.name])"
+                          rule: "!has(self.resources.requests) || !has(self.resources.limits) || !self.resources.requests.exists(r, r in self.resources.limits && [self.resources.limits[r]].map(value, quantity(string(value)))[0].isLessThan([self.resources.requests[r]].map(value, quantity(string(value)))[0]))"
                         - message: a GPU or other device is not a whole number
-                          messageExpression: "'%s for container %s is fractional: write a whole number'.format([self.resources.requests.filter(r, r.contains('/') && !r.contains('kubernetes.io/') && quantity(string(self.resources.requests[r])).asApproximateFloat() != double(int(quantity(string(self.resources.requests[r])).asApproximateFloat())))[0], self.name])"
-                          rule: "!has(self.resources.requests) || !self.resources.requests.exists(r, r.contains('/') && !r.contains('kubernetes.io/') && quantity(string(self.resources.requests[r])).asApproximateFloat() != double(int(quantity(string(self.resources.requests[r])).asApproximateFloat())))"
+                          messageExpression: "'%s for container %s is fractional: write a whole number'.format([self.resources.requests.filter(r, r.contains('/') && !r.contains('kubernetes.io/') && [self.resources.requests[r]].map(value, quantity(string(value)))[0].asApproximateFloat() != double(int([self.resources.requests[r]].map(value, quantity(string(value)))[0].asApproximateFloat())))[0], self.name])"
+                          rule: "!has(self.resources.requests) || !self.resources.requests.exists(r, r.contains('/') && !r.contains('kubernetes.io/') && [self.resources.requests[r]].map(value, quantity(string(value)))[0].asApproximateFloat() != double(int([self.resources.requests[r]].map(value, quantity(string(value)))[0].asApproximateFloat())))"
                         - message: a GPU or other device is not a whole number
-                          messageExpression: "'%s for container %s is fractional: write a whole number'.format([self.resources.limits.filter(r, r.contains('/') && !r.contains('kubernetes.io/') && quantity(string(self.resources.limits[r])).asApproximateFloat() != double(int(quantity(string(self.resources.limits[r])).asApproximateFloat())))[0], self.name])"
-                          rule: "!has(self.resources.limits) || !self.resources.limits.exists(r, r.contains('/') && !r.contains('kubernetes.io/') && quantity(string(self.resources.limits[r])).asApproximateFloat() != double(int(quantity(string(self.resources.limits[r])).asApproximateFloat())))"
+                          messageExpression: "'%s for container %s is fractional: write a whole number'.format([self.resources.limits.filter(r, r.contains('/') && !r.contains('kubernetes.io/') && [self.resources.limits[r]].map(value, quantity(string(value)))[0].asApproximateFloat() != double(int([self.resources.limits[r]].map(value, quantity(string(value)))[0].asApproximateFloat())))[0], self.name])"
+                          rule: "!has(self.resources.limits) || !self.resources.limits.exists(r, r.contains('/') && !r.contains('kubernetes.io/') && [self.resources.limits[r]].map(value, quantity(string(value)))[0].asApproximateFloat() != double(int([self.resources.limits[r]].map(value, quantity(string(value)))[0].asApproximateFloat())))"
                       maxItems: 8
                       minItems: 1
                       type: array
