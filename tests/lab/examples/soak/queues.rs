@@ -54,19 +54,32 @@ impl Queue {
 
     pub fn api(self) -> MetricsApi {
         match self {
-            Self::List | Self::Quorum => MetricsApi::External,
-            Self::Stream | Self::Classic => MetricsApi::Custom,
+            Self::List | Self::Classic => MetricsApi::External,
+            Self::Stream | Self::Quorum => MetricsApi::Custom,
         }
+    }
+
+    pub fn min_replicas(self) -> u32 {
+        match self {
+            Self::List | Self::Quorum => 0,
+            Self::Classic => 1,
+            Self::Stream => 2,
+        }
+    }
+
+    /// Its signal has `sleep: Direct`, and leaves `sleepAfter` to the scale-down window.
+    pub fn sleeps_directly(self) -> bool {
+        self.min_replicas() > 0
     }
 
     /// Its HPA scales up by a percentage alone and so cannot leave zero, which would hide a direct wake that fails.
     pub fn needs_direct_wake(self) -> bool {
-        matches!(self, Self::List | Self::Classic)
+        self == Self::List
     }
 
     /// One linger and one window outlast the blind bound, so that a scale-down can fall due deep in an outage.
     pub fn linger_seconds(self) -> u64 {
-        if self == Self::Stream { 12 } else { 3 }
+        if self == Self::List { 12 } else { 3 }
     }
 
     pub fn scale_down_window_seconds(self) -> u64 {

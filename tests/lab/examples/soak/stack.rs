@@ -98,6 +98,7 @@ impl Stack {
             };
             let mut hpa = Hpa::new(name)
                 .metric(queue.api(), name, "queue_depth", MESSAGES_PER_WORKER)
+                .min_replicas(queue.min_replicas().cast_signed())
                 .max_replicas(MAX_REPLICAS)
                 .scale_down_window(Duration::from_secs(queue.scale_down_window_seconds()))
                 .manifest();
@@ -106,7 +107,8 @@ impl Stack {
                     json!([{"type": "Percent", "value": 200, "periodSeconds": 1}]);
             }
             self.namespace.apply(resource("QueueSignal", name, signal_spec(queue, queue.broker().name()))).await;
-            let mut worker = worker.journal(&self.journal()).manifest();
+            let mut worker =
+                worker.replicas(queue.min_replicas().max(1).cast_signed()).journal(&self.journal()).manifest();
             // Shorter than the long jobs, so that a pod which is stopped in one loses it.
             worker["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = json!(2);
             self.namespace.apply(worker).await;
@@ -119,6 +121,12 @@ impl Stack {
                 Ok(())
             };
             eventually("each HPA reads its metric", reads_its_metric).await;
+        }
+        // Only now, since an HPA with a minimum reads nothing while its workload sleeps.
+        for queue in Queue::ALL.into_iter().filter(|queue| queue.sleeps_directly()) {
+            let mut spec = signal_spec(queue, queue.broker().name());
+            spec["sleep"] = json!("Direct");
+            self.namespace.apply(resource("QueueSignal", queue.name(), spec)).await;
         }
     }
 

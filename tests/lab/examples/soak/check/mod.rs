@@ -1,5 +1,6 @@
 //! The checker: a pure function of the history. Its bounds are from the manual, and none of its code is queuewake's.
 
+mod direct_sleep;
 mod growth;
 mod scale_down;
 mod spans;
@@ -23,6 +24,8 @@ pub enum Rule {
     EarlyScaleDown,
     ScaleDownBelowWork,
     JobCutShort,
+    EarlySleep,
+    MinimumIgnored,
     SlowWake,
     NeverProcessed,
     NeverAsleep,
@@ -53,6 +56,7 @@ pub fn check(history: &History) -> Verdict {
     let mut verdict = Verdict::default();
     verdict.figures.push(format!("{faults} faults and {messages} messages in {:.0}s", history.end));
     scale_down::check(history, &mut verdict);
+    direct_sleep::check(history, &mut verdict);
     wake::check(history, &mut verdict);
     growth::check(history, &mut verdict);
     verdict.violations.extend(leftovers(history));
@@ -96,6 +100,12 @@ fn times_with(history: &History, queue: Queue, such: impl Fn(u32) -> bool) -> Sp
     let counts = counts(history, queue);
     let ends = counts.iter().skip(1).map(|next| next.after).chain([history.end]);
     counts.iter().zip(ends).filter(|(count, _)| such(count.replicas)).map(|(count, end)| count.by..end).collect()
+}
+
+/// When the queue had unfinished work.
+fn times_with_work(history: &History, queue: Queue) -> Spans {
+    let messages = history.messages.iter().filter(|message| message.queue == queue);
+    messages.map(|message| message.sent..message.done.unwrap_or(history.end)).collect()
 }
 
 /// How late the broker itself may report work in flight: docs/reference/rabbitmq.md.

@@ -60,7 +60,7 @@ pub fn check(history: &History, verdict: &mut Verdict) {
 }
 
 /// How old the reading behind an answer may be. A slow broker's reads take longer: docs/reference/serving.md.
-fn reading_age(history: &History, queue: Queue, decided: &Span) -> Time {
+pub fn reading_age(history: &History, queue: Queue, decided: &Span) -> Time {
     let slow = Fault { target: Target::Broker(queue.broker()), action: Action::Slow };
     let mut outages = history.outages.iter().filter(|outage| outage.fault == slow);
     let was_slow = outages.any(|outage| outage.began <= decided.end && decided.start <= outage.over + SLOW_READS);
@@ -76,7 +76,7 @@ fn cut_short<'a>(history: &'a History, count: Count, since: Time, decided: &Span
 }
 
 /// When queuewake may have given the answer behind this count.
-fn decided(history: &History, count: Count) -> Span {
+pub fn decided(history: &History, count: Count) -> Span {
     let earliest = count.after - DELIVERY;
     let delays_answers = |outage: &&Outage| {
         matches!(
@@ -89,6 +89,13 @@ fn decided(history: &History, count: Count) -> Span {
     just_ended.filter(delays_answers).map(|outage| outage.began - DELIVERY).fold(earliest, Time::min)..count.by
 }
 
+/// When for certain no replica could read the queue.
+pub fn unreadable(history: &History, queue: Queue) -> Spans {
+    let outages = history.outages.iter().filter(|outage| outage.fault.target == Target::Broker(queue.broker()));
+    let outages = outages.filter(|outage| !matches!(outage.fault.action, Action::Slow | Action::LargePayloads));
+    outages.map(|outage| outage.in_force..outage.lifted).collect()
+}
+
 /// When this replica for certain could not let the workload's replicas fall.
 fn unfit(history: &History, queue: Queue, replica: usize, recovery: Time) -> Spans {
     let of = |target| history.outages.iter().filter(move |outage| outage.fault.target == target);
@@ -96,12 +103,7 @@ fn unfit(history: &History, queue: Queue, replica: usize, recovery: Time) -> Spa
     let certain = |outage: &Outage| outage.in_force..outage.lifted;
     let ends = own(&[Action::Kill, Action::Restart]);
 
-    let is_read = |outage: &&Outage| matches!(outage.fault.action, Action::Slow | Action::LargePayloads);
-    let blind: Spans = of(Target::Broker(queue.broker()))
-        .filter(|outage| !is_read(outage))
-        .chain(own(&[Action::Freeze]))
-        .map(certain)
-        .collect();
+    let blind: Spans = unreadable(history, queue).iter().chain(own(&[Action::Freeze]).map(certain)).collect();
     let held = blind.iter().filter(|blind| length(blind) > BLIND).map(|blind| {
         let paid = blind.end + (length(&blind) - BLIND).min(recovery);
         // A new process knows of the debt only if the API server could be told, so it is held to none.

@@ -8,11 +8,12 @@ use crate::queues::Broker;
 const REDIS: Target = Target::Broker(Broker::Redis);
 const SILENCE: Action = Action::CutOff { silently: true };
 
-/// A sound run. The stream sleeps and wakes in its first seconds, which leaves the other queues to each test.
+/// A sound run. A workload of each mode sleeps and wakes in its first seconds.
 fn sound() -> History {
     let samples = (0..150).map(|turn| Sample { at: Time::from(turn * 2), process: 1, values: [20; 5] });
     let history = History { samples: samples.collect(), end: 300.0, ..Default::default() };
-    history.scaled(Queue::Stream, &[(0.0, 0), (1.0, 1), (5.0, 0)]).sent(Queue::Stream, 1, 0.9, Some(2.0))
+    let history = history.scaled(Queue::Quorum, &[(0.0, 0), (1.0, 1), (5.0, 0)]);
+    history.scaled(Queue::Stream, &[(0.0, 0), (1.0, 2), (5.0, 0)]).sent(Queue::Stream, 1, 0.9, Some(2.0))
 }
 
 impl History {
@@ -52,7 +53,7 @@ impl History {
 #[test]
 fn a_sound_run_passes_and_an_empty_one_does_not() {
     assert_eq!(sound().broken(), []);
-    assert_eq!(History::default().broken(), [Rule::NoEvidence; 3]);
+    assert_eq!(History::default().broken(), [Rule::NoEvidence; 4]);
 }
 
 #[test]
@@ -146,6 +147,57 @@ fn work_may_wait_at_zero_only_while_a_fault_hinders_both_replicas() {
     ] {
         assert_eq!((is_slow(&history, bound - 0.1), is_slow(&history, bound + 0.1)), (false, true), "{bound}");
     }
+}
+
+#[test]
+fn a_direct_sleep_needs_a_read_where_an_hpa_may_go_by_the_last_one() {
+    let sleep = |at| sound().with(REDIS, SILENCE, 100.0, 107.0).scaled(Queue::Stream, &[(50.0, 2), (at, 0)]).broken();
+    assert_eq!([sleep(101.9), sleep(102.1), sleep(107.1)], [vec![], vec![Rule::BlindScaleDown], vec![]]);
+}
+
+#[test]
+fn a_leader_that_thaws_may_not_put_a_busy_workload_to_sleep() {
+    let sleep = |history: History, sent| {
+        let counts = [(50.0, 2), (100.1, 0), (100.2, 2), (200.0, 0)];
+        history.scaled(Queue::Stream, &counts).sent(Queue::Stream, 1, sent, Some(101.0)).broken()
+    };
+    let thawed = sound().with(Target::Replica(0), Action::Freeze, 80.0, 100.0);
+    assert_eq!([sleep(thawed.clone(), 98.0), sleep(thawed, 98.2)], [vec![Rule::EarlySleep], vec![]]);
+    assert_eq!(sleep(sound().with(REDIS, Action::Slow, 80.0, 120.0), 98.0), []);
+}
+
+#[test]
+fn a_direct_sleep_waits_for_the_window_after_work_that_a_reading_had_to_show() {
+    let sleep = |history: History, sent, at| {
+        history.scaled(Queue::Classic, &[(0.0, 1), (at, 0)]).sent(Queue::Classic, 1, sent, Some(100.0)).broken()
+    };
+    assert_eq!(sleep(sound(), 97.9, 111.9), [Rule::EarlySleep]);
+    assert_eq!([sleep(sound(), 97.9, 112.1), sleep(sound(), 98.1, 111.9)].concat(), []);
+    let troubled = sound().with(Target::Replica(0), Action::Freeze, 90.0, 95.0);
+    assert_eq!([sleep(troubled.clone(), 91.9, 111.9), sleep(troubled, 92.1, 111.9)], [vec![Rule::EarlySleep], vec![]]);
+}
+
+#[test]
+fn a_direct_sleeper_goes_between_zero_and_its_minimum() {
+    let broken = |replicas: &[u32]| {
+        let counts: Vec<_> = (50..).map(Time::from).zip(replicas.iter().copied()).collect();
+        sound().scaled(Queue::Stream, &counts).broken()
+    };
+    assert_eq!(broken(&[2, 3, 2, 0]), []);
+    for replicas in [[1, 2, 0], [3, 2, 0], [2, 3, 0]] {
+        assert_eq!(broken(&replicas), [Rule::MinimumIgnored], "{replicas:?}");
+    }
+}
+
+#[test]
+fn a_mode_whose_workloads_sleep_only_at_the_end_or_never_is_noticed() {
+    let with_stream = |counts: &[(Time, u32)]| {
+        let mut history = sound();
+        history.counts.retain(|count| count.queue != Queue::Stream);
+        history.scaled(Queue::Stream, counts).broken()
+    };
+    assert_eq!(with_stream(&[(0.0, 2), (290.0, 0)]), [Rule::NoEvidence]);
+    assert_eq!(with_stream(&[(0.0, 2)]), [Rule::NoEvidence, Rule::NeverAsleep]);
 }
 
 #[test]

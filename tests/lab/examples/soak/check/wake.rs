@@ -1,7 +1,7 @@
 //! Work that a replica can see does not wait at zero.
 
 use super::spans::{Spans, length};
-use super::{Rule, Verdict, WHOLE_DECK, broker_lag, times_with};
+use super::{Rule, Verdict, WHOLE_DECK, broker_lag, counts, times_with, times_with_work};
 use crate::history::{History, Time};
 use crate::plan::{Action, Fault, Target};
 use crate::queues::{POLL_SECONDS, Queue};
@@ -29,8 +29,7 @@ fn grace(fault: Fault) -> Time {
 pub fn check(history: &History, verdict: &mut Verdict) {
     let (mut waits, mut judged, mut longest, mut longest_judged) = (0, 0, 0.0, 0.0);
     for queue in Queue::ALL {
-        let messages = history.messages.iter().filter(|message| message.queue == queue);
-        let work: Spans = messages.map(|message| message.sent..message.done.unwrap_or(history.end)).collect();
+        let work = times_with_work(history, queue);
         let hindered = [0, 1].map(|replica| hindered(history, queue, replica));
         for wait in times_with(history, queue, |replicas| replicas == 0).and(&work).iter() {
             let whole = Spans::from_iter([wait.clone()]);
@@ -47,9 +46,13 @@ pub fn check(history: &History, verdict: &mut Verdict) {
     verdict.figures.push(format!(
         "{waits} waits at zero, of up to {longest:.1}s; {judged} with no fault in the way, of up to {longest_judged:.1}s"
     ));
-    if !Queue::ALL.iter().any(|queue| super::counts(history, *queue).iter().rev().skip(1).any(|it| it.replicas == 0)) {
-        verdict.violations.push((Rule::NoEvidence, "no workload was woken".into()));
-    } else if judged == 0 && history.end >= WHOLE_DECK {
+    let was_woken = |queue| counts(history, queue).iter().rev().skip(1).any(|count| count.replicas == 0);
+    for (direct, mode) in [(false, "HPA"), (true, "Direct")] {
+        if !Queue::ALL.into_iter().any(|queue| queue.sleeps_directly() == direct && was_woken(queue)) {
+            verdict.violations.push((Rule::NoEvidence, format!("no workload with sleep: {mode} slept and was woken")));
+        }
+    }
+    if judged == 0 && history.end >= WHOLE_DECK {
         verdict.violations.push((Rule::NoEvidence, "a fault was in the way of every wake".into()));
     }
 }
