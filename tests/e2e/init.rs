@@ -25,7 +25,7 @@ async fn as_json(flags: &str) -> Value {
 }
 
 /// The quick start's block of commands that holds these words.
-fn from_the_page(words: &str) -> String {
+pub fn from_the_page(words: &str) -> String {
     let page = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/guides/quick-start.md")).unwrap();
     let mut blocks = page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     blocks.find(|block| block.contains(words)).unwrap().to_owned()

@@ -42,6 +42,7 @@ mod sleepers;
 mod slow_reads;
 mod stage;
 mod status;
+mod stock;
 mod stuck;
 mod timeline;
 mod wakes;

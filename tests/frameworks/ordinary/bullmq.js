@@ -16,7 +16,8 @@ async function run({ data: { record, seconds } }) {
 }
 
 if (verb === "send") {
-  new Queue("default", { connection }).add("job", JSON.parse(json)).then(() => process.exit(0));
+  const { delay, ...data } = JSON.parse(json);
+  new Queue("default", { connection }).add("job", data, { delay }).then(() => process.exit(0));
 } else {
   new Worker("default", run, { connection });
 }
