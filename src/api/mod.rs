@@ -29,7 +29,7 @@ pub use job_waker::{
 };
 pub use metric::{Metric, MetricUnavailable, MetricValue, Milli};
 pub use signal::{
-    AWAKE_UNTIL, Pin, QueueSignal, QueueSignalSpec, QueueSignalStatus, QueueStatus, SleepMode, Source, SourceSpec,
+    AWAKE_UNTIL, Day, Pin, QueueSignal, QueueSignalSpec, QueueSignalStatus, QueueStatus, SleepMode, Source, SourceSpec,
     State, TIME_ZONE_RULE, WakeMode, Warm, WarmWindow, WarningStatus, WhenMissing, WhenStale, awake_until, time_zone,
 };
 pub use values::conditions::{ConditionBuilder, find_condition, true_condition};

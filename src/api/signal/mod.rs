@@ -11,7 +11,7 @@ use queuewake_core::AwakeReason;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::keep_warm::{TIME_ZONE_RULE, Warm, WarmWindow, time_zone};
+pub use self::keep_warm::{Day, TIME_ZONE_RULE, Warm, WarmWindow, time_zone};
 pub use self::source::{Source, SourceSpec};
 pub use self::status::{QueueSignalStatus, QueueStatus, State, WarningStatus};
 use crate::api::GoDuration;
