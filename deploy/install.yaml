@@ -107,6 +107,9 @@ spec:
                 description: A RabbitMQ vhost. Give this or redis.
                 nullable: true
                 properties:
+                  kedaUrl:
+                    description: "Reads a URL as KEDA reads a trigger's host: urlFrom may hold the management URL, and the last part of that\nURL's path is the vhost."
+                    type: boolean
                   managementUrl:
                     description: The management API, as in `http://rabbit.shop:15672`. Without it, unacknowledged messages cannot be seen.
                     maxLength: 8192
@@ -373,6 +376,35 @@ spec:
                 description: A Redis or Valkey server. Give this or rabbitmq.
                 nullable: true
                 properties:
+                  addressFrom:
+                    description: The server as host:port, from a Secret. Beside sentinel or cluster, it lists their addresses, with commas.
+                    nullable: true
+                    properties:
+                      secretKeyRef:
+                        description: A key of a Secret in this namespace.
+                        properties:
+                          key:
+                            description: The key in its data.
+                            maxLength: 253
+                            type: string
+                          name:
+                            description: The Secret.
+                            maxLength: 253
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .name
+                          message: "write the name of a Secret in this namespace: lower-case letters, digits, '-' and '.'"
+                          rule: self.name.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                        - fieldPath: .key
+                          message: "write a key of the Secret: letters, digits, '-', '_' and '.'"
+                          rule: self.key.matches('^[-._a-zA-Z0-9]+$')
+                    required:
+                    - secretKeyRef
+                    type: object
                   cluster:
                     description: A Redis Cluster. A URL beside it gives only the login and TLS.
                     nullable: true
@@ -386,8 +418,6 @@ spec:
                         maxItems: 32
                         minItems: 1
                         type: array
-                    required:
-                    - addresses
                     type: object
                   database:
                     description: The database number. It wins over the URL's.
@@ -398,6 +428,35 @@ spec:
                     type: integer
                   passwordFrom:
                     description: The password, from a Secret. It wins over the URL's.
+                    nullable: true
+                    properties:
+                      secretKeyRef:
+                        description: A key of a Secret in this namespace.
+                        properties:
+                          key:
+                            description: The key in its data.
+                            maxLength: 253
+                            type: string
+                          name:
+                            description: The Secret.
+                            maxLength: 253
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .name
+                          message: "write the name of a Secret in this namespace: lower-case letters, digits, '-' and '.'"
+                          rule: self.name.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                        - fieldPath: .key
+                          message: "write a key of the Secret: letters, digits, '-', '_' and '.'"
+                          rule: self.key.matches('^[-._a-zA-Z0-9]+$')
+                    required:
+                    - secretKeyRef
+                    type: object
+                  portFrom:
+                    description: The port, or one for each host, from a Secret. With it, addressFrom holds only hosts.
                     nullable: true
                     properties:
                       secretKeyRef:
@@ -774,8 +833,16 @@ spec:
                   rule: "!(has(self.url) && has(self.urlFrom))"
                 - message: give sentinel or cluster, not both
                   rule: "!(has(self.sentinel) && has(self.cluster))"
-                - message: give one of url, urlFrom, sentinel and cluster
-                  rule: has(self.url) || has(self.urlFrom) || has(self.sentinel) || has(self.cluster)
+                - message: give one of url, urlFrom, sentinel and cluster, or addressFrom
+                  rule: has(self.url) || has(self.urlFrom) || has(self.addressFrom) || has(self.sentinel) || has(self.cluster)
+                - message: give url or addressFrom, not both
+                  rule: "!(has(self.url) && has(self.addressFrom))"
+                - message: give urlFrom or addressFrom, not both
+                  rule: "!(has(self.urlFrom) && has(self.addressFrom))"
+                - message: give addressFrom beside portFrom
+                  rule: "!has(self.portFrom) || has(self.addressFrom)"
+                - message: give cluster.addresses or addressFrom
+                  rule: "!has(self.cluster) || has(self.cluster.addresses) || has(self.addressFrom)"
                 - fieldPath: .url
                   message: start the URL with redis:// or rediss://
                   rule: "!has(self.url) || self.url.matches('^(?i)(redis|rediss|valkey|valkeys|tls|redis[+]ssl|redis[+]tls|sentinel)://')"
@@ -899,6 +966,11 @@ spec:
                 description: The QueueBroker to read, in this namespace.
                 maxLength: 253
                 type: string
+              hpa:
+                description: The HPA that reads this signal through Prometheus. One that asks queuewake's metrics APIs need not be named.
+                maxLength: 253
+                nullable: true
+                type: string
               keepWarm:
                 description: Times of the week at which replicas are asked for, with or without work.
                 items:
@@ -935,8 +1007,10 @@ spec:
                     timeZone:
                       description: An IANA time zone, such as Europe/Berlin or UTC.
                       maxLength: 64
-                      minLength: 1
                       type: string
+                      x-kubernetes-validations:
+                      - message: write an IANA time zone, such as Europe/Berlin or UTC
+                        rule: self.matches('^[A-Z]') && self != 'Local' && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0
                     to:
                       description: When it ends. A time that is not after `from` is on the next day.
                       maxLength: 16
@@ -1228,6 +1302,9 @@ spec:
                     description: Redis lists, summed.
                     nullable: true
                     properties:
+                      anyType:
+                        description: A key that is a sorted set, set, hash or stream counts all its members, whatever their scores.
+                        type: boolean
                       keys:
                         description: The lists that hold waiting items.
                         items:
@@ -1354,7 +1431,7 @@ spec:
                   rule: "(has(self.arq) ? 1 : 0) + (has(self.bull) ? 1 : 0) + (has(self.bullmq) ? 1 : 0) + (has(self.celery) ? 1 : 0) + (has(self.dramatiq) ? 1 : 0) + (has(self.laravel) ? 1 : 0) + (has(self.rabbitmq) ? 1 : 0) + (has(self.redisList) ? 1 : 0) + (has(self.redisSortedSet) ? 1 : 0) + (has(self.redisStream) ? 1 : 0) + (has(self.rq) ? 1 : 0) + (has(self.sidekiq) ? 1 : 0) == 1"
               wake:
                 default: Direct
-                description: Who takes the workload from 0 to 1.
+                description: Who takes the workload up from 0.
                 enum:
                 - Direct
                 - HPA
@@ -1383,6 +1460,12 @@ spec:
             - fieldPath: .broker
               message: "write the name of a QueueBroker in this namespace: lower-case letters, digits, '-' and '.'"
               rule: self.broker.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+            - fieldPath: .wake
+              message: "an HPA does not wake what sleep: Direct has put to sleep, so remove wake: HPA"
+              rule: "!has(self.sleep) || self.sleep != 'Direct' || !has(self.wake) || self.wake != 'HPA'"
+            - fieldPath: .hpa
+              message: write the name of an HPA in this namespace
+              rule: "!has(self.hpa) || self.hpa.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')"
           status:
             description: What queuewake last read and serves. What is unknown is absent. Numbers are refreshed slowly.
             nullable: true
@@ -1397,7 +1480,7 @@ spec:
                 nullable: true
                 type: number
               conditions:
-                description: Ready, Held, NeverSeen, KeptAwake, PodsCrashing, DirectWake, WakeStuck and Stranded.
+                description: "Ready, Held, NeverSeen, KeptAwake, PodsCrashing, DirectWake, WakeStuck, Stranded and, with sleep: Direct, DirectSleep."
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1442,6 +1525,11 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              goingToSleep:
+                description: "The workloads that sleep: Direct is about to take to zero. One that is found there is a sleeper."
+                items:
+                  type: string
+                type: array
               hpas:
                 description: The HPAs that read this signal.
                 items:
@@ -1565,7 +1653,7 @@ spec:
                 nullable: true
                 type: integer
               sleepers:
-                description: The workloads at zero that an HPA put to sleep, and no person stopped, such as deployment/orders.
+                description: The workloads at zero that an HPA or queuewake put to sleep, and no person stopped, such as deployment/orders.
                 items:
                   type: string
                 type: array
@@ -1934,7 +2022,7 @@ spec:
                 - message: write a duration from 10s to 8760h with the units h, m, s or ms, such as 90s or 1h30m
                   rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms|us|ns))+$') && duration(self) >= duration('10s') && duration(self) <= duration('8760h')
               hpa:
-                description: The HPA, in this namespace. The run starts when its minReplicas is 0.
+                description: "The HPA, in this namespace. The run starts when its minReplicas is 0, or its signals have sleep: Direct."
                 maxLength: 253
                 minLength: 1
                 type: string
@@ -2182,7 +2270,7 @@ spec:
                 nullable: true
                 type: integer
               phase:
-                description: Baseline while minReplicas is above 0, then Running, and then a verdict.
+                description: Baseline while the workload may not sleep, then Running, and then a verdict.
                 enum:
                 - Baseline
                 - Running
