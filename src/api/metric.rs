@@ -18,6 +18,8 @@ pub enum Metric {
     ArrivalRate,
     /// Items that are finished, a second.
     ProcessingRate,
+    /// The fewest pods that keep `maxWait`.
+    DesiredReplicas,
 }
 
 impl Metric {
@@ -33,6 +35,7 @@ impl Metric {
             Self::Age => &["oldest_message_age_seconds", "oldest_message_age"],
             Self::ArrivalRate => &["arrival_rate"],
             Self::ProcessingRate => &["processing_rate"],
+            Self::DesiredReplicas => &["desired_replicas"],
         }
     }
 
@@ -43,6 +46,15 @@ impl Metric {
             Self::Age => "queuewake_served_age_seconds",
             Self::ArrivalRate => "queuewake_served_arrivals_per_second",
             Self::ProcessingRate => "queuewake_served_finished_per_second",
+            Self::DesiredReplicas => "queuewake_served_replicas",
+        }
+    }
+
+    /// Whether it is above 0 with any unfinished work. Such a metric wakes a workload, and has floors.
+    pub fn counts_work(self) -> bool {
+        match self {
+            Self::Depth | Self::DesiredReplicas => true,
+            Self::Age | Self::ArrivalRate | Self::ProcessingRate => false,
         }
     }
 
@@ -65,7 +77,7 @@ impl Metric {
     /// What an HPA makes of several signals: their largest age, and of any other metric the sum.
     pub fn combine(self, values: impl Iterator<Item = Milli>) -> Milli {
         values.fold(Milli::ZERO, |all, value| match self {
-            Self::Depth | Self::ArrivalRate | Self::ProcessingRate => Milli(all.0.saturating_add(value.0)),
+            Self::Depth | Self::ArrivalRate | Self::ProcessingRate | Self::DesiredReplicas => Milli(all.0.saturating_add(value.0)),
             Self::Age => all.max(value),
         })
     }

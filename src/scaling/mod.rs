@@ -2,7 +2,11 @@
 
 mod arithmetic;
 pub mod rule;
+pub mod sizing;
 pub mod timeline;
 pub mod workload;
+
+#[cfg(test)]
+mod replay;
 
 pub use arithmetic::Target;

@@ -76,7 +76,7 @@ impl History {
         let totals = SourceTotals { at: answered, unfinished, started: sample.started };
         if let Some(before) = self.last.replace(totals) {
             let movement = movement(before, totals, arrived);
-            reading.finished = movement.map(|movement| u64::try_from(movement.finished).unwrap_or(0));
+            reading.finished = movement.and_then(|movement| movement.finished.try_into().ok());
             reading.rates = self.rates.step(movement, before.at, answered);
         }
         reading

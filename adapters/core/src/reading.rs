@@ -31,8 +31,8 @@ pub struct Reading {
     pub taken: bool,
     /// How many queued items the counts prove to have gone since then, taken or not.
     pub departed: u64,
-    /// How many items are done with since then, where every arrival was counted.
-    pub finished: Option<u64>,
+    /// How many items are done with since then, where every arrival was counted. Below 0, it corrects a late count.
+    pub finished: Option<i64>,
     /// Each queue's own part.
     pub queues: Vec<QueueReading>,
     /// What the user should know about these counts.

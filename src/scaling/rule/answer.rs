@@ -27,9 +27,9 @@ pub fn answer<'a>(
 
     // 1. Work out the value, with its floors and limits.
     let mut items = match metric {
-        Metric::Depth => request.depths(),
+        Metric::Depth => request.work(),
+        Metric::DesiredReplicas => request.desired_replicas()?,
         Metric::Age => request.oldest_age(),
-        // A metric that can be unknown for another cause than a rate's needs a `Withheld` of its own.
         Metric::ArrivalRate | Metric::ProcessingRate => request.rates()?,
     };
     let total = metric.combine(items.iter().map(|item| item.value));
@@ -71,11 +71,20 @@ impl<'a, 'r> Request<'a, 'r> {
         self.signals.iter().filter_map(item).collect()
     }
 
-    fn depths(&self) -> Vec<Served<'a>> {
+    fn desired_replicas(&self) -> Result<Vec<Served<'a>>, Withheld> {
+        match self.signal_without_the_metric() {
+            Some(signal) => Err(Withheld::NoMaxWait { signal: signal.name.into() }),
+            None => Ok(self.work()),
+        }
+    }
+
+    /// For the two metrics that count all unfinished work.
+    fn work(&self) -> Vec<Served<'a>> {
         let mut items = self.offered_items();
         self.apply_floor(&mut items);
         self.keep_warm(&mut items);
         self.keep_possibly_busy_replicas(&mut items);
+        self.keep_busy_pods(&mut items);
         items
     }
 
@@ -91,7 +100,7 @@ impl<'a, 'r> Request<'a, 'r> {
         }
     }
 
-    /// Raises the depth to what asks for the replicas of an open window. For one replica, the floor has done that.
+    /// Raises the value to what asks for the replicas of an open window. For one replica, the floor has done that.
     fn keep_warm(&self, items: &mut [Served]) {
         let offering = self.signals.iter().filter(|signal| signal.offer != Offer::Stale);
         let replicas = offering.map(|signal| signal.rule.warm_replicas()).max().unwrap_or(0);
@@ -103,12 +112,22 @@ impl<'a, 'r> Request<'a, 'r> {
         }
     }
 
-    /// Raises the depth far enough to keep the replicas on which jobs may be running unseen, but not so far as to add one.
+    /// Raises the value far enough to keep the replicas on which jobs may be running unseen, but not so far as to add one.
     fn keep_possibly_busy_replicas(&self, items: &mut [Served]) {
-        let possible_jobs = self.combined(|rule| rule.possible_jobs(self.now.mono));
+        let possible_jobs = self.combined(|rule| rule.possible_work(self.metric, self.now.mono));
         let keeps_all = least_to_lower_none(self.readers).rounded_up();
         let total = self.metric.combine(items.iter().map(|item| item.value));
         top_up(items, total, possible_jobs.min(keeps_all));
+    }
+
+    /// Raises the value far enough to keep the pods whose jobs would be lost with them.
+    fn keep_busy_pods(&self, items: &mut [Served]) {
+        if self.signals.iter().all(|signal| signal.offer == Offer::PinnedAsleep) {
+            return;
+        }
+        let wanted = self.readers.iter().map(Reader::least_for_busy_pods).max().unwrap_or_default();
+        let total = self.metric.combine(items.iter().map(|item| item.value));
+        top_up(items, total, wanted.rounded_up());
     }
 
     /// One item alone, since a sum of ages would mean nothing.
@@ -161,7 +180,7 @@ impl<'a, 'r> Request<'a, 'r> {
         let peak = self.combined(|rule| rule.highest_in_hold(self.metric, self.now.mono));
         match self.metric {
             Metric::Age => peak.min(self.age_limit()),
-            Metric::Depth | Metric::ArrivalRate | Metric::ProcessingRate => peak,
+            Metric::Depth | Metric::ArrivalRate | Metric::ProcessingRate | Metric::DesiredReplicas => peak,
         }
     }
 

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use queuewake_core::Count;
 
-use crate::api::Milli;
+use super::values::Values;
+use crate::api::{Metric, Milli};
 
 /// Bridges the moments in which a job is on its way from one count to another.
 pub const SHORT_LINGER: Duration = Duration::from_secs(30);
@@ -13,7 +14,7 @@ pub const SHORT_LINGER: Duration = Duration::from_secs(30);
 /// Stands in for the longest job. It is RabbitMQ's own default limit for one delivery.
 pub const LONG_LINGER: Duration = Duration::from_mins(30);
 
-/// The recent depths are kept in this many steps a linger, so that their number is bounded.
+/// The recent values are kept in this many steps a linger, so that their number is bounded.
 const STEPS: u32 = 16;
 
 /// The recent work of one signal.
@@ -26,18 +27,40 @@ pub struct Linger {
     traffic_at: Option<Instant>,
     /// The last time at which any number of jobs may have begun with no sign.
     gap_at: Option<Instant>,
-    last_depth: Milli,
     /// How many items have been seen taken since a whole linger passed with none, and when the last was.
     taken: Option<(u64, Instant)>,
-    /// The highest depth of each step, oldest first. A higher depth replaces the lower ones before it.
-    recent_depths: VecDeque<RecentDepth>,
+    depths: RecentHighs,
+    desired_replicas: RecentHighs,
+}
+
+/// The highest values that a metric has had lately.
+#[derive(Clone, Debug, Default)]
+struct RecentHighs {
+    last: Milli,
+    /// The highest of each step, oldest first. A higher value replaces the lower ones before it.
+    highs: VecDeque<High>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct RecentDepth {
-    depth: Milli,
+struct High {
+    value: Milli,
     began: Instant,
     last_seen: Instant,
+}
+
+impl RecentHighs {
+    fn add(&mut self, read: Milli, kept_for: Duration, now: Instant) {
+        // What the last read found may have been taken only a moment ago.
+        let value = read.max(std::mem::replace(&mut self.last, read));
+        self.highs.retain(|high| now < high.last_seen + kept_for && high.value >= value);
+        if value == Milli::ZERO {
+            return;
+        }
+        match self.highs.back_mut() {
+            Some(high) if now < high.began + kept_for / STEPS => high.last_seen = now,
+            _ => self.highs.push_back(High { value, began: now, last_seen: now }),
+        }
+    }
 }
 
 impl Linger {
@@ -63,7 +86,7 @@ impl Linger {
         self.jobs_are_unseen
     }
 
-    pub fn read(&mut self, depth: Milli, in_flight: Count, now: Instant) {
+    pub(super) fn read(&mut self, values: Values, in_flight: Count, now: Instant) {
         // An unfinished read cannot tell whether running jobs are visible.
         if !in_flight.is_unread() {
             if in_flight.is_unseen() && !self.jobs_are_unseen {
@@ -71,26 +94,13 @@ impl Linger {
             }
             self.jobs_are_unseen = in_flight.is_unseen();
         }
-        if depth > Milli::ZERO {
+        if values.depth > Milli::ZERO {
             self.work_at = Some(now);
         }
-        // What the last read found may have been taken only a moment ago.
-        let possibly_running = depth.max(self.last_depth);
-        self.last_depth = depth;
-        self.remember_depth(possibly_running, now);
-    }
-
-    fn remember_depth(&mut self, depth: Milli, now: Instant) {
         // Kept for the longest that the linger can become, since it is often learnt late that jobs are unseen.
-        let longest = self.configured.unwrap_or(LONG_LINGER);
-        self.recent_depths.retain(|peak| now < peak.last_seen + longest && peak.depth >= depth);
-        if depth == Milli::ZERO {
-            return;
-        }
-        match self.recent_depths.back_mut() {
-            Some(peak) if now < peak.began + longest / STEPS => peak.last_seen = now,
-            _ => self.recent_depths.push_back(RecentDepth { depth, began: now, last_seen: now }),
-        }
+        let kept_for = self.configured.unwrap_or(LONG_LINGER);
+        self.depths.add(values.depth, kept_for, now);
+        self.desired_replicas.add(values.of(Metric::DesiredReplicas), kept_for, now);
     }
 
     pub fn saw_traffic(&mut self, at: Instant) {
@@ -131,15 +141,16 @@ impl Linger {
         until.filter(|until| *until > now)
     }
 
-    /// How many jobs may be running unseen: the highest depth within the linger, or any number after a gap.
-    pub fn unseen_jobs(&self, now: Instant) -> Milli {
+    /// What jobs that run unseen may add to a metric: its highest value within the linger, or any after a gap.
+    pub fn unseen_work(&self, metric: Metric, now: Instant) -> Milli {
+        let recent = if metric == Metric::DesiredReplicas { &self.desired_replicas } else { &self.depths };
         let lingers = |at: Instant| now < at + self.duration();
         if !self.jobs_are_unseen {
             Milli::ZERO
         } else if self.gap().is_some_and(lingers) {
             Milli::count(u64::MAX)
         } else {
-            self.recent_depths.iter().find(|peak| lingers(peak.last_seen)).map_or(Milli::ZERO, |peak| peak.depth)
+            recent.highs.iter().find(|high| lingers(high.last_seen)).map_or(Milli::ZERO, |high| high.value)
         }
     }
 

@@ -28,10 +28,7 @@ impl Offer {
         if rule.is_pinned_asleep() {
             return Self::PinnedAsleep;
         }
-        let floor = match metric {
-            Metric::Depth => Floor::find(rule, readers, now),
-            Metric::Age | Metric::ArrivalRate | Metric::ProcessingRate => None,
-        };
+        let floor = if metric.counts_work() { Floor::find(rule, readers, now) } else { None };
         let Some(values) = rule.fresh_values(now) else {
             // Serving 1 to five replicas would stop four, with no reading to say that they are idle.
             let wanted = rule.warm_replicas().max(1);
@@ -57,7 +54,7 @@ impl Offer {
     pub fn lets_sleep(rule: &Rule, reader: Reader, now: Instant) -> bool {
         match Self::of(rule, Metric::Depth, &[reader], now) {
             Self::PinnedAsleep => true,
-            Self::Reading(Milli::ZERO) => !rule.is_held(now) && rule.possible_jobs(now) == Milli::ZERO,
+            Self::Reading(Milli::ZERO) => !rule.is_held(now) && rule.possible_work(Metric::Depth, now) == Milli::ZERO,
             _ => false,
         }
     }

@@ -13,6 +13,8 @@ pub struct Reader<'a> {
     pub replicas: Option<u32>,
     /// Its Ready pods, or 0 while any of its pods crashes.
     pub working_pods: u32,
+    /// The replicas without which a long job could be stopped.
+    pub busy_replicas: u32,
     /// We woke its workload, and it has not yet wanted a replica itself.
     pub is_just_woken: bool,
     /// Its canary has failed, with `onFailure: KeepAwake`.
@@ -30,6 +32,14 @@ impl Reader<'_> {
             None => Milli(1),
             Some(replicas) if replicas <= self.min_replicas => Milli::ZERO,
             Some(replicas) => self.target.value_to_keep(replicas),
+        }
+    }
+
+    /// The least value at which it keeps its `busy_replicas`. It never adds one.
+    pub fn least_for_busy_pods(&self) -> Milli {
+        match self.busy_replicas.min(self.replicas.unwrap_or(0)) {
+            0 => Milli::ZERO,
+            kept => self.target.value_to_keep(kept),
         }
     }
 

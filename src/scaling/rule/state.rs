@@ -48,8 +48,6 @@ pub struct Rule {
     unread_since: Option<Instant>,
     /// The condition `KeptAwake`.
     pub is_kept_awake: bool,
-    /// A job would be lost if its pod were stopped, and Kubernetes may choose any pod.
-    pub has_long_job: bool,
     /// `queuewake wake` has asked for a replica until then.
     pub awake_until: Option<Instant>,
     /// What `keepWarm` asks for now.
@@ -70,7 +68,6 @@ impl Rule {
             linger,
             unread_since: None,
             is_kept_awake: false,
-            has_long_job: false,
             awake_until: None,
             warm: None,
         }
@@ -87,9 +84,9 @@ impl Rule {
         }
     }
 
-    /// Takes over the highest depth of a hold that ended in another process.
-    pub fn resume_peak(&mut self, depth: Milli, hold_ended: Instant, now: Instant) {
-        self.peaks.inherit(Values::of_depth(depth), hold_ended.min(now));
+    /// Takes over the highest depth and `desired_replicas` of a hold that ended in another process.
+    pub fn resume_peak(&mut self, depth: Milli, replicas: Option<Milli>, hold_ended: Instant, now: Instant) {
+        self.peaks.inherit(Values::of_work(depth, replicas), hold_ended.min(now));
     }
 
     pub fn set_policy(&mut self, policy: Policy, now: Instant) {
@@ -110,9 +107,9 @@ impl Rule {
         self.linger.saw_gap(now);
     }
 
-    /// A good read, which began at `asked`.
-    pub fn read(&mut self, reading: &Reading, asked: Instant, now: Instant) {
-        let values = Values::read(reading);
+    /// A good read, which began at `asked`, and the replicas that `maxWait` needs by it.
+    pub fn read(&mut self, reading: &Reading, replicas: Option<u32>, asked: Instant, now: Instant) {
+        let values = Values::read(reading, replicas);
         if !self.is_fresh(now) {
             self.linger.saw_gap(now);
         }
@@ -127,7 +124,7 @@ impl Rule {
         } else {
             self.unread_since = None;
         }
-        self.linger.read(values.depth, reading.in_flight, now);
+        self.linger.read(values, reading.in_flight, now);
         self.linger.saw_taken(reading.departed.max(reading.taken.into()), now);
     }
 
@@ -302,12 +299,11 @@ impl Rule {
         self.peaks.of_holds_just_ended(self.linger.without_jobs(), now)
     }
 
-    /// The most jobs that may be running, seen or not. The replicas that they may be on are kept.
-    pub(super) fn possible_jobs(&self, now: Instant) -> Milli {
+    /// The most that the metric would be if unseen jobs counted. The replicas that they may be on are kept.
+    pub(super) fn possible_work(&self, metric: Metric, now: Instant) -> Milli {
         match self.effective_values(now) {
             None => Milli::ZERO,
-            Some(_) if self.has_long_job => Milli::count(u64::MAX),
-            Some(values) => self.linger.unseen_jobs(now).max(values.depth),
+            Some(values) => self.linger.unseen_work(metric, now).max(values.of(metric)),
         }
     }
 

@@ -13,10 +13,12 @@ pub(super) struct Values {
     arrival_rate: Milli,
     processing_rate: Milli,
     has_rates: bool,
+    /// `None` with no `maxWait`.
+    pub replicas: Option<Milli>,
 }
 
 impl Values {
-    pub fn read(reading: &Reading) -> Self {
+    pub fn read(reading: &Reading, replicas: Option<u32>) -> Self {
         Self {
             depth: Milli::count(reading.depth().least()),
             age: Milli::seconds(reading.age.value.unwrap_or(reading.age.wait.least())),
@@ -24,11 +26,12 @@ impl Values {
             arrival_rate: Milli::thousandths(reading.rates.map_or(0, |rates| rates.arrival_milli)),
             processing_rate: Milli::thousandths(reading.rates.map_or(0, |rates| rates.processing_milli)),
             has_rates: reading.rates.is_some(),
+            replicas: replicas.map(|replicas| Milli::count(replicas.into())),
         }
     }
 
-    pub fn of_depth(depth: Milli) -> Self {
-        Self { depth, ..Self::default() }
+    pub fn of_work(depth: Milli, replicas: Option<Milli>) -> Self {
+        Self { depth, replicas, ..Self::default() }
     }
 
     /// The higher of each metric. An unknown one counts as 0 here, which is right for a peak: it adds nothing.
@@ -40,6 +43,7 @@ impl Values {
             arrival_rate: self.arrival_rate.max(other.arrival_rate),
             processing_rate: self.processing_rate.max(other.processing_rate),
             has_rates: true,
+            replicas: self.replicas.max(other.replicas),
         }
     }
 
@@ -49,6 +53,7 @@ impl Values {
             Metric::Age => self.age,
             Metric::ArrivalRate => self.arrival_rate,
             Metric::ProcessingRate => self.processing_rate,
+            Metric::DesiredReplicas => self.replicas.unwrap_or_default(),
         }
     }
 
@@ -57,6 +62,7 @@ impl Values {
             Metric::Depth => true,
             Metric::Age => self.has_age,
             Metric::ArrivalRate | Metric::ProcessingRate => self.has_rates,
+            Metric::DesiredReplicas => self.replicas.is_some(),
         }
     }
 }

@@ -18,6 +18,7 @@ pub enum Withheld {
     Stale { signal: String, cause: String },
     Incomplete { signal: String },
     NoRate { signal: String },
+    NoMaxWait { signal: String },
     Recovering { signal: String, until: Timestamp },
 }
 
@@ -33,6 +34,9 @@ impl fmt::Display for Withheld {
             Self::NoRate { signal } => {
                 let words = "has no rate, so replicas are held: not every item of the last 10 s could be counted";
                 ("NoRate", signal, words.into())
+            }
+            Self::NoMaxWait { signal } => {
+                ("NoMaxWait", signal, "serves no desired_replicas, so replicas are held: set its spec.maxWait".into())
             }
             Self::Recovering { signal, until } => {
                 ("Recovering", signal, format!("is recovering from an outage, so scale-down is paused until {until}"))
