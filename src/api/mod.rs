@@ -29,14 +29,14 @@ pub use job_waker::{
 };
 pub use metric::{Metric, MetricUnavailable, MetricValue, Milli};
 pub use signal::{
-    AWAKE_UNTIL, Day, Pin, QueueSignal, QueueSignalSpec, QueueSignalStatus, QueueStatus, SleepMode, Source, SourceSpec,
+    AWAKE_UNTIL, BusyPodStatus, Day, SizingStatus, Pin, QueueSignal, QueueSignalSpec, QueueSignalStatus, QueueStatus, SleepMode, Source, SourceSpec,
     State, TIME_ZONE_RULE, WakeMode, Warm, WarmWindow, WarningStatus, WhenMissing, WhenStale, awake_until, time_zone,
 };
 pub use values::conditions::{ConditionBuilder, find_condition, true_condition};
 pub use values::duration::GoDuration;
 pub use values::key::{Key, in_namespace};
 pub use values::names;
-pub use values::pod::{Exit, Pod, PodStage};
+pub use values::pod::{DELETION_COST, Exit, Pod, PodStage};
 pub use values::quantity::ExactQuantity;
 pub use values::scale::{Scale, ScaleTarget};
 pub use values::selector::Selector;

@@ -20,7 +20,7 @@ use crate::k8s::{LeaderElection, Listeners, ScaleClient, Scope};
 use crate::runtime::admin::{self};
 use crate::runtime::metrics_api::registration::{self, Registrar};
 use crate::runtime::metrics_api::{self, Server};
-use crate::runtime::{activator, canary, informers, jobwaker, poller, status};
+use crate::runtime::{activator, canary, informers, jobwaker, marker, poller, status};
 use crate::store::SharedStore;
 
 #[derive(Debug, clap::Args)]
@@ -114,6 +114,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     parts.spawn(informers::scales(store.clone(), scales.clone()));
     parts.spawn(informers::pods(store.clone(), scales.clone()));
     parts.spawn(poller::run(store.clone(), client.clone()));
+    parts.spawn(marker::run(store.clone(), urgent.clone()));
     parts.spawn(activator::run(store.clone(), scales.with_client(urgent)));
     parts.spawn(jobwaker::run(wakers, store.clone(), scales, scope.clone()));
     parts.spawn(canary::run(store.clone(), client.clone()));

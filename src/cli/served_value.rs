@@ -7,6 +7,7 @@ pub fn served_value(metric: Metric, status: &QueueSignalStatus) -> Option<Milli>
     let from_float = |value: f64| Milli::thousandths((value * 1000.0).round() as u64);
     match metric {
         Metric::Depth => u64::try_from(status.served_depth.or(status.depth)?).ok().map(Milli::count),
+        Metric::DesiredReplicas => u64::try_from(status.desired_replicas?).ok().map(Milli::count),
         Metric::Age => status.oldest_age_seconds.map(from_float),
         Metric::ArrivalRate => status.arrival_rate.map(from_float),
         Metric::ProcessingRate => status.processing_rate.map(from_float),
@@ -17,7 +18,7 @@ pub fn served_value(metric: Metric, status: &QueueSignalStatus) -> Option<Milli>
 pub fn is_capped_by_depth(metric: Metric) -> bool {
     match metric {
         Metric::Age => true,
-        Metric::Depth | Metric::ArrivalRate | Metric::ProcessingRate => false,
+        Metric::Depth | Metric::ArrivalRate | Metric::ProcessingRate | Metric::DesiredReplicas => false,
     }
 }
 

@@ -5,6 +5,7 @@ pub mod admin;
 pub mod canary;
 pub mod informers;
 pub mod jobwaker;
+pub mod marker;
 pub mod metrics_api;
 pub mod poller;
 pub mod status;

@@ -166,9 +166,11 @@ impl Store {
         }
     }
 
-    /// The HPAs that read a signal's depth.
+    /// The HPAs that read a signal's depth, or else those that read its `desired_replicas`, which has the same floors.
     pub fn depth_readers(&self, key: &Key, signal: &Signal) -> Vec<Reader<'_>> {
-        self.workloads.readers(&[signal.labels(key)], Metric::Depth, None)
+        let readers = |metric| self.workloads.readers(&[signal.labels(key)], metric, None);
+        let of_depth = readers(Metric::Depth);
+        if of_depth.is_empty() && signal.max_wait.is_some() { readers(Metric::DesiredReplicas) } else { of_depth }
     }
 
     /// Whether each of the HPA's metrics selects a signal.

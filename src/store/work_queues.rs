@@ -17,6 +17,8 @@ pub struct WorkQueues {
     pub wakes: WorkQueue,
     /// For the activator: take the workload to zero.
     pub sleeps: WorkQueue,
+    /// For the marker: set the deletion costs of the workload's pods.
+    pub marks: WorkQueue,
     /// For the poller: read this source now. A request that is dropped is met by the next poll.
     pub reads: broadcast::Sender<SourceId>,
     /// For the poller: what should be read, or how, may have changed.
@@ -32,6 +34,7 @@ impl Default for WorkQueues {
             lookups: WorkQueue::named("timelines"),
             wakes: WorkQueue::named("wakes"),
             sleeps: WorkQueue::named("sleeps"),
+            marks: WorkQueue::named("marks"),
             reads: broadcast::Sender::new(READS_KEPT),
             replan: Notify::new(),
             subscribed_reading: Notify::new(),

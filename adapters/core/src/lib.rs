@@ -23,7 +23,7 @@ pub use broker_url::{Address, AddressError, Problem, UrlParts, percent_decoded};
 pub use error::{ErrorKind, ReadError};
 pub use history::{History, StoredAge};
 pub use reading::{Age, AgeKind, QueueReading, Rates, Reading};
-pub use sample::{Counter, Flow, Heartbeat, Heartbeats, Presence, QueueSample, Sample};
+pub use sample::{Counter, Flow, Heartbeat, Heartbeats, Holder, Holders, Presence, QueueSample, Sample};
 pub use settings::{Login, SettingsError, trim_and_unquote, trim_line_breaks};
 pub use tls::{Tls, system_roots, tls_failure, tls_provider, trusting_nobody};
 pub use warning::{AwakeReason, Warning};

@@ -21,6 +21,35 @@ pub struct Sample {
     pub heartbeats: Option<Heartbeats>,
     /// A running total of the jobs that its workers have started, where they all report that.
     pub started: Option<u64>,
+    /// Who holds its unfinished jobs.
+    pub holders: Holders,
+}
+
+/// What a broker shows of who holds the jobs in flight.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Holders {
+    /// This kind of source never shows it.
+    #[default]
+    NotShown,
+    /// It could not be read this time, so the last answer stands.
+    Unread,
+    /// The broker refuses to show it. This is the cause and the fix.
+    Refused(&'static str),
+    /// Each worker that has a job.
+    Found(Vec<Holder>),
+}
+
+/// A worker with a job, or with several, of which this is about the oldest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Holder {
+    /// Its host's name or address, or a name that has the host's in it.
+    pub name: String,
+    /// Stays the same for as long as the job does.
+    pub job: u64,
+    /// How long it has had the job, at least.
+    pub busy_for: Duration,
+    /// The job may have ended this long before the read.
+    pub lag: Duration,
 }
 
 /// What the workers of a whole broker say of themselves. Only a workload's pods tell which of them are a source's.

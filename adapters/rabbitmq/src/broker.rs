@@ -166,6 +166,9 @@ impl RabbitMq {
             if self.frameworks.lock().has_celery && !query.source.acks_late {
                 mark_in_flight_unseen(sample);
             }
+            if let Some(management) = &self.management {
+                sample.holders = management.holders(&sample.queues);
+            }
         }
         (query.id, outcome)
     }

@@ -1,7 +1,8 @@
-//! The management API: `totals` reads counts, and `statistics` and `detector` fetch the extras in the background.
+//! The management API: `totals` reads counts, and `statistics`, `holders` and `detector` fetch the extras in the background.
 
 mod client;
 mod detector;
+mod holders;
 mod pool;
 mod rows;
 mod statistics;
@@ -10,11 +11,12 @@ mod totals;
 use std::sync::Arc;
 use std::time::Duration;
 
-use queuewake_core::ReadError;
+use queuewake_core::{Holders, QueueSample, ReadError};
 
 use self::client::{Client, Reply, RequestKind, has_own_url};
 pub(crate) use self::detector::DetectedFrameworks;
 use self::detector::FrameworkDetector;
+use self::holders::HolderTracker;
 use self::rows::{TOTALS_QUERY, TotalsRow};
 use self::statistics::StatisticsRefresher;
 use self::totals::OnlyNodeCache;
@@ -27,6 +29,7 @@ pub(crate) struct Management {
     only_node_cache: OnlyNodeCache,
     refresher: StatisticsRefresher,
     detector: FrameworkDetector,
+    holders: HolderTracker,
 }
 
 impl Management {
@@ -36,6 +39,7 @@ impl Management {
             only_node_cache: OnlyNodeCache::default(),
             refresher: StatisticsRefresher::default(),
             detector: FrameworkDetector::default(),
+            holders: HolderTracker::default(),
         }
     }
 
@@ -53,6 +57,11 @@ impl Management {
     /// The job frameworks that use the vhost.
     pub async fn frameworks(&self) -> Arc<DetectedFrameworks> {
         self.detector.frameworks(self.client.requester().ok()).await
+    }
+
+    /// Who holds the unacknowledged messages of these queues.
+    pub fn holders(&self, queues: &[QueueSample]) -> Holders {
+        self.holders.holders(queues, || self.client.requester().ok())
     }
 
     /// How long the broker took over its latest small answer.

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use queuewake_core::{ErrorKind, Heartbeat, QueueSample, ReadError, Sample, Warning};
+use queuewake_core::{ErrorKind, Heartbeat, Holder, Holders, QueueSample, ReadError, Sample, Warning};
 use redis::{Cmd, Value};
 use tokio::time::Instant;
 
@@ -185,6 +185,7 @@ impl Reader {
         let has_time = now + 2 * (now - self.batch.began) < self.batch.deadline;
         if has_time {
             self.second_read_began.get_or_init(|| now);
+            self.sample.lock().holders = Holders::NotShown;
         }
         has_time
     }
@@ -271,6 +272,16 @@ impl Reader {
     /// Sets what the sample says of the source as a whole.
     pub fn update_sample(&self, change: impl FnOnce(&mut Sample)) {
         change(&mut self.sample.lock());
+    }
+
+    /// Adds who holds the jobs of one queue. `None`, for any queue, leaves them unread for the whole source.
+    pub fn add_holders(&self, found: Option<Vec<Holder>>) {
+        let all = &mut self.sample.lock().holders;
+        match (&mut *all, found) {
+            (Holders::Found(known), Some(found)) => known.extend(found),
+            (Holders::NotShown, Some(found)) => *all = Holders::Found(found),
+            _ => *all = Holders::Unread,
+        }
     }
 
     pub fn into_sample(self, queues: Vec<QueueSample>) -> Sample {

@@ -52,8 +52,11 @@ rbac:
   aggregate: true
   # Lets JobWakers work: queuewake may then read and patch Jobs, in every namespace that it serves.
   jobs: false
+  # Lets queuewake patch pods, to set the deletion cost of busy ones. Without it, a long job keeps every replica.
+  markPods: true
 
-# Lets queuewake's account scale only from or to zero, and only suspend, resume and resize labelled Jobs.
+# Lets queuewake's account scale only from or to zero, change only a pod's deletion cost, and only suspend,
+# resume and resize labelled Jobs.
 admissionPolicy:
   enabled: true
   # [Audit] records a violation and lets it through.

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::keep_warm::{Day, TIME_ZONE_RULE, Warm, WarmWindow, time_zone};
 pub use self::source::{Source, SourceSpec};
-pub use self::status::{QueueSignalStatus, QueueStatus, State, WarningStatus};
+pub use self::status::{BusyPodStatus, QueueSignalStatus, QueueStatus, SizingStatus, State, WarningStatus};
 use crate::api::GoDuration;
 use crate::api::schema::rules::{OBJECT_NAME, between, object_name, rule};
 
@@ -46,6 +46,16 @@ pub struct QueueSignalSpec {
     pub broker: String,
     /// What to read. Give exactly one.
     pub source: SourceSpec,
+    /// The longest that an item should wait. With it, the signal also serves desired_replicas: the fewest pods that keep
+    /// that wait, for an HPA target of AverageValue: 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = between("1s", "8760h"))]
+    pub max_wait: Option<GoDuration>,
+    /// Where the source shows who holds a job, a scale-down spares that pod until the job has run for this long. 0s
+    /// turns that off.
+    #[serde(default = "seconds::<3600>")]
+    #[schemars(transform = between("0s", "8760h"))]
+    pub protect_busy_pods_for: GoDuration,
     /// A reading older than this is not served.
     #[serde(default = "seconds::<60>")]
     #[schemars(transform = between("1s", "8760h"))]

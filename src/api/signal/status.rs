@@ -26,6 +26,15 @@ pub struct QueueSignalStatus {
     /// The depth that HPAs get.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub served_depth: Option<i64>,
+    /// With maxWait: the desired_replicas that HPAs get.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub desired_replicas: Option<i64>,
+    /// With maxWait: how that is worked out, and what has been learned of the workers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sizing: Option<SizingStatus>,
+    /// The pods that are in a long job, longest first. At most 20 are listed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub busy_pods: Vec<BusyPodStatus>,
     /// Items that a worker could take now.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ready: Option<i64>,
@@ -98,7 +107,8 @@ pub struct QueueSignalStatus {
     /// The last few wakes, oldest first.
     #[serde(default, deserialize_with = "lenient::known_items", skip_serializing_if = "Vec::is_empty")]
     pub wakes: Vec<WakeRecord>,
-    /// Ready, Held, NeverSeen, KeptAwake, PodsCrashing, DirectWake, WakeStuck, Stranded and, with sleep: Direct, DirectSleep.
+    /// Ready, Held, NeverSeen, KeptAwake, PodsCrashing, BusyPodsProtected, DirectWake, WakeStuck and Stranded. With
+    /// sleep: Direct also DirectSleep, and with maxWait, NotDraining.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -126,6 +136,37 @@ pub struct QueueStatus {
     /// Workers may take nothing from it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SizingStatus {
+    /// The sum in one line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    /// Items that keep coming, a second. A batch that came at once is left out.
+    #[serde(default)]
+    pub arrival_rate: f64,
+    /// Items that one pod finishes, a second, while it has work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod_rate: Option<f64>,
+    /// For how long a worker holds an item.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job_seconds: Option<f64>,
+    /// The jobs that one pod has been seen to run at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<f64>,
+    /// The replicas at which the pods became slow, while it is being tried whether more of them help.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slow_at_replicas: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BusyPodStatus {
+    /// The pod.
+    pub name: String,
+    /// Since when it has had its oldest job.
+    pub since: Time,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -22,6 +22,7 @@ pub struct Pod {
 struct Spec {
     node_name: Option<String>,
     hostname: Option<String>,
+    host_network: bool,
     termination_grace_period_seconds: u64,
     containers: Vec<ContainerSpec>,
     scheduling_gates: Vec<SchedulingGate>,
@@ -46,6 +47,8 @@ struct SchedulingGate {
 struct Status {
     phase: String,
     reason: Option<String>,
+    #[serde(rename = "podIPs")]
+    pod_ips: Vec<core::PodIP>,
     conditions: Vec<core::PodCondition>,
     init_container_statuses: Vec<ContainerStatus>,
     container_statuses: Vec<ContainerStatus>,
@@ -83,6 +86,9 @@ pub enum Exit {
     /// With SIGKILL, at the end of its grace period.
     Killed,
 }
+
+/// Of its Ready pods, a ReplicaSet stops those with the lowest cost first.
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 const SIGKILL_EXIT_CODE: i32 = 137;
 
@@ -144,6 +150,21 @@ impl Pod {
     pub fn hostname(&self) -> String {
         let name = self.spec.hostname.as_ref().or(self.metadata.name.as_ref()).map_or("", String::as_str);
         name.get(..63).unwrap_or(name).trim_end_matches(['-', '.']).to_owned()
+    }
+
+    /// The addresses that are its own. One on the host's network shares them.
+    pub fn addresses(&self) -> Vec<String> {
+        self.status.pod_ips.iter().filter(|_| !self.spec.host_network).map(|address| address.ip.clone()).collect()
+    }
+
+    /// The kind of its controller.
+    pub fn owner_kind(&self) -> Option<&str> {
+        let mut owners = self.metadata.owner_references.iter().flatten();
+        owners.find(|owner| owner.controller == Some(true)).map(|owner| owner.kind.as_str())
+    }
+
+    pub fn deletion_cost(&self) -> Option<i32> {
+        self.metadata.annotations.as_ref()?.get(DELETION_COST)?.parse().ok()
     }
 
     pub fn grace_period(&self) -> std::time::Duration {

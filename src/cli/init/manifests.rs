@@ -18,6 +18,7 @@ pub struct ManifestTemplate<'a> {
     pub source: &'a SourceConfig,
     pub scaling: &'a scaling::Args,
     pub longest_job: Option<GoDuration>,
+    pub max_wait: Option<GoDuration>,
 }
 
 impl ManifestTemplate<'_> {
@@ -79,6 +80,9 @@ impl ManifestTemplate<'_> {
         yaml +=
             &format!("    {kind}: # Must cover every queue that the worker reads.\n{}", indented(fields, "      ")?);
         yaml.extend(self.source.warning().map(|warning| format!("      # {warning}\n")));
+        if let Some(wait) = self.max_wait {
+            yaml += &format!("  maxWait: {wait} # desired_replicas is the fewest pods that keep each wait within this.\n");
+        }
         if let Some(linger) = self.linger() {
             yaml += &format!(
                 "  linger: {linger} # The longest job, 30s at least. Give the pods a terminationGracePeriodSeconds as long.\n"
@@ -103,7 +107,7 @@ impl ManifestTemplate<'_> {
     }
 
     fn hpa(&self) -> Result<String> {
-        let scaling::Args { concurrency, max_replicas, .. } = *self.scaling;
+        let max_replicas = self.scaling.max_replicas;
         let minimum = if self.scaling.sleep == Sleep::Direct {
             "1 # The HPA goes no lower. With sleep: Direct, queuewake takes the worker from here to 0 and back."
         } else if self.scaling.baseline_first {
@@ -111,7 +115,6 @@ impl ManifestTemplate<'_> {
         } else {
             "0 # The worker sleeps while there is no work."
         };
-        let api = if self.scaling.beside_keda { " Object metrics leave the external metrics API to KEDA." } else { "" };
         let lines = [
             "  # Remove replicas from the workload's own manifest: the HPA owns that field.".into(),
             format!(
@@ -121,15 +124,28 @@ impl ManifestTemplate<'_> {
             ),
             format!("  minReplicas: {minimum}"),
             format!("  maxReplicas: {max_replicas} # Set it by the weakest service that the worker calls."),
+            self.metrics()?,
+            "  behavior:\n    scaleDown:".into(),
+            "      stabilizationWindowSeconds: 300 # Replicas fall only after 5 minutes of lower proposals.\n".into(),
+        ];
+        Ok(self.head("autoscaling/v2", "HorizontalPodAutoscaler")? + &lines.join("\n"))
+    }
+
+    fn metrics(&self) -> Result<String> {
+        let api = if self.scaling.beside_keda { " Object metrics leave the external metrics API to KEDA." } else { "" };
+        if self.max_wait.is_some() {
+            let metric = self.metric(Metric::DesiredReplicas, 1)?;
+            return Ok(format!("  metrics: # The value is the replicas, so the target stays 1.{api}\n{metric}"));
+        }
+        let concurrency = self.scaling.concurrency;
+        let lines = [
             format!("  metrics: # The larger proposal wins.{api}"),
             format!("    # The target is a pod's concurrency: replicas = ceil(depth / {concurrency})."),
             self.metric(Metric::Depth, concurrency)?,
             "    # replicas = ceil(age / 30): an oldest wait of 100 s asks for 4, however short the queue is.".into(),
             self.metric(Metric::Age, 30)?,
-            "  behavior:\n    scaleDown:".into(),
-            "      stabilizationWindowSeconds: 300 # Replicas fall only after 5 minutes of lower proposals.\n".into(),
         ];
-        Ok(self.head("autoscaling/v2", "HorizontalPodAutoscaler")? + &lines.join("\n"))
+        Ok(lines.join("\n"))
     }
 
     fn metric(&self, metric: Metric, target: i32) -> Result<String> {

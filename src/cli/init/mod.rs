@@ -35,7 +35,11 @@ Examples:
   queuewake init --broker redis://redis:6379/0 --source celery --queue celery \\
     --workload deployment/worker --concurrency 4 | kubectl apply -f -
 
-  # The same on a cluster that refuses minReplicas: 0, as most do before Kubernetes 1.37
+  # The fewest pods with which no task waits for over a minute
+  queuewake init --broker redis://redis:6379/0 --source celery --queue celery \\
+    --workload deployment/worker --max-wait 1m | kubectl apply -f -
+
+  # The first on a cluster that refuses minReplicas: 0, as most do before Kubernetes 1.37
   queuewake init --broker redis://redis:6379/0 --source celery --queue celery \\
     --workload deployment/worker --concurrency 4 --sleep direct | kubectl apply -f -
 
@@ -100,6 +104,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     ensure!(!args.scaling.slo.contains(':'), "--slo: write a duration, such as 90s or 2m");
     let longest_job =
         args.scaling.longest_job.as_deref().map(str::parse::<GoDuration>).transpose().context("--longest-job")?;
+    let max_wait = args.scaling.max_wait.as_deref().map(str::parse::<GoDuration>).transpose().context("--max-wait")?;
     let namespace = args.namespace().await?;
     let broker = BrokerConfig::new(&args.broker, name)?;
     let source = args.source.build(broker.kind)?;
@@ -112,6 +117,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         source: &source,
         scaling: &args.scaling,
         longest_job,
+        max_wait,
     };
     let yaml = template.yaml()?;
     let items = check(&yaml)?;

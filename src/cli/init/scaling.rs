@@ -13,6 +13,9 @@ pub struct Args {
     /// The worker: deployment/NAME, statefulset/NAME, or a Deployment's name
     #[arg(long, value_name = "KIND/NAME", required_unless_present = "discover")]
     pub workload: Option<String>,
+    /// The longest that a job should wait. queuewake then works out the replicas, and needs no --concurrency
+    #[arg(long, value_name = "DURATION", conflicts_with = "concurrency")]
+    pub max_wait: Option<String>,
     /// How many jobs one pod works on at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(i32).range(1..))]
     pub concurrency: i32,

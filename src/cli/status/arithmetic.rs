@@ -25,6 +25,7 @@ pub fn explain(hpa_metric: &HpaMetric, selected: &[CheckedSignal], shown: &Key, 
         Metric::Age => ("age", "s"),
         Metric::ArrivalRate => ("arrival rate", "/s"),
         Metric::ProcessingRate => ("processing rate", "/s"),
+        Metric::DesiredReplicas => ("desired replicas", ""),
     };
     let signals = selected.iter().map(|signal| signal.key.name.clone()).collect();
     let subject = match selected {
@@ -87,7 +88,7 @@ fn combined_value(metric: Metric, selected: &[CheckedSignal]) -> Result<Milli, S
     for signal in selected {
         let value = value_of(metric, signal)?;
         // Floors are not added up: however many signals have one, together they ask for one replica.
-        if metric == Metric::Depth && value == Milli::ONE && signal.status.depth < Some(1) {
+        if metric.counts_work() && value == Milli::ONE && signal.status.depth < Some(1) {
             floor = Milli::ONE;
         } else {
             values.push(value);
@@ -105,8 +106,8 @@ fn value_of(metric: Metric, signal: &CheckedSignal) -> Result<Milli, String> {
     if signal.status.served_depth.is_none() {
         return Err(format!("{name} is held, so the HPA does not scale down"));
     }
-    // The served depth already allows for a pin and for a stale reading. The other values are as they were read.
-    if metric != Metric::Depth {
+    // What counts work already allows for a pin and for a stale reading. The other values are as they were read.
+    if !metric.counts_work() {
         if signal.object.data["spec"]["pin"] == "Asleep" {
             return Ok(Milli::ZERO);
         }

@@ -4,7 +4,7 @@ use super::cells::{self, Renderer};
 use super::signal::CheckedSignal;
 use super::view::{SignalView, WorkloadView};
 use super::waterfall;
-use crate::api::find_condition;
+use crate::api::{BusyPodStatus, find_condition};
 use crate::cli::output;
 use crate::cli::output::{count_of, or_dash, printable};
 use crate::runtime::canary::figures;
@@ -22,6 +22,8 @@ pub fn page(view: &SignalView, renderer: Renderer) -> String {
     let faults = view.faults().into_iter().map(|fault| format!("  {}: {}\n", fault.name, printable(&fault.cause)));
     section("Not scaling", faults.collect());
     section("Queues", queues(signal));
+    let busy = |pod: &BusyPodStatus| format!("  {}, since {}\n", printable(&pod.name), renderer.ago(pod.since.0));
+    section("Busy pods", signal.status.busy_pods.iter().map(busy).collect());
     for workload in &view.workloads {
         section(
             &format!("HPA {} scales {}", workload.hpa, workload.target),
@@ -53,9 +55,12 @@ fn reading(signal: &CheckedSignal, renderer: Renderer) -> Vec<(&'static str, Str
         format!("{} in and {} out a second", figures::number(arrivals), figures::number(processing))
     });
     let direct = find_condition(&status.conditions, "DirectWake").filter(|it| it.status == "False");
+    let unprotected = find_condition(&status.conditions, "BusyPodsProtected").filter(|it| it.status == "False");
+    let uncounted = find_condition(&status.conditions, "NotDraining").filter(|it| it.status == "Unknown");
     let rows = [
         ("Read", Some(read.unwrap_or("nothing".into()))),
         ("Served", Some(status.served_depth.map_or("withheld".into(), |depth| format!("depth {depth}")))),
+        ("Sizing", status.sizing.as_ref().and_then(|sizing| sizing.summary.clone())),
         ("Why", status.reason.clone()),
         (
             "Linger",
@@ -68,7 +73,9 @@ fn reading(signal: &CheckedSignal, renderer: Renderer) -> Vec<(&'static str, Str
         ("Oldest", status.oldest_age_seconds.map(|_| cells::age(signal))),
         ("Rates", rates),
         ("Ready pods", status.ready_pods.map(|pods| pods.to_string())),
+        ("Busy pods", unprotected.map(|it| it.message.clone())),
         ("Changed", status.read_at.as_ref().map(|at| renderer.ago(at.0))),
+        ("Warning", uncounted.map(|it| it.message.clone())),
         ("Sleeping", find_condition(&status.conditions, "DirectSleep").map(|it| it.message.clone())),
         ("Waking", direct.map(|it| format!("queuewake does not wake it directly: {}", it.message))),
     ];

@@ -30,6 +30,11 @@ fn signal(view: &SignalView) -> Value {
         "reason": signal.reason(),
         "depth": status.depth,
         "servedDepth": status.served_depth,
+        "desiredReplicas": status.desired_replicas,
+        "sizing": status.sizing.as_ref().map(|sizing| {
+            json!({"summary": sizing.summary, "arrivalRate": sizing.arrival_rate, "podRate": sizing.pod_rate})
+        }),
+        "busyPods": Vec::from_iter(status.busy_pods.iter().map(|pod| json!({"name": pod.name, "since": pod.since}))),
         "ready": status.ready,
         "inFlight": status.in_flight,
         "due": status.due,

@@ -110,9 +110,17 @@ fn progress(store: &Store, now: Now) -> Vec<Gauges> {
     let mut arrivals = Gauges::new("queuewake_arrival_rate", "Items that come, a second. Absent while unknown.");
     let mut processing = Gauges::new("queuewake_processing_rate", "Items finished, a second. Absent while unknown.");
     let mut crashing = Gauges::new("queuewake_pods_crashing", "1 while pods crash and there is work.");
+    let mut pod_rate = Gauges::new("queuewake_pod_rate", "With maxWait, the items that one busy pod finishes a second.");
+    let mut not_draining = Gauges::new("queuewake_not_draining", "1 while more pods would not clear the backlog.");
     for (key, signal) in store.signals() {
         let labels = [("namespace", key.namespace.as_str()), ("signal", key.name.as_str())];
         let Some(reading) = signal.fresh_reading(now.mono) else { continue };
+        if let Some(max_wait) = &signal.max_wait {
+            max_wait.sizer.learned().into_iter().for_each(|learned| pod_rate.add(labels, learned.pod_rate));
+            if let Some(cause) = max_wait.sizing.and_then(|sizing| sizing.not_draining) {
+                not_draining.add(labels.into_iter().chain([("reason", cause.reason())]), 1.0);
+            }
+        }
         if let Some(value) = reading.age.value {
             age.add(labels, value.as_secs_f64());
             kind.add(labels.into_iter().chain([("kind", reading.age.kind.name())]), 1.0);
@@ -125,7 +133,7 @@ fn progress(store: &Store, now: Now) -> Vec<Gauges> {
             crashing.add(labels, 1.0);
         }
     }
-    [age, kind, arrivals, processing, crashing].into()
+    [age, kind, arrivals, processing, crashing, pod_rate, not_draining].into()
 }
 
 /// What the metrics APIs would answer, for an HPA that reads it through Prometheus.
@@ -137,8 +145,12 @@ fn served(store: &Store, now: Now) -> Vec<Gauges> {
             if store.workloads().readers(&[signal.labels(key)], metric, None).is_empty() {
                 continue;
             }
-            for item in store.answer(&key.namespace, metric, &Route::Object(key.name.clone()), now).unwrap_or_default()
-            {
+            let route = Route::Object(key.name.clone());
+            if signal.named_hpa.is_some() {
+                // For this HPA, a scrape is the request. The next one has the value that the marks allow.
+                store.mark_before_answering(&key.namespace, metric, &route, now);
+            }
+            for item in store.answer(&key.namespace, metric, &route, now).unwrap_or_default() {
                 let labels = [("namespace", key.namespace.as_str()), ("signal", key.name.as_str())];
                 gauges.add(labels, item.value.0 as f64 / 1000.0);
             }

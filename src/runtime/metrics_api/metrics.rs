@@ -1,5 +1,7 @@
 //! Asks the source for a metric, and writes the answer as each API wants it.
 
+use std::time::{Duration, Instant};
+
 use http::StatusCode;
 use serde_json::{Value, json};
 
@@ -9,11 +11,17 @@ use super::endpoint::{MetricRequest, SignalChoice};
 use super::status::Failure;
 use crate::api::names::close_to;
 use crate::api::{API_VERSION, MetricUnavailable, MetricValue, Selector};
+use crate::scaling::workload::Route;
 
 /// How many close names a 404 lists, and how many asked-for names they are compared with.
 const SUGGESTIONS: usize = 3;
 
-pub fn answer(source: &dyn MetricSource, request: &MetricRequest) -> Result<Value, Failure> {
+/// One controller serves every HPA with a few workers, so an answer waits no longer than this for pods to be marked.
+const LONGEST_MARKING: Duration = Duration::from_secs(1);
+const MARKING_POLL: Duration = Duration::from_millis(10);
+
+pub async fn answer(source: &dyn MetricSource, request: &MetricRequest) -> Result<Value, Failure> {
+    await_marks(source, request).await;
     let items = match items(source, request) {
         Ok(items) if !items.is_empty() => items,
         Ok(_) | Err(MetricUnavailable::NoMatch) => return Err(no_match(source, request)),
@@ -22,6 +30,18 @@ pub fn answer(source: &dyn MetricSource, request: &MetricRequest) -> Result<Valu
     let mut list = json!({"kind": request.api.kind(), "apiVersion": request.api.group_version(), "metadata": {}});
     list["items"] = items.iter().map(|item| encode(request, item)).collect();
     Ok(list)
+}
+
+/// If time runs out, the answer keeps the replicas that an unmarked pod needs.
+async fn await_marks(source: &dyn MetricSource, request: &MetricRequest) {
+    let route = match &request.target {
+        SignalChoice::Named(name) => Route::Object(name.clone()),
+        SignalChoice::Matching(selector) => Route::External(selector.clone()),
+    };
+    let began = Instant::now();
+    while source.is_marking_pods(&request.namespace, request.metric, &route) && began.elapsed() < LONGEST_MARKING {
+        tokio::time::sleep(MARKING_POLL).await;
+    }
 }
 
 fn items(source: &dyn MetricSource, request: &MetricRequest) -> Result<Vec<MetricValue>, MetricUnavailable> {

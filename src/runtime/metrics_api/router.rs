@@ -68,7 +68,7 @@ async fn answer(shared: &Shared, request: Request) -> Result<Response, Failure> 
     let document = match endpoint {
         Endpoint::Metric(wanted) => match shared.scope.refusal(&wanted.namespace) {
             Some(why) => return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, why)),
-            None => metrics::answer(shared.source.as_ref(), &wanted)?,
+            None => metrics::answer(shared.source.as_ref(), &wanted).await?,
         },
         Endpoint::Groups => return discovery::groups(&request.headers),
         Endpoint::Group(name) => discovery::group(name),

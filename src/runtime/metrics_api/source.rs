@@ -21,6 +21,9 @@ pub trait MetricSource: Send + Sync + 'static {
 
     /// The names of the signals that match, in any order.
     fn names(&self, namespace: &str, selector: &Selector) -> Vec<String>;
+
+    /// Has busy pods marked where the answer could lower replicas, and says whether that is still to be done.
+    fn is_marking_pods(&self, namespace: &str, metric: Metric, route: &Route) -> bool;
 }
 
 impl MetricSource for Mutex<Store> {
@@ -42,5 +45,9 @@ impl MetricSource for Mutex<Store> {
         let store = self.lock();
         let selected = store.selected(namespace, &Route::External(selector.clone()));
         selected.into_iter().map(|(key, _)| key.name.clone()).collect()
+    }
+
+    fn is_marking_pods(&self, namespace: &str, metric: Metric, route: &Route) -> bool {
+        self.lock().mark_before_answering(namespace, metric, route, Now::read())
     }
 }

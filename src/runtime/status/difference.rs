@@ -22,10 +22,12 @@ pub fn difference(stored: &QueueSignalStatus, new: &QueueSignalStatus) -> Differ
     };
     // A restart takes its linger from these, so becoming busy is written at once. Going quiet is not, lest it flap.
     let busy = |status: &QueueSignalStatus| status.depth > Some(0) || status.linger_until.is_some();
+    let slow_at = |status: &QueueSignalStatus| status.sizing.as_ref().and_then(|sizing| sizing.slow_at_replicas);
     if stored.conditions != new.conditions
         || stored.state != new.state
         || stored.hpas != new.hpas
         || stored.sleepers != new.sleepers
+        || slow_at(stored) != slow_at(new)
         || stored.going_to_sleep != new.going_to_sleep
         || (busy(new) && !busy(stored))
         || wakes(stored) != wakes(new)

@@ -34,7 +34,7 @@ pub fn between(before: &QueueSignalStatus, after: &QueueSignalStatus) -> Vec<Eve
                 .push(Event::normal("Slept", format!("queuewake took {workload} to zero, and will wake it for work")));
         }
     }
-    for name in ["KeptAwake", "WakeStuck", "PodsCrashing", "Stranded"] {
+    for name in ["KeptAwake", "WakeStuck", "PodsCrashing", "NotDraining", "Stranded"] {
         events.extend(newly_true(name).map(|condition| Event::warning(name, &condition.message)));
     }
     events.extend(ended_wakes(&before.wakes, &after.wakes));

@@ -50,6 +50,8 @@ pub fn why_served_differs(
     let reading = signal.fresh_reading(now.mono);
     let is_raised = reading.zip(served).is_some_and(|(reading, served)| served > reading.depth().least());
     let is_raised_for_unseen_jobs = is_raised && rule.linger().is_unseen();
+    let kept = |reader: &Reader| reader.busy_replicas.min(reader.replicas.unwrap_or(0));
+    let busy_replicas = readers.iter().map(kept).max().unwrap_or(0);
     match Offer::of(rule, Metric::Depth, readers, now.mono) {
         Offer::PinnedAsleep => Some("pin: Asleep serves 0, whatever waits".into()),
         Offer::Stale => None,
@@ -59,11 +61,9 @@ pub fn why_served_differs(
         )),
         Offer::Floor(Floor::Linger) if is_raised_for_unseen_jobs => Some(unseen_jobs(signal, linger_until)),
         Offer::Floor(floor) | Offer::FloorWhileStale(floor) => why_floor(floor, signal, linger_until, now),
-        Offer::Reading(_) if is_raised && rule.has_long_job => Some(
-            "keeping all replicas until a task ends: it has run for longer than its pod's grace period, and would be \
-             lost with the pod"
-                .into(),
-        ),
+        Offer::Reading(_) if is_raised && busy_replicas > 1 => Some(format!(
+            "keeping {busy_replicas} replicas: with fewer, a pod in a long job could be stopped, and the job lost"
+        )),
         Offer::Reading(_) if is_raised_for_unseen_jobs => Some(unseen_jobs(signal, linger_until)),
         Offer::Reading(_) if is_raised && rule.warm.is_some() => rule.warm.as_ref().map(why_warm),
         // The 1 of `whenMissing: Wake` would pass for a backlog.

@@ -4,10 +4,12 @@
 //! object that has not changed.
 
 mod broker;
+mod busy_pods;
 mod difference;
 mod events;
 mod messages;
 mod signal;
+mod sizing;
 mod sleep;
 mod sweep;
 mod wakes;

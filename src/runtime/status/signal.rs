@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use queuewake_core::{Count, MAX_QUEUES, QueueReading, Rates, Reading};
 
 use super::difference::is_same_time;
-use super::{messages, sleep, wakes};
+use super::{busy_pods, messages, sizing, sleep, wakes};
 use crate::api::{
     ConditionBuilder, GoDuration, Key, Metric, Now, QueueSignalStatus, QueueStatus, State, WarningStatus,
     true_condition,
@@ -34,8 +34,11 @@ pub fn render(store: &Store, key: &Key, signal: &Signal, now: Now) -> QueueSigna
     let rule = &signal.rule;
     let stored = &signal.stored.status;
     let readers = store.depth_readers(key, signal);
-    let served = answer(&[(&key.name, rule)], Metric::Depth, &readers, now).ok();
-    let served_depth = served.and_then(|items| Some(items.first()?.value.whole()));
+    let served = |metric, readers: &[_]| Some(answer(&[(&key.name, rule)], metric, readers, now).ok()?.first()?.value.whole());
+    let served_depth = served(Metric::Depth, &readers);
+    let desired_replicas = signal.max_wait.as_ref().and_then(|_| {
+        served(Metric::DesiredReplicas, &store.workloads().readers(&[signal.labels(key)], Metric::DesiredReplicas, None))
+    });
     let recovering_until = deadline(rule.recovering_until(now.mono), &stored.recovering_until, now);
     let lingers_until = if signal.has_work(now.mono) { None } else { rule.lingers_until(&readers, now.mono) };
     let linger_until = deadline(lingers_until, &stored.linger_until, now);
@@ -48,11 +51,13 @@ pub fn render(store: &Store, key: &Key, signal: &Signal, now: Now) -> QueueSigna
         never_seen(signal, &builder),
         kept_awake(signal, &builder),
         pods_crashing(store, key, &builder),
+        busy_pods::condition(store, key, signal, &builder),
     ];
+    conditions.extend(signal.max_wait.as_ref().map(|max_wait| sizing::condition(max_wait, &builder)));
     conditions.extend(wakes::conditions(store, key, signal, &builder));
     conditions.extend(sleep::condition(store, key, signal, &builder));
 
-    let problems = ["Stranded", "WakeStuck", "PodsCrashing"];
+    let problems = ["Stranded", "WakeStuck", "PodsCrashing", "NotDraining"];
     let problem = problems.into_iter().find_map(|name| Some(true_condition(&conditions, name)?.message.clone()));
     let floor = messages::why_served_differs(signal, &readers, served_depth, linger_until.as_ref(), now);
     // A problem ends with a command, which should be easy to copy.
@@ -64,6 +69,9 @@ pub fn render(store: &Store, key: &Key, signal: &Signal, now: Now) -> QueueSigna
         state: Some(rule.state(now.mono)),
         reason: if why.is_empty() { None } else { Some(why.join("; ")) },
         served_depth: served_depth.map(count),
+        desired_replicas: desired_replicas.map(count),
+        sizing: signal.max_wait.as_ref().map(|max_wait| sizing::status(max_wait, rule.is_fresh(now.mono))),
+        busy_pods: busy_pods::listed(signal, now),
         recovering_until,
         linger: Some(GoDuration(rule.linger().duration())),
         linger_reason: Some(rule.linger().reason().into()),

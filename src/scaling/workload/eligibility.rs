@@ -17,7 +17,7 @@ pub struct WakeEligibility<'a> {
     pub is_sleeper: bool,
     /// The signal has `sleep: Direct`.
     pub sleeps_directly: bool,
-    /// The HPA has an `AverageValue` target on this signal's depth.
+    /// The HPA has an `AverageValue` target on this signal's depth or `desired_replicas`.
     pub reads_depth: bool,
     /// The server is 1.36 or later, where an HPA wakes only what it put to sleep itself.
     pub needs_scaled_to_zero: bool,
@@ -132,7 +132,7 @@ impl BlockReason {
         match self {
             Self::Pinned => "the signal is pinned asleep".into(),
             Self::LeftToHpa => "spec.wake is HPA".into(),
-            Self::NoDepthTarget => format!("HPA {hpa} has no AverageValue target on this signal's queue_depth"),
+            Self::NoDepthTarget => format!("HPA {hpa} has no AverageValue target on this signal's queue_depth or desired_replicas"),
             Self::MinReplicas => {
                 format!("HPA {hpa} has minReplicas above 0, so it treats a workload at zero as stopped")
             }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use queuewake_core::{AwakeReason, Count, Counter, Heartbeat, Heartbeats, Sample, Warning};
+use queuewake_core::{AwakeReason, Count, Counter, Heartbeat, Heartbeats, Holder, Holders, Sample, Warning};
 
 use super::pods::NamespacePods;
 use crate::api::Selector;
@@ -15,8 +15,6 @@ pub struct WorkerPods<'a> {
     pub own: HashSet<&'a str>,
     /// Every pod of its namespace.
     pub known: HashSet<&'a str>,
-    /// The shortest of theirs.
-    pub grace_period: Option<Duration>,
     /// One of its workloads' pods runs `celery worker -B`.
     pub runs_beat: bool,
 }
@@ -32,21 +30,13 @@ impl<'a> WorkerPods<'a> {
                     self.own.insert(&pod.hostname);
                 }
                 self.runs_beat |= pod.runs_beat;
-                self.grace_period = self.grace_period.into_iter().chain([pod.grace_period]).min();
             }
         }
     }
 }
 
-/// A task that hangs keeps the replicas for no longer than this.
-const LONGEST_PROTECTION: Duration = Duration::from_secs(3600);
-
-/// Whether a pod runs a task that has outlasted its grace period, and of which the broker has no copy.
-pub fn has_long_job(sample: &Sample, pods: &WorkerPods) -> bool {
-    let Some((heartbeats, grace_period)) = sample.heartbeats.as_ref().zip(pods.grace_period) else { return false };
-    let mut own = heartbeats.workers.iter().filter(|worker| worker.running > 0 && find(&pods.own, worker).is_some());
-    !heartbeats.jobs_are_counted && own.any(|worker| (grace_period..LONGEST_PROTECTION).contains(&worker.busy_for))
-}
+/// Celery's default `--heartbeat-interval`.
+const HEARTBEAT_LAG: Duration = Duration::from_secs(2);
 
 const NO_PODS: &str = "the workers' heartbeats cannot be joined to pods here, so a running task cannot be seen; that \
     takes an HPA on this signal, and permission to read its workload's /scale and pods";
@@ -71,6 +61,7 @@ pub fn join_heartbeats(sample: &mut Sample, pods: Option<&WorkerPods>) -> Vec<St
         return Vec::new();
     };
     let own: Vec<_> = workers.iter().filter_map(|it| Some((find(&pods?.own, it)?, it))).collect();
+    sample.holders = Holders::Found(own.iter().filter_map(|(_, worker)| holder(worker)).collect());
     let heard: HashSet<_> = own.iter().map(|(pod, _)| *pod).collect();
     let why_unseen = match pods {
         None => Some(NO_PODS),
@@ -104,6 +95,13 @@ pub fn join_heartbeats(sample: &mut Sample, pods: Option<&WorkerPods>) -> Vec<St
         }
     }
     workers.iter().filter(|worker| worker.running > 0).map(|worker| worker.host.clone()).collect()
+}
+
+/// A heartbeat does not say which tasks run. While none has been finished, the oldest is still the same.
+fn holder(worker: &Heartbeat) -> Option<Holder> {
+    let Heartbeat { host, running, started, busy_for } = worker;
+    let job = started.saturating_sub(*running);
+    (*running > 0).then(|| Holder { name: host.clone(), job, busy_for: *busy_for, lag: HEARTBEAT_LAG })
 }
 
 /// The held tasks that are not running.

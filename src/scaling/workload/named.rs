@@ -43,7 +43,7 @@ impl NamedHpas {
             }
             let mut read: Vec<_> = hpa.gauges.iter().filter(names_it).map(|it| (it.metric, it.target)).collect();
             // Another adapter, such as KEDA's, may have given the gauge a name of its own.
-            if !read.iter().any(|(metric, _)| *metric == Metric::Depth) {
+            if !read.iter().any(|(metric, _)| metric.counts_work()) {
                 read.push((Metric::Depth, hpa.other_target.unwrap_or(Target::AverageValue(Milli::ONE))));
             }
             for (metric, target) in read {

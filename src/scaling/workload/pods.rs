@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
+use super::members::{Member, Members, StopOrder};
 use crate::api::{Now, Pod, Selector};
 
 /// A pod's last heartbeat is believed for less than this after the pod has gone.
@@ -15,6 +16,8 @@ const RECOVERED_AFTER: Duration = Duration::from_secs(120);
 #[derive(Clone, Debug)]
 pub(super) struct PodInfo {
     pub hostname: String,
+    pub addresses: Vec<String>,
+    pub order: StopOrder,
     pub labels: BTreeMap<String, String>,
     /// It has started, and has not been told to stop.
     pub may_work: bool,
@@ -68,6 +71,8 @@ impl NamespacePods {
         let crash = pod.crash().map(|(cause, at)| Crash { cause, restarted_at: at.map(|at| now.instant_of(at)) });
         let info = PodInfo {
             hostname: pod.hostname(),
+            addresses: pod.addresses(),
+            order: StopOrder::of(name, pod),
             labels: pod.metadata.labels.clone().unwrap_or_default(),
             may_work: pod.has_run() && !pod.is_leaving(),
             grace_period: pod.grace_period(),
@@ -83,6 +88,17 @@ impl NamespacePods {
     pub fn remove(&mut self, has_gone: impl Fn(&str) -> bool, now: Instant) {
         self.gone.retain(|_, at| now < *at + REMEMBERED_FOR);
         self.gone.extend(self.by_name.extract_if(|name, _| has_gone(name)).map(|(_, pod)| (pod.hostname, now)));
+    }
+
+    /// The pods of one workload that may be running a job.
+    pub fn members(&self, selector: &Selector) -> Members {
+        let mut members = Members::default();
+        for (name, pod) in self.by_name.iter().filter(|(_, pod)| pod.is_of(selector)) {
+            let PodInfo { order, grace_period, is_ready, may_work, .. } = *pod;
+            let member = may_work.then_some(Member { order, grace_period, is_ready });
+            members.insert(name, member, pod.addresses.iter().chain([&pod.hostname]));
+        }
+        members
     }
 
     pub fn count(&self, selector: &Selector, now: Instant) -> PodCounts {

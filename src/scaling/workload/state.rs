@@ -2,8 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use super::busy::BusyPods;
 use super::drop_to_zero::HpaDemand;
 use super::hpa::{Hpa, HpaMetric};
+use super::members::Members;
 use super::pods::PodCounts;
 use super::route::Labels;
 use super::sleep::DirectSleep;
@@ -22,6 +24,10 @@ pub struct Workload {
     pub selector: Option<Selector>,
     /// `None` until they have been listed.
     pub pods: Option<PodCounts>,
+    pub members: Members,
+    pub busy: BusyPods,
+    /// Why a pod could not be marked, and when that was last tried.
+    pub mark_failure: Option<(String, Instant)>,
     /// They have to be counted again.
     pub pods_changed: bool,
     /// Rises when the count may have changed, so that a read which began earlier is not believed.
@@ -49,6 +55,9 @@ impl Workload {
             replicas,
             selector: None,
             pods: None,
+            members: Members::default(),
+            busy: BusyPods::default(),
+            mark_failure: None,
             pods_changed: false,
             epoch,
             write_failure: None,
@@ -75,7 +84,7 @@ impl Workload {
         Some(self.reader(hpa, self.hpa.metrics.first()?))
     }
 
-    pub(super) fn reader<'a>(&self, hpa: &'a Key, metric: &HpaMetric) -> Reader<'a> {
+    pub fn reader<'a>(&self, hpa: &'a Key, metric: &HpaMetric) -> Reader<'a> {
         Reader {
             hpa: &hpa.name,
             target: metric.target,
@@ -86,6 +95,7 @@ impl Workload {
                 Some(pods) => pods.ready,
                 None => self.replicas.unwrap_or(0),
             },
+            busy_replicas: self.busy.replicas_kept,
             // With a minimum above 0, the HPA cannot take the replica away.
             is_just_woken: self.woken_at.is_some() && self.hpa.min_replicas == 0,
             has_failed_canary: self.has_failed_canary,

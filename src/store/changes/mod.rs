@@ -1,6 +1,7 @@
 //! Every change to the store, by what causes it. Those that could call for a wake end in `reconcile`.
 
 mod brokers;
+mod busy_pods;
 mod canaries;
 mod direct_sleep;
 mod direct_wake;

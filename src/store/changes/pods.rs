@@ -91,7 +91,7 @@ impl Store {
     }
 
     fn count_pods(&mut self, now: Instant) {
-        let mut changed = Vec::new();
+        let (mut recounted, mut changed) = (Vec::new(), Vec::new());
         for (hpa, workload) in self.workloads.iter_mut() {
             let Some(namespace) = self.pods.get(&hpa.namespace).filter(|pods| pods.is_synced) else { continue };
             // A crash is forgotten as time passes, with no change to any pod.
@@ -100,12 +100,15 @@ impl Store {
                 continue;
             }
             workload.pods_changed = false;
+            workload.members = workload.selector.as_ref().map(|it| namespace.members(it)).unwrap_or_default();
+            recounted.push(hpa.clone());
             let counts = workload.selector.as_ref().map(|selector| namespace.count(selector, now));
             if counts != workload.pods {
                 workload.pods = counts;
                 changed.push(hpa.clone());
             }
         }
+        recounted.iter().for_each(|hpa| self.update_busy_pods(hpa, now));
         for hpa in changed {
             self.mark_signals_dirty(&hpa);
         }

@@ -6,7 +6,8 @@ use queuewake_core::{ErrorKind, Hint, ReadError, Sample, SourceId};
 
 use crate::api::{Key, Now};
 use crate::scaling::rule::QueueEvidence;
-use crate::scaling::workload::{WorkerPods, has_long_job, join_heartbeats};
+use crate::scaling::sizing::Pods;
+use crate::scaling::workload::{WorkerPods, join_heartbeats};
 use crate::store::Store;
 
 /// How one read of one signal ended.
@@ -20,22 +21,22 @@ pub struct ReadOutcome {
 impl Store {
     pub fn record(&mut self, outcome: ReadOutcome, now: Now) {
         let ReadOutcome { id, asked, mut result } = outcome;
-        let Some(key) = self.sources.get(&id) else { return };
+        let Some(key) = &self.sources.get(&id).cloned() else { return };
         let mut busy_hosts = Vec::new();
-        let mut is_in_long_job = false;
         if let Ok(sample) = &mut result
             && sample.heartbeats.is_some()
         {
-            let pods = self.worker_pods(key);
-            is_in_long_job = pods.as_ref().is_some_and(|pods| has_long_job(sample, pods));
-            busy_hosts = join_heartbeats(sample, pods.as_ref());
+            busy_hosts = join_heartbeats(sample, self.worker_pods(key).as_ref());
         }
+        if let Ok(sample) = &result {
+            self.record_holders(key, &sample.holders, now.mono);
+        }
+        let pods = self.pods_to_size(key);
 
         let Some(signal) = self.signals.get_mut(key) else { return };
         let had_work = signal.work.is_some();
-        signal.set_has_long_job(is_in_long_job);
         signal.busy_hosts = busy_hosts;
-        signal.record(result, asked, now.mono);
+        signal.record(result, pods, asked, now.mono);
 
         if let Some(broker) = signal.broker_name().and_then(|name| self.brokers.get(&key.sibling(name))) {
             if let Some(spec) = &broker.spec {
@@ -52,19 +53,15 @@ impl Store {
         // Most readings are of an idle queue or of workers that are up, and end here.
         let may_wake = signal.has_sleeping_or_waking && (had_work || signal.work.is_some());
         let may_sleep = !signal.going_to_sleep.is_empty();
-        if !may_wake && !may_sleep {
-            return;
-        }
-        let key = key.clone();
         if may_wake {
-            self.reconcile_signal(&key, now.mono);
-            self.track_reading(&key, now);
-            if self.has_subscriber(&key) {
+            self.reconcile_signal(key, now.mono);
+            self.track_reading(key, now);
+            if self.has_subscriber(key) {
                 self.work.subscribed_reading.notify_one();
             }
         }
         if may_sleep {
-            self.hpa_keys_of(&key).iter().for_each(|hpa| self.advance_sleep(hpa, now.mono));
+            self.hpa_keys_of(key).iter().for_each(|hpa| self.advance_sleep(hpa, now.mono));
         }
     }
 
@@ -83,6 +80,21 @@ impl Store {
             signal.saw_push(all_asleep, now);
         }
         read_now
+    }
+
+    /// The pods of the signal's workloads, where it has `maxWait`. Until they are listed, each replica counts as Ready.
+    fn pods_to_size(&self, signal: &Key) -> Pods {
+        let mut all = Pods::default();
+        if self.signals.get(signal).is_some_and(|signal| signal.max_wait.is_some()) {
+            for (_, workload) in self.workloads_of(signal) {
+                let (replicas, pods) = (workload.replicas.unwrap_or(0), workload.pods.as_ref());
+                all.replicas += replicas;
+                all.ready += pods.map_or(replicas, |pods| pods.ready);
+                all.stopping += pods.map_or(0, |pods| pods.stopping);
+                all.crashing += pods.map_or(0, |pods| pods.crashing);
+            }
+        }
+        all
     }
 
     /// `None` while it is not known which pods work for the signal.

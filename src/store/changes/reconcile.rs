@@ -101,7 +101,7 @@ impl Store {
             is_sleeper: workload.is_sleeper,
             sleeps_directly: signal.sleep_mode == SleepMode::Direct,
             reads_depth: metrics
-                .any(|used| used.metric == Metric::Depth && matches!(used.target, Target::AverageValue(_))),
+                .any(|used| used.metric.counts_work() && matches!(used.target, Target::AverageValue(_))),
             needs_scaled_to_zero: !self.hpa_wakes_any_zero,
         }
     }

@@ -2,6 +2,7 @@
 
 mod broker;
 mod canary;
+mod max_wait;
 mod read_spec;
 mod restore;
 mod signal;
@@ -10,6 +11,7 @@ mod wake_log;
 
 pub use broker::Broker;
 pub use canary::Canary;
+pub use max_wait::MaxWait;
 pub use read_spec::ReadSpec;
 pub use signal::{Signal, Subscription, Totals};
 pub use stored_status::StoredStatus;

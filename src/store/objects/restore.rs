@@ -33,13 +33,14 @@ pub fn inherit_floors(rule: &mut Rule, status: &QueueSignalStatus, now: Now) {
             rule.saw_traffic(active_at.min(now.mono));
         }
     }
-    // Outside a hold, only its peak serves more than both the reading and 1.
+    // Outside a hold, only its peak serves more than both the reading and 1, but for a floor of several replicas.
     if let Some(served) = status.served_depth
         && served > status.depth.unwrap_or(0).max(1)
         && let Some(not_held) = false_condition(status, "Held")
     {
         let hold_ended = now.instant_of(not_held.last_transition_time.0);
-        rule.resume_peak(Milli::count(served.unsigned_abs()), hold_ended, now.mono);
+        let replicas = status.desired_replicas.map(|replicas| Milli::count(replicas.unsigned_abs()));
+        rule.resume_peak(Milli::count(served.unsigned_abs()), replicas, hold_ended, now.mono);
     }
 }
 

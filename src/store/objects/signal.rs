@@ -7,15 +7,16 @@ use kube::api::ObjectMeta;
 use queuewake_core::{AgeKind, AwakeReason, History, ReadError, Reading, Sample, SourceId, Urgency, Warning};
 
 use super::restore::{self, InheritedAge};
-use super::{ReadSpec, StoredStatus};
+use super::{MaxWait, ReadSpec, StoredStatus};
 use crate::api::{
     Key, Now, QueueSignalSpec, QueueSignalStatus, SleepMode, WakeMode, WakeRecord, Warm, WarmWindow, WhenMissing,
     awake_until,
 };
 use crate::k8s::Role;
 use crate::scaling::rule::{Policy, Pushes, QueueEvidence, Rule, apply_when_missing};
+use crate::scaling::sizing::Pods;
 use crate::scaling::timeline::{Backlog, WorkArrival};
-use crate::scaling::workload::Labels;
+use crate::scaling::workload::{Labels, RunningJobs};
 
 /// Enough to see a pattern. Each has an Event too, and all are in the histograms.
 const WAKES_KEPT: usize = 5;
@@ -43,13 +44,15 @@ pub struct Signal {
     pub sleep_after: Option<Duration>,
     /// What has been seen of its queues, perhaps by another process.
     pub evidence: QueueEvidence,
+    pub max_wait: Option<Box<MaxWait>>,
+    pub jobs: RunningJobs,
 
     /// `None` where this release cannot decode the spec. The signal is then stale, and so never drops out of a sum.
     pub(in crate::store) read_spec: Option<ReadSpec>,
     pub(in crate::store) source_id: SourceId,
     pub(in crate::store) wake_mode: WakeMode,
     /// `spec.hpa`.
-    pub(in crate::store) named_hpa: Option<String>,
+    pub named_hpa: Option<String>,
     /// One of its workloads or subscribers sleeps or wakes, so each reading of work is acted on.
     pub(in crate::store) has_sleeping_or_waking: bool,
     /// Shared with the broker's adapter, which reads faster while it is on.
@@ -169,6 +172,8 @@ impl Signal {
             sleep_after: None,
             named_hpa: None,
             evidence: restore::queue_evidence(metadata, status).unwrap_or_default(),
+            max_wait: None,
+            jobs: RunningJobs::resume(status.busy_pods.iter().map(|pod| (pod.name.clone(), now.instant_of(pod.since.0)))),
             read_spec: spec.and_then(ReadSpec::of),
             source_id,
             wake_mode: WakeMode::default(),
@@ -204,6 +209,8 @@ impl Signal {
         self.sleep_after = spec.and_then(|spec| Some(spec.sleep_after?.0));
         self.keep_warm = spec.map(|spec| spec.keep_warm.clone()).unwrap_or_default();
         self.update_warm(now);
+        self.jobs.protected_for = spec.map(|spec| spec.protect_busy_pods_for.0).unwrap_or_default();
+        self.max_wait = spec.and_then(|spec| MaxWait::update(self.max_wait.take(), spec, status.sizing.as_ref(), now.mono));
         self.rule.set_policy(spec.map(Policy::from).unwrap_or_default(), now.mono);
         self.rule.awake_until = awake_until(metadata).map(|until| now.instant_of(until));
 
@@ -268,10 +275,10 @@ impl Signal {
         self.stored.is_dirty = true;
     }
 
-    pub(in crate::store) fn record(&mut self, result: Result<Sample, ReadError>, asked: Instant, now: Instant) {
+    pub(in crate::store) fn record(&mut self, result: Result<Sample, ReadError>, pods: Pods, asked: Instant, now: Instant) {
         let when_missing = self.read_spec.as_ref().map(|spec| spec.when_missing).unwrap_or_default();
         match result.and_then(|sample| apply_when_missing(sample, when_missing)) {
-            Ok(sample) => self.record_sample(sample, asked, now),
+            Ok(sample) => self.record_sample(sample, pods, asked, now),
             Err(error) => {
                 self.stored.is_dirty |= self.rule.failure() != Some(&error);
                 self.history.interrupt();
@@ -280,7 +287,7 @@ impl Signal {
         }
     }
 
-    fn record_sample(&mut self, sample: Sample, asked: Instant, now: Instant) {
+    fn record_sample(&mut self, sample: Sample, pods: Pods, asked: Instant, now: Instant) {
         if sample.missed_pushes {
             self.rule.missed_pushes(now);
         }
@@ -290,7 +297,10 @@ impl Signal {
         let reading = self.history.observe(sample, asked, now);
         self.stored.is_dirty |= self.fresh_reading(now) != Some(&reading);
         self.totals.add(&reading, self.rule.read_at());
-        self.rule.read(&reading, asked, now);
+        let sizing_before = self.max_wait.as_ref().map(|max_wait| max_wait.sizing);
+        let replicas = self.max_wait.as_mut().map(|max_wait| max_wait.read(&reading, pods, &self.wakes, now));
+        self.stored.is_dirty |= sizing_before != self.max_wait.as_ref().map(|max_wait| max_wait.sizing);
+        self.rule.read(&reading, replicas, asked, now);
         if reading.traffic {
             self.rule.saw_traffic(now);
         }
@@ -301,11 +311,6 @@ impl Signal {
         self.work = work_after(self.work, &reading, now);
         self.reading = Some(reading);
         self.rule.is_kept_awake = self.kept_awake().is_some();
-    }
-
-    pub(in crate::store) fn set_has_long_job(&mut self, has_long_job: bool) {
-        self.stored.is_dirty |= self.rule.has_long_job != has_long_job;
-        self.rule.has_long_job = has_long_job;
     }
 
     /// The broker has pushed a change to ready work.
@@ -343,7 +348,7 @@ impl Signal {
 impl Totals {
     fn add(&mut self, reading: &Reading, previous_read: Option<Instant>) {
         match reading.finished {
-            Some(finished) => self.finished = self.finished.saturating_add(finished),
+            Some(finished) => self.finished = self.finished.saturating_add(finished.max(0).unsigned_abs()),
             None => self.uncounted += 1,
         }
         if reading.departed > 0

@@ -38,7 +38,7 @@ pub(super) struct Named {
 
 /// A field that is read only if it has the expected type.
 #[derive(Debug, Default)]
-enum Field<T> {
+pub(super) enum Field<T> {
     #[default]
     Absent,
     WrongType,
@@ -53,7 +53,7 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Field<T> {
 }
 
 impl<T> Field<T> {
-    fn get(&self) -> Option<&T> {
+    pub fn get(&self) -> Option<&T> {
         if let Self::Given(value) = self { Some(value) } else { None }
     }
 }

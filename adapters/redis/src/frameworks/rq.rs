@@ -1,5 +1,7 @@
 //! RQ: a list of job ids, and a sorted set, called a registry, for each other state.
 
+mod holders;
+
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -50,7 +52,7 @@ impl Framework for Rq {
     }
 
     async fn read(&self, queue: &QueueReader<'_>) -> Result<QueueSample, ReadError> {
-        let [list, scheduled, released, popped, started, suspended, limits] = self.keys_of(queue.name);
+        let [list, scheduled, released, popped, registry, suspended, limits] = self.keys_of(queue.name);
         let all_queues = format!("{}:queues", self.prefix);
         let finished = self.key("finished", queue.name);
         // In the order in which a job passes through them.
@@ -60,7 +62,7 @@ impl Framework for Rq {
             queue.count("SCARD", &limits),
             queue.count("LLEN", &list),
             queue.count("LLEN", &popped),
-            queue.count("ZCARD", &started),
+            queue.count("ZCARD", &registry),
             queue.count("EXISTS", &suspended),
             queue.request("SISMEMBER", &all_queues, &list, reply::count),
             queue.count("ZCARD", &finished),
@@ -84,6 +86,7 @@ impl Framework for Rq {
                 self.check_scheduler(queue).await?;
             }
         }
+        queue.reader.add_holders(if wakes { None } else { self.holders(queue, &registry, started).await });
         queue.count_arrivals(&list, listed, ListEnd::Right, &mut sample).await;
         Ok(scheduled.add_to(sample, queue.reader.now()))
     }

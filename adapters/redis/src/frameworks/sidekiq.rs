@@ -1,11 +1,12 @@
 //! Sidekiq: a list for each queue. Scheduled jobs, retries and the records of running jobs are shared by all queues.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
 use futures::try_join;
-use queuewake_core::{AwakeReason, Count, Counter, MAX_QUEUES, QueueSample, ReadError, Warning};
+use queuewake_core::{AwakeReason, Count, Counter, Holder, MAX_QUEUES, QueueSample, ReadError, Warning};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +44,9 @@ const MAX_PROCESSES: u64 = 2000;
 /// A process adds to `stat:processed` with its heartbeat, which comes every 10 s at most.
 const STATISTICS_LAG: Duration = Duration::from_secs(15);
 
+/// A running job is recorded with that heartbeat too, and stays recorded until the next.
+const RECORD_LAG: Duration = Duration::from_secs(10);
+
 /// The sizes of what all queues share.
 #[derive(Clone, Copy)]
 struct SharedCounts {
@@ -64,8 +68,14 @@ struct ActivityCounter {
 #[derive(Default)]
 struct RunningJobs {
     /// `None` could be any queue's.
-    by_queue: HashMap<Option<String>, u64>,
+    by_queue: HashMap<Option<String>, Vec<RunningJob>>,
     is_complete: bool,
+}
+
+struct RunningJob {
+    /// `HOST:PID:NONCE`.
+    process: Arc<str>,
+    started: Option<f64>,
 }
 
 impl Sidekiq {
@@ -98,26 +108,33 @@ impl Sidekiq {
         let mut names: Vec<_> = reply::items(&listed).unwrap_or_default().iter().filter_map(reply::text).collect();
         names.sort_unstable();
         // The hash was renamed in 6.4.2. A dead process's has expired, though its name stays listed.
-        let keys = names.iter().flat_map(|name| ["work", "workers"].map(|hash| self.key(&format!("{name}:{hash}"))));
-        let hashes = keys.enumerate().map(|(index, key)| async move {
+        let hashes = names.iter().flat_map(|name| ["work", "workers"].map(|hash| (*name, hash)));
+        let hashes = hashes.enumerate().map(|(index, (name, hash))| async move {
+            let key = self.key(&format!("{name}:{hash}"));
             if queue.count("HLEN", &key).await? == 0 {
                 return Ok(Some(Vec::new()));
             }
             let jobs = queue.fetch_or_fail(("running", index), "HVALS", &key, None::<u8>).await?;
             let jobs = jobs.as_ref().and_then(reply::items);
-            Ok::<_, ReadError>(jobs.map(|jobs| jobs.iter().map(|job| queue_of(reply::bytes(job)?)).collect()))
+            let process: Arc<str> = name.into();
+            let decode = |record: &[u8]| {
+                (queue_of(record), RunningJob { process: process.clone(), started: time::in_json(record, "/run_at") })
+            };
+            let decode_all = |jobs: &[_]| jobs.iter().map(|job| decode(reply::bytes(job).unwrap_or_default())).collect();
+            Ok::<_, ReadError>(jobs.map(decode_all))
         });
         let hashes: Vec<Option<Vec<_>>> = try_join_all(hashes).await?;
         let is_complete = processes <= MAX_PROCESSES && hashes.iter().all(Option::is_some);
-        let mut by_queue = HashMap::new();
-        for name in hashes.into_iter().flatten().flatten() {
-            *by_queue.entry(name).or_default() += 1;
+        let mut by_queue = HashMap::<_, Vec<_>>::new();
+        for (name, job) in hashes.into_iter().flatten().flatten() {
+            by_queue.entry(name).or_default().push(job);
         }
         Ok(RunningJobs { by_queue, is_complete })
     }
 
     async fn in_flight(&self, queue: &QueueReader<'_>, processes: u64) -> Result<Count, ReadError> {
         if processes == 0 {
+            queue.reader.add_holders(Some(Vec::new()));
             return Ok(Count::ZERO);
         }
         let running = queue.shared(&self.key("processes"), self.running(queue, processes)).await?;
@@ -128,9 +145,12 @@ impl Sidekiq {
             );
             queue.warn("ProcessesUnread", message);
         }
-        let jobs_of = |owner| running.by_queue.get(&owner).copied().unwrap_or(0);
-        let unlabelled = if queue.is_first { jobs_of(None) } else { 0 };
-        Ok(Count::read(jobs_of(Some(queue.name.to_owned())) + unlabelled, running.is_complete))
+        let jobs_of = |owner| running.by_queue.get(&owner).map_or(&[][..], Vec::as_slice);
+        let own = jobs_of(Some(queue.name.to_owned()));
+        let holders = own.iter().filter_map(|job| job.holder(queue.reader.now()));
+        queue.reader.add_holders(running.is_complete.then(|| holders.collect()));
+        let unlabelled = if queue.is_first { jobs_of(None).len() } else { 0 };
+        Ok(Count::read((own.len() + unlabelled) as u64, running.is_complete))
     }
 
     async fn delayed(&self, queue: &QueueReader<'_>, set: &str, members: u64) -> Result<Delayed, ReadError> {
@@ -197,6 +217,18 @@ impl Framework for Sidekiq {
             None => vec![format!("queue:{name}")],
             Some((prefix, _)) => DELAYED.map(|set| format!("{prefix}{set}")).into(),
         }
+    }
+}
+
+impl RunningJob {
+    fn holder(&self, now: f64) -> Option<Holder> {
+        let started = self.started?;
+        Some(Holder {
+            name: self.process.split(':').next()?.to_owned(),
+            job: reply::fingerprint((&self.process, started.to_bits())),
+            busy_for: time::between(started, now),
+            lag: RECORD_LAG,
+        })
     }
 }
 

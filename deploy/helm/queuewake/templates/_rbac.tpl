@@ -30,6 +30,10 @@ subjects:
 - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [create, list]}
+{{- if .Values.rbac.markPods }}
+# The deletion cost of a busy pod. An admission policy confines the patch to that annotation.
+- {apiGroups: [""], resources: [pods], verbs: [patch]}
+{{- end }}
 {{- end }}
 
 {{- define "queuewake.secretRules" -}}

@@ -7,6 +7,26 @@
       message: queuewake may scale a workload only from zero or to zero
       reason: Forbidden
 ---
+{{- $cost := "controller.kubernetes.io/pod-deletion-cost" }}
+{{ include "queuewake.policy" (list . "queuewake-pods" "" "pods") }}
+  variables:
+    - {name: pod, expression: dyn(object)}
+    - {name: oldPod, expression: dyn(oldObject)}
+    - {name: notes, expression: "object.metadata.?annotations.orValue({})"}
+    - {name: oldNotes, expression: "oldObject.metadata.?annotations.orValue({})"}
+  validations:
+    - expression: |-
+        variables.pod.spec == variables.oldPod.spec &&
+        {{- include "queuewake.sameExcept" (list "variables.pod.metadata" "variables.oldPod.metadata" (list "annotations" "generation" "managedFields" "resourceVersion")) | nindent 8 }} &&
+        {{- include "queuewake.sameExcept" (list "variables.notes" "variables.oldNotes" (list $cost)) | nindent 8 }}
+      message: queuewake may change only a pod's annotation {{ $cost }}
+      reason: Forbidden
+    - expression: |-
+        [variables.notes, variables.oldNotes].all(notes,
+          notes[?'{{ $cost }}'].orValue('') in ['', '1000000101', '1000000102'])
+      message: queuewake may set and remove only its own two deletion costs
+      reason: Forbidden
+---
 {{ include "queuewake.policy" (list . "queuewake-jobs" "batch" "jobs") }}
   variables:
     - {name: job, expression: dyn(object)}

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 
-use crate::api::{Key, Metric, find_condition};
+use crate::api::{Key, Metric, Milli, find_condition};
 use crate::cli::doctor::inventory::{Autoscaler, Inventory, current_status, group_of};
 use crate::cli::doctor::report::{DoctorReport, FindingName};
 use crate::scaling::Target;
-use crate::scaling::workload::{Fault, Route, ScaleUp, SleepBlock, fault_of, sleeps_directly};
+use crate::scaling::workload::{Fault, HpaMetric, Route, ScaleUp, SleepBlock, fault_of, sleeps_directly};
 
 /// With less, a pause between two jobs costs a cold start.
 const MIN_SCALE_DOWN_WINDOW: Duration = Duration::from_mins(5);
@@ -43,20 +43,35 @@ fn metrics(inventory: &Inventory, autoscaler: &Autoscaler, report: &mut DoctorRe
                 report.add(FindingName::SelectorMatchesNothing, &object, cause, "create it, or correct the selector");
             }
         }
+        if metric.metric == Metric::DesiredReplicas {
+            desired_replicas(inventory, autoscaler, metric, report);
+        }
         if matches!(metric.target, Target::Value(_)) {
             let cause = "a Value target is multiplied by the ready pods: it asks for 0 replicas while the first \
                          pod starts, and later for too many";
             report.add(FindingName::ValueTarget, &object, cause, "use type: AverageValue with averageValue");
         }
     }
-    if !metrics.iter().any(|metric| metric.metric == Metric::Depth) {
-        let cause = "it does not read queue_depth, the only metric that counts work in flight";
+    if !metrics.iter().any(|metric| metric.metric.counts_work()) {
+        let cause = "it reads neither queue_depth nor desired_replicas, the only metrics that count work in flight";
         report.add(
             FindingName::NoDepthMetric,
             &object,
             cause,
             "add queue_depth, with a pod's concurrency as its AverageValue",
         );
+    }
+}
+
+fn desired_replicas(inventory: &Inventory, autoscaler: &Autoscaler, metric: &HpaMetric, report: &mut DoctorReport) {
+    let object = autoscaler.title();
+    for signal in inventory.selected(&autoscaler.key, &metric.route).filter(|signal| signal.spec.max_wait.is_none()) {
+        let cause = format!("it reads desired_replicas of QueueSignal {}, which has no maxWait", Key::of(signal));
+        report.add(FindingName::DesiredReplicas, &object, cause, "set spec.maxWait to the longest that an item should wait");
+    }
+    if metric.target.amount() != Milli::ONE {
+        let cause = format!("it divides desired_replicas by {}, though the value is the replicas", metric.target.amount());
+        report.add(FindingName::DesiredReplicas, &object, cause, "set its averageValue to 1");
     }
 }
 

@@ -13,7 +13,7 @@ use crate::scaling::rule::{NOT_PATTERNS, looks_like_pattern};
 const SECRET_FIX: &str = "create or correct the Secret in the broker's namespace, and let the adapter get it";
 
 /// Conditions that are a finding while they hold. Their message is the cause.
-const CONDITIONS: [(&str, FindingName, &str); 5] = [
+const CONDITIONS: [(&str, FindingName, &str); 6] = [
     (
         "Held",
         FindingName::SignalHeld,
@@ -35,6 +35,7 @@ const CONDITIONS: [(&str, FindingName, &str); 5] = [
         FindingName::PodsCrashing,
         "read `kubectl logs --previous` for that pod, and if one message causes it, take that out of the queue",
     ),
+    ("NotDraining", FindingName::NotDraining, "mend the cause: more replicas would only add to the load"),
     (
         "Stranded",
         FindingName::Stranded,
@@ -110,6 +111,11 @@ fn signal_status(object: &str, status: &QueueSignalStatus, report: &mut DoctorRe
         {
             report.add(name, object, &condition.message, fix);
         }
+    }
+    let protection = find_condition(&status.conditions, "BusyPodsProtected");
+    if let Some(condition) = protection.filter(|it| ["Refused", "NotJoined", "WriteFailed"].contains(&&*it.reason)) {
+        let fix = "mend that, or set terminationGracePeriodSeconds to the longest job and protectBusyPodsFor to 0s";
+        report.add(FindingName::BusyPodsUnprotected, object, &condition.message, fix);
     }
     // A queue that was never seen has a finding of its own.
     if let Some(condition) = true_condition(&status.conditions, "KeptAwake")

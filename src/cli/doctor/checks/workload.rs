@@ -107,7 +107,7 @@ fn asleep(inventory: &Inventory, autoscaler: &Autoscaler, object: &str, report: 
         return;
     };
     let adapter_wakes_it = hpa.metrics.iter().any(|metric| {
-        let reads_depth = metric.metric == Metric::Depth && matches!(metric.target, Target::AverageValue(_));
+        let reads_depth = metric.metric.counts_work() && matches!(metric.target, Target::AverageValue(_));
         let mut modes = inventory.selected(key, &metric.route).map(|signal| signal.spec.wake);
         modes.any(|mode| WakeEligibility { mode, reads_depth, ..eligibility }.direct().is_ok())
     });

@@ -28,6 +28,10 @@ pub const HOLD: &str = "QueueSignal \"held\" is stale: connection refused";
 struct Shop;
 
 impl MetricSource for Shop {
+    fn is_marking_pods(&self, _: &str, _: Metric, _: &crate::scaling::workload::Route) -> bool {
+        false
+    }
+
     fn external(
         &self,
         namespace: &str,

@@ -124,11 +124,11 @@ fn a_reading_of_a_slow_broker_lasts_until_the_next_can_have_come() {
     let mut rule = fresh(DEFAULTS, 5);
     rule.expect_reads_every(Duration::from_secs(1));
     assert_eq!([8, 9].map(|second| rule.is_fresh(at(second).mono)), [true, false]);
-    rule.read(&reading(5), at(1).mono, at(7).mono);
+    rule.read(&reading(5), None, at(1).mono, at(7).mono);
     assert_eq!([21, 22].map(|second| rule.is_fresh(at(second).mono)), [true, false]);
     read(&mut rule, 5, 90);
     let after_reads_of_19_s = [100, 120].map(|asked| {
-        rule.read(&reading(5), at(asked).mono, at(asked + 19).mono);
+        rule.read(&reading(5), None, at(asked).mono, at(asked + 19).mono);
         rule.is_fresh(at(asked + 19).mono)
     });
     assert_eq!(after_reads_of_19_s, [false, true], "once may be a frozen process");

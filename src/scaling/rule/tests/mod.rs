@@ -44,7 +44,7 @@ fn unseen(depth: u64) -> Reading {
 }
 
 fn take(rule: &mut Rule, reading: &Reading, second: u64) {
-    rule.read(reading, at(second).mono, at(second).mono);
+    rule.read(reading, None, at(second).mono, at(second).mono);
 }
 
 fn read(rule: &mut Rule, depth: u64, second: u64) {
@@ -77,6 +77,7 @@ fn hpa(replicas: u32) -> Reader<'static> {
         min_replicas: 0,
         replicas: Some(replicas),
         working_pods: replicas,
+        busy_replicas: 0,
         is_just_woken: false,
         has_failed_canary: false,
     }

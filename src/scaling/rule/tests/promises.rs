@@ -156,7 +156,7 @@ fn run(setup: Setup, history: &[Stretch]) -> Vec<Sync> {
                     if is_partial {
                         reading.ready = lower_bound(depth).ready;
                     }
-                    rule.read(&reading, now.mono, now.mono);
+                    rule.read(&reading, None, now.mono, now.mono);
                     (last_read, failed) = (Some((second, depth)), false);
                 }
             }
@@ -181,6 +181,7 @@ fn run(setup: Setup, history: &[Stretch]) -> Vec<Sync> {
             min_replicas: 0,
             replicas: Some(before),
             working_pods: before,
+            busy_replicas: 0,
             is_just_woken: false,
             has_failed_canary: false,
         };

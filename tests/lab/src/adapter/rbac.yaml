@@ -8,7 +8,7 @@ rules:
     resources: [queuebrokers/status, queuesignals/status, canarypolicies/status, jobwakers/status]
     verbs: [patch]
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
   - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [get]}
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
   - {apiGroups: ["*"], resources: ["*/scale"], verbs: [get, patch]}

@@ -5,6 +5,7 @@
 
 mod count;
 mod group;
+mod holders;
 
 use futures::future::{BoxFuture, join};
 use queuewake_core::{Count, Counter, ErrorKind, Flow, QueueSample, ReadError, Warning};
@@ -111,7 +112,9 @@ async fn read(source: &StreamSource, reader: &Reader) -> Result<QueueSample, Rea
         return Ok(QueueSample { ready: length.min(1), ..queue });
     };
 
-    let StreamState { waiting, pending_gone, .. } = examine(source, group, reader).await?;
+    let (examined, holders) = join(examine(source, group, reader), holders::read(source, group.pending, reader)).await;
+    let StreamState { waiting, pending_gone, .. } = examined?;
+    reader.add_holders(holders);
     if pending_gone {
         let message = format!(
             "the group {name:?} has pending entries that were deleted or trimmed from {key:?}, and they keep workers up; \
