@@ -150,10 +150,10 @@ pub struct SizingStatus {
     /// Items that one pod finishes, a second, while it has work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod_rate: Option<f64>,
-    /// For how long a worker holds an item.
+    /// How long a job takes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job_seconds: Option<f64>,
-    /// The jobs that one pod has been seen to run at once.
+    /// The items that one pod has been seen to hold at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub concurrency: Option<f64>,
     /// The replicas at which the pods became slow, while it is being tried whether more of them help.

@@ -23,10 +23,10 @@ fn summary(max_wait: &MaxWait, Sizing { replicas, basis, needed, not_draining }:
     let sum = match basis {
         Basis::NoWork => return "no work → 0 pods".into(),
         Basis::Sum(sum) => format!(
-            "({}/s arriving + a backlog of {:.0} in {:.0}s) ÷ {}/s a pod",
+            "({}/s arriving + {}/s for a backlog of {}) ÷ {}/s a pod",
             rounded(sum.arrival_rate),
+            rounded(sum.backlog_rate),
             sum.backlog,
-            sum.seconds,
             rounded(sum.pod_rate)
         ),
         Basis::Step => "a pod's rate is not known, and the oldest item nears maxWait: one step up".into(),

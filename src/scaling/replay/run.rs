@@ -45,7 +45,7 @@ pub fn run(trace: &Trace, jobs: &[Job], scaling: Scaling) -> Outcome {
         Scaling::MaxWait | Scaling::MaxWaitWithRestarts(_) => (Metric::DesiredReplicas, 1),
         Scaling::DepthTarget(target) => (Metric::Depth, target),
     };
-    let goal = Goal { max_wait: seconds(trace.max_wait), longest_job: Duration::from_mins(10) };
+    let goal = Goal { max_wait: seconds(trace.max_wait), longest_job: Duration::from_mins(15) };
     let cold_start = ColdStart { total: seconds(trace.cold_start), after_ready: Duration::ZERO };
     let linger = Some(seconds(30).max(Duration::from_secs_f64(1.5 * trace.job_seconds)));
     let policy = Policy { max_sample_age: seconds(60), linger, ..Policy::default() };

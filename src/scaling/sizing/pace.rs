@@ -10,7 +10,8 @@ const SHORTEST_SPAN: f64 = 15.0;
 /// Earlier spans weigh as much as this many items, or as two more such spans.
 const ITEMS_REMEMBERED: f64 = 150.0;
 
-/// A rate from fewer items is too rough for the pods to be called slow by it.
+/// A first rate takes this many items, and one by which the pods can be called slow, this many.
+const ITEMS_FOR_A_RATE: f64 = 3.0;
 const ITEMS_FOR_A_VERDICT: f64 = 10.0;
 
 /// Pods are slow below the first share of their usual rate, and then until they reach the second.
@@ -19,16 +20,20 @@ const RECOVERED_AT: f64 = 0.8;
 
 /// Where only a backlog shows a pod's true rate, the rate is assumed to rise by this share a second while nothing
 /// waits. A worker that has become faster would otherwise never lose a pod.
-const OPTIMISM: f64 = 0.0003;
+const OPTIMISM: f64 = 0.0006;
+
+/// A job's time is the shortest that was measured, since a wait in a prefetch adds to it. It moves to a longer one over
+/// this many seconds.
+const JOB_TIME_FOLLOWS_OVER: f64 = 1800.0;
 
 /// What is worth keeping over a restart.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Learned {
     /// Items a second.
     pub pod_rate: f64,
-    /// For how long a worker holds an item.
+    /// How long a job takes.
     pub job_seconds: f64,
-    /// The jobs that one pod runs at once, at least.
+    /// The items that one pod holds at once, at least.
     pub concurrency: f64,
 }
 
@@ -37,7 +42,9 @@ pub(super) struct Pace {
     pub concurrency: f64,
     /// Under way while the pods are much slower than they were.
     pub trial: Option<Trial>,
+    pub has_finished_an_item: bool,
     evidence: Evidence,
+    job_seconds: Option<f64>,
     /// The best rate since nothing last waited.
     usual_rate: Option<f64>,
     span: Span,
@@ -47,46 +54,51 @@ pub(super) struct Pace {
 struct Evidence {
     finished: f64,
     busy_pod_seconds: f64,
-    held_item_seconds: f64,
 }
 
 /// The steps since the last verdict.
 #[derive(Clone, Copy, Debug, Default)]
 struct Span {
     evidence: Evidence,
-    /// Only while there was work.
     seconds: f64,
     pod_seconds: f64,
+    held_item_seconds: f64,
     backlog_seconds: f64,
     inexact_seconds: f64,
     uncounted_seconds: f64,
     added_pods: f64,
-    growth: f64,
 }
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { concurrency: 1.0, trial: None, evidence: Evidence::default(), usual_rate: None, span: Span::default() }
+        Self {
+            concurrency: 1.0,
+            trial: None,
+            has_finished_an_item: false,
+            evidence: Evidence::default(),
+            job_seconds: None,
+            usual_rate: None,
+            span: Span::default(),
+        }
     }
 }
 
 impl Pace {
     pub fn resume(Learned { pod_rate, job_seconds, concurrency }: Learned) -> Self {
-        let finished = 2.0 * ITEMS_FOR_A_VERDICT;
-        let evidence =
-            Evidence { finished, busy_pod_seconds: finished / pod_rate, held_item_seconds: finished * job_seconds };
-        Self { concurrency, evidence, usual_rate: Some(pod_rate), ..Self::default() }
+        Self {
+            concurrency,
+            has_finished_an_item: true,
+            evidence: Evidence::of_rate(pod_rate),
+            job_seconds: Some(job_seconds),
+            usual_rate: Some(pod_rate),
+            ..Self::default()
+        }
     }
 
     pub fn learned(&self) -> Option<Learned> {
         let pod_rate = self.evidence.rate()?;
-        let job_seconds = (self.evidence.held_item_seconds / self.evidence.finished).max(1.0 / pod_rate);
+        let job_seconds = self.job_seconds.unwrap_or(0.0).max(1.0 / pod_rate);
         Some(Learned { pod_rate, job_seconds, concurrency: self.concurrency })
-    }
-
-    /// Whether work piles up in the workers' prefetch, where it shows only as more items in flight.
-    pub fn is_prefetch_filling(&self) -> bool {
-        self.span.is_falling_behind()
     }
 
     pub fn add(&mut self, step: &Step, replicas: u32, now: Instant) {
@@ -97,16 +109,23 @@ impl Pace {
         }
         self.follow_concurrency(step);
         self.span.add(step, self.concurrency);
+        if !self.has_finished_an_item && self.span.evidence.finished >= 1.0 {
+            // The time until then went into jobs that are not finished yet, and would pass for a low rate.
+            self.has_finished_an_item = true;
+            self.span = Span::default();
+        }
         if self.is_span_complete() {
             let span = std::mem::take(&mut self.span);
             self.judge(&span, replicas, now);
         }
     }
 
-    /// The most that a pod has run, and while items wait, what it runs now.
+    /// The most that a pod has been seen to run, and while items wait, what it holds now.
     fn follow_concurrency(&mut self, step: &Step) {
-        let Running::Exactly(jobs) = step.counts.running else { return };
-        let each = (jobs as f64 / f64::from(step.pods_with_jobs)).max(1.0);
+        if step.counts.running == Running::Unseen || !step.is_exact() {
+            return;
+        }
+        let each = (step.counts.held() as f64 / f64::from(step.pods_with_jobs)).max(1.0);
         if each > self.concurrency {
             self.concurrency = each;
         } else if step.counts.waiting > 0 && self.trial.is_none() {
@@ -117,32 +136,41 @@ impl Pace {
     fn is_span_complete(&self) -> bool {
         let Span { seconds, evidence, .. } = self.span;
         match self.learned() {
-            None => seconds >= SHORTEST_SPAN && evidence.finished >= 1.0,
+            None => seconds >= SHORTEST_SPAN && evidence.finished >= ITEMS_FOR_A_RATE,
             Some(learned) => {
                 let items = evidence.finished.max(learned.pod_rate * evidence.busy_pod_seconds);
-                let is_rough = self.evidence.finished < ITEMS_FOR_A_VERDICT && evidence.finished >= 1.0;
-                let has_items = items >= ITEMS_FOR_A_VERDICT || is_rough || self.span.is_mostly_uncounted();
-                seconds >= SHORTEST_SPAN.max(2.0 * learned.job_seconds) && has_items
+                let is_rough = self.reliable_rate().is_none() && evidence.finished >= ITEMS_FOR_A_RATE;
+                let has_items = items >= ITEMS_FOR_A_VERDICT || self.span.is_mostly_uncounted();
+                (is_rough && seconds >= SHORTEST_SPAN) || (has_items && seconds >= SHORTEST_SPAN.max(2.0 * learned.job_seconds))
             }
         }
     }
 
     fn judge(&mut self, span: &Span, replicas: u32, now: Instant) {
-        if span.is_mostly_uncounted() {
-            // The counted steps are then the slow ones, in which a list did not turn over.
-            self.end_backlog();
-        } else if !span.is_saturated() {
+        if !span.is_saturated() {
             self.end_backlog();
             self.learn_from_spare_capacity(span);
         } else if self.is_slow(span) {
             let trial = self.trial.get_or_insert_with(|| Trial::new(replicas, now));
             if trial.do_more_pods_help(span.throughput(), now) {
-                self.start_anew(span.evidence);
+                self.start_anew(span);
             }
         } else if self.trial.is_some() {
-            self.start_anew(span.evidence);
+            self.start_anew(span);
         } else {
             self.learn(span.evidence);
+        }
+        if self.trial.is_none() {
+            self.time_jobs(span);
+        }
+    }
+
+    /// By Little's law.
+    fn time_jobs(&mut self, span: &Span) {
+        if span.evidence.finished >= ITEMS_FOR_A_RATE {
+            let measured = span.held_item_seconds / span.evidence.finished;
+            let known = self.job_seconds.unwrap_or(measured).min(measured);
+            self.job_seconds = Some(known + (measured - known) * (span.seconds / JOB_TIME_FOLLOWS_OVER).min(1.0));
         }
     }
 
@@ -160,33 +188,30 @@ impl Pace {
 
     fn end_backlog(&mut self) {
         // The slower pods have cleared it, so their rate is the one to go by.
-        if let Some(slower) = self.trial.take().and_then(|trial| trial.pod_rate())
-            && let Some(learned) = self.learned()
-        {
-            let job_seconds = learned.job_seconds * learned.pod_rate / slower;
-            *self = Self::resume(Learned { pod_rate: slower, job_seconds, ..learned });
+        if let Some(slower) = self.trial.take().and_then(|trial| trial.pod_rate()) {
+            self.evidence = Evidence::of_rate(slower);
+            self.job_seconds = None;
         }
         self.usual_rate = self.reliable_rate();
     }
 
     fn learn_from_spare_capacity(&mut self, span: &Span) {
-        let is_exact = span.inexact_seconds == 0.0;
-        match self.evidence.rate() {
-            // Pods that may have been idle show only the least that they can do.
-            None if !is_exact => {}
-            Some(rate) if !is_exact && span.evidence.rate() <= Some(rate) => {
-                if span.backlog_seconds == 0.0 {
-                    self.evidence.busy_pod_seconds /= 1.0 + OPTIMISM * span.seconds.min(60.0);
-                }
-            }
-            _ => self.learn(span.evidence),
+        // Pods that may have been idle show only the least that they can do. So do the few steps of a list that can be
+        // counted, which are the slow ones in which it did not turn over.
+        let is_exact = span.inexact_seconds == 0.0 && !span.is_mostly_uncounted();
+        let is_faster = span.evidence.finished >= ITEMS_FOR_A_RATE && span.evidence.rate() > self.evidence.rate();
+        if is_exact || is_faster {
+            self.learn(span.evidence);
+        }
+        if span.inexact_seconds > 0.0 && span.backlog_seconds == 0.0 && !span.is_mostly_uncounted() {
+            self.evidence.busy_pod_seconds /= 1.0 + OPTIMISM * span.seconds.min(600.0);
         }
     }
 
-    fn start_anew(&mut self, evidence: Evidence) {
+    fn start_anew(&mut self, span: &Span) {
         self.trial = None;
-        if evidence.rate().is_some() {
-            self.evidence = evidence;
+        if span.evidence.rate().is_some() {
+            self.evidence = span.evidence;
         }
         self.usual_rate = self.evidence.rate();
     }
@@ -201,7 +226,6 @@ impl Pace {
         self.evidence = Evidence {
             finished: weight * old.finished + new.finished.max(0.0),
             busy_pod_seconds: weight * old.busy_pod_seconds + new.busy_pod_seconds,
-            held_item_seconds: weight * old.held_item_seconds + new.held_item_seconds,
         };
         self.usual_rate = self.reliable_rate().map(|rate| rate.max(self.usual_rate.unwrap_or(rate)));
     }
@@ -212,6 +236,11 @@ impl Pace {
 }
 
 impl Evidence {
+    fn of_rate(rate: f64) -> Self {
+        let finished = 2.0 * ITEMS_FOR_A_VERDICT;
+        Self { finished, busy_pod_seconds: finished / rate }
+    }
+
     fn rate(self) -> Option<f64> {
         (self.finished >= 1.0 && self.busy_pod_seconds > 0.0).then(|| self.finished / self.busy_pod_seconds)
     }
@@ -227,7 +256,6 @@ impl Span {
         self.seconds += seconds;
         self.pod_seconds += f64::from(step.pods) * seconds;
         self.added_pods += f64::from(step.added_pods);
-        self.growth += step.growth;
         self.backlog_seconds += if step.counts.waiting > 0 { seconds } else { 0.0 };
         self.inexact_seconds += if step.is_exact() { 0.0 } else { seconds };
         let Some(finished) = step.finished else {
@@ -238,7 +266,7 @@ impl Span {
         let first_jobs = if step.counts.running == Running::Unseen { step.added_pods } else { 0 };
         self.evidence.finished += finished - f64::from(first_jobs);
         self.evidence.busy_pod_seconds += busy_pods * seconds;
-        self.evidence.held_item_seconds += step.counts.held() as f64 * seconds;
+        self.held_item_seconds += step.counts.held() as f64 * seconds;
     }
 
     fn is_mostly_uncounted(&self) -> bool {
@@ -247,12 +275,7 @@ impl Span {
 
     /// Every pod had work throughout.
     fn is_saturated(&self) -> bool {
-        self.backlog_seconds >= 0.8 * self.seconds || self.is_falling_behind()
-    }
-
-    fn is_falling_behind(&self) -> bool {
-        let finished = self.evidence.finished.max(0.0);
-        self.inexact_seconds > 0.0 && self.growth > 0.1 * finished + 2.0 * finished.sqrt() + 5.0
+        self.backlog_seconds >= 0.8 * self.seconds && !self.is_mostly_uncounted()
     }
 
     fn throughput(&self) -> Throughput {

@@ -114,7 +114,7 @@ impl Sizer {
     }
 
     pub fn observe(&mut self, reading: &Reading, pods: Pods, goal: Goal, cold_start: ColdStart, now: Instant) -> Sizing {
-        let counts = Counts::of(reading);
+        let counts = Counts::of(reading).with_running_at_most(self.room_in_pods(pods, goal));
         let step = self.step(reading, counts, pods, cold_start, now);
         self.learn(&step, pods, now);
         let items = self.items(reading, &step, now);
@@ -123,12 +123,20 @@ impl Sizer {
         }
 
         let (basis, needed) = self.needed(reading, &step, pods, goal, cold_start);
-        let is_behind = counts.waiting > 0 || counts.due > 0 || self.pace.is_prefetch_filling();
+        let is_behind = counts.waiting > 0 || counts.due > 0;
         let (limit, not_draining) = self.limit(pods, goal, cold_start, now);
         let most = if is_behind { limit } else { limit.min(pods.replicas) };
-        let for_items = whole(items as f64 / self.pace.concurrency);
+        let jobs_a_pod = if matches!(counts.running, Running::Exactly(_)) { self.pace.concurrency } else { 1.0 };
+        let for_items = whole(items as f64 / jobs_a_pod);
         let replicas = needed.min(for_items).min(most).max(1);
         Sizing { replicas, basis, needed, not_draining: not_draining.filter(|_| reading.has_work()) }
+    }
+
+    /// How many items the pods can hold with none of them waiting for long. A large prefetch hides a backlog of more.
+    fn room_in_pods(&self, pods: Pods, goal: Goal) -> u64 {
+        let Some(Learned { pod_rate, job_seconds, .. }) = self.learned() else { return u64::MAX };
+        let seconds = 1.5 * job_seconds + goal.max_wait.as_secs_f64() / 8.0;
+        whole(f64::from(pods.ready + pods.stopping) * pod_rate * seconds).into()
     }
 
     fn step(&mut self, reading: &Reading, counts: Counts, pods: Pods, cold_start: ColdStart, now: Instant) -> Step {
@@ -207,7 +215,8 @@ impl Sizer {
             arrival_rate: self.arrivals.rate,
             pod_rate,
             backlog: step.counts.waiting.saturating_add(step.counts.due) as f64,
-            working_pods: step.pods.into(),
+            // Those that are starting will be there for a part of the time.
+            pods_meanwhile: f64::midpoint(step.pods.into(), pods.replicas.into()),
         });
         // A rate says nothing of the next minute where one job takes longer.
         let least = if job_seconds >= max_wait / 2.0 { for_running_jobs } else { 0 };
@@ -226,10 +235,10 @@ impl Sizer {
         } else if let Some(trial) = &self.pace.trial {
             let cause = if trial.is_stalled() { NotDraining::NothingFinished } else { NotDraining::NoGain };
             (trial.limit(), trial.has_failed.then_some(cause))
-        } else if let Some(time) = fruitless_for {
-            let minutes = whole(time.min(goal.longest_job).as_secs_f64() / 60.0);
-            let is_overdue = time > goal.longest_job;
-            (pods.replicas.max(PODS_ON_TRUST + minutes), is_overdue.then_some(NotDraining::NothingFinished))
+        } else if fruitless_for.is_some_and(|time| time > goal.longest_job) {
+            (pods.replicas, Some(NotDraining::NothingFinished))
+        } else if let Some(time) = fruitless_for.filter(|_| !self.pace.has_finished_an_item) {
+            (pods.replicas.max(PODS_ON_TRUST + whole(time.as_secs_f64() / 60.0)), None)
         } else {
             (u32::MAX, None)
         }

@@ -55,6 +55,16 @@ impl Counts {
         }
     }
 
+    /// Takes the items in flight beyond this many to be waiting in a prefetch.
+    pub fn with_running_at_most(self, most: u64) -> Self {
+        match self.running {
+            Running::AtMost(held) if held > most => {
+                Self { waiting: self.waiting.saturating_add(held - most), running: Running::AtMost(most), ..self }
+            }
+            _ => self,
+        }
+    }
+
     pub fn unfinished(self) -> u64 {
         self.waiting.saturating_add(self.held())
     }

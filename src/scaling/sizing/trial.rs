@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 /// The first measurement may have been a bad one, so the trial is repeated this often.
 const REPEAT_AFTER: Duration = Duration::from_mins(15);
 
+const SECONDS_FOR_A_SECOND_LOOK: f64 = 100.0;
+
 /// Items finished over some time.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Throughput {
@@ -23,7 +25,7 @@ pub(super) struct Trial {
     began: Instant,
     /// The first span is the one that found them slow, and a part of it was before they were.
     has_begun: bool,
-    with_fewer: Option<Throughput>,
+    with_fewer: Throughput,
     with_more: Throughput,
     /// More pods were tried, and did not help.
     pub has_failed: bool,
@@ -31,23 +33,29 @@ pub(super) struct Trial {
 
 impl Trial {
     pub fn new(replicas: u32, now: Instant) -> Self {
-        let with_more = Throughput::default();
-        Self { replicas: replicas.max(1), began: now, has_begun: false, with_fewer: None, with_more, has_failed: false }
+        let (with_fewer, with_more) = Default::default();
+        Self { replicas: replicas.max(1), began: now, has_begun: false, with_fewer, with_more, has_failed: false }
     }
 
     /// The most replicas to ask for.
     pub fn limit(&self) -> u32 {
-        match self.with_fewer {
-            None => self.replicas,
+        let step = match self.with_fewer {
+            fewer if !self.is_long_enough(fewer) && self.with_more.seconds == 0.0 => 0,
             // Where nothing is finished, one more pod shows whether a fresh one can do better.
-            Some(fewer) if fewer.finished < 1.0 => self.replicas.saturating_add(1),
-            Some(_) => self.replicas.saturating_add(self.replicas.div_ceil(2)),
-        }
+            fewer if fewer.finished < 1.0 => 1,
+            _ => self.replicas.div_ceil(2),
+        };
+        self.replicas.saturating_add(step)
     }
 
-    /// Whether nothing at all was finished at first.
+    /// The first trial is in a hurry. Later ones take their time, or one of them would succeed by chance.
+    fn is_long_enough(&self, measured: Throughput) -> bool {
+        measured.seconds > if self.has_failed && self.with_fewer.finished >= 1.0 { SECONDS_FOR_A_SECOND_LOOK } else { 0.0 }
+    }
+
+    /// Whether nothing at all is finished.
     pub fn is_stalled(&self) -> bool {
-        self.with_fewer.is_none_or(|fewer| fewer.finished < 1.0) && self.with_more.finished < 1.0
+        self.with_fewer.finished + self.with_more.finished < 1.0
     }
 
     /// A pod's rate with the added pods, if they have finished enough to tell.
@@ -62,27 +70,22 @@ impl Trial {
             return false;
         }
         let is_overdue = now >= self.began + REPEAT_AFTER;
-        let has_more_pods = span.pods() > f64::from(self.replicas) + 0.5;
-        let Some(fewer) = &mut self.with_fewer else {
-            // Another metric, or `minReplicas`, can keep the pods from coming back down.
-            if !has_more_pods || is_overdue {
-                self.replicas = self.replicas.max(span.pods().round() as u32);
-                self.with_fewer = Some(span);
-                self.began = now;
-            }
-            return false;
-        };
-        if has_more_pods {
+        if span.pods() <= f64::from(self.replicas) + 0.5 {
+            self.with_fewer.add(span);
+            // The HPA is at its maximum, or the new pod finds no room.
+            self.has_failed |= self.is_stalled() && self.with_fewer.seconds >= SECONDS_FOR_A_SECOND_LOOK;
+        } else if self.with_fewer.seconds > 0.0 {
             self.with_more.add(span);
-            let in_proportion = fewer.rate() * self.with_more.pods() / fewer.pods();
-            if self.with_more.finished >= 5.0 && self.with_more.rate() >= f64::midpoint(fewer.rate(), in_proportion) {
+            let Self { with_fewer: fewer, with_more: more, .. } = *self;
+            let in_proportion = fewer.rate() * more.pods() / fewer.pods();
+            let has_gained = more.finished >= 5.0 && more.rate() >= f64::midpoint(fewer.rate(), in_proportion);
+            if has_gained && self.is_long_enough(more) {
                 return true;
             }
-            self.has_failed = true;
-        } else {
-            fewer.add(span);
-            // The HPA is at its maximum, or the new pods find no room.
-            self.has_failed |= fewer.finished < 1.0 && fewer.seconds >= 120.0;
+            self.has_failed |= !has_gained;
+        } else if is_overdue {
+            // Another metric, or `minReplicas`, keeps the pods from coming back down.
+            self.replicas = span.pods().round() as u32;
         }
         if is_overdue {
             *self = Self { has_begun: true, has_failed: self.has_failed, ..Self::new(self.replicas, now) };

@@ -102,7 +102,7 @@ impl Store {
         let mut targets = BTreeMap::new();
         for (key, signal) in &mut self.signals {
             let Some(read_spec) = &signal.read_spec else {
-                signal.record(Err(settings_error(format!("its spec {UNDECODABLE}"))), now, now);
+                signal.fail(settings_error(format!("its spec {UNDECODABLE}")), now);
                 continue;
             };
             let broker = key.sibling(&read_spec.broker);
@@ -110,7 +110,7 @@ impl Store {
                 Ok(Some(settings)) => settings,
                 Ok(None) => continue,
                 Err(error) => {
-                    signal.record(Err(error), now, now);
+                    signal.fail(error, now);
                     continue;
                 }
             };

@@ -8,7 +8,7 @@ use crate::api::{QueueSignalSpec, SizingStatus, WakeRecord};
 use crate::scaling::sizing::{ColdStart, Goal, Learned, Pods, Sizer, Sizing};
 
 /// Where `linger` does not say.
-const LONGEST_JOB: Duration = Duration::from_mins(10);
+const LONGEST_JOB: Duration = Duration::from_mins(15);
 
 pub struct MaxWait {
     pub goal: Goal,

@@ -279,12 +279,14 @@ impl Signal {
         let when_missing = self.read_spec.as_ref().map(|spec| spec.when_missing).unwrap_or_default();
         match result.and_then(|sample| apply_when_missing(sample, when_missing)) {
             Ok(sample) => self.record_sample(sample, pods, asked, now),
-            Err(error) => {
-                self.stored.is_dirty |= self.rule.failure() != Some(&error);
-                self.history.interrupt();
-                self.rule.fail(error, asked);
-            }
+            Err(error) => self.fail(error, asked),
         }
+    }
+
+    pub(in crate::store) fn fail(&mut self, error: ReadError, asked: Instant) {
+        self.stored.is_dirty |= self.rule.failure() != Some(&error);
+        self.history.interrupt();
+        self.rule.fail(error, asked);
     }
 
     fn record_sample(&mut self, sample: Sample, pods: Pods, asked: Instant, now: Instant) {

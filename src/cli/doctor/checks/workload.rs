@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::capacity;
-use crate::api::{Key, Metric, WakeMode};
+use crate::api::{Key, WakeMode};
 use crate::cli::doctor::inventory::{Autoscaler, Inventory, TargetWorkload};
 use crate::cli::doctor::report::{DoctorReport, FindingName};
 use crate::scaling::Target;
