@@ -31,9 +31,13 @@ help: ## List these targets
 demo: servers build ## Watch a real HPA take workers to zero and back; KEEP=1 leaves the cluster up
 	@"$(BUILT)/examples/demo" $(if $(filter-out 0,$(KEEP)),--keep)
 
-bench: servers ## Time wakes with the image's build; BENCH='wake --help' lists the options
+bench: servers ## Time wakes with the image's build; BENCH=--help lists the suites, and BENCH=replay is one more
+ifeq ($(BENCH),replay)
+	$(CARGO) test --workspace --locked --lib -- --ignored --nocapture replay::report
+else
 	$(CARGO) build --profile dist --workspace --bin queuewake --example bench --locked
 	@"$(BUILT:/debug=/dist)/examples/bench" $(BENCH)
+endif
 
 soak: servers build ## Run the real stack under faults and check it; SOAK='--seed N --minutes M'
 	@"$(BUILT)/examples/soak" $(SOAK)

@@ -59,13 +59,13 @@ spec:
   # Set by the weakest downstream: the mail relay takes 100 connections, at 10 a pod.
   maxReplicas: 10
   metrics: # The larger proposal wins.
-    # replicas = ceil(depth / 100): 1 job asks for 1, and 250 ask for 3.
+    # The target is a pod's max_jobs: replicas = ceil(depth / 10).
     - type: External
       external:
         metric:
           name: queue_depth
           selector: {matchLabels: {signal: emails}}
-        target: {type: AverageValue, averageValue: "100"}
+        target: {type: AverageValue, averageValue: "10"}
     # replicas = ceil(age / 30): an oldest wait of 100 s asks for 4, however short the queue is.
     - type: External
       external:

@@ -25,6 +25,7 @@ spec:
     bullmq:
       queues: [thumbnails]
   lookAhead: 30s # About the time that a worker takes to start.
+  maxWait: 1m # The HPA gets the fewest pods that keep each wait within this.
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -66,21 +67,13 @@ spec:
   minReplicas: 0
   # Set by the weakest downstream: the file store takes 10 connections, at 1 a pod.
   maxReplicas: 10
-  metrics: # The larger proposal wins.
-    # replicas = ceil(depth / 100): 1 job asks for 1, and 250 ask for 3.
+  metrics: # The value is the replicas, so the target stays 1.
     - type: External
       external:
         metric:
-          name: queue_depth
+          name: desired_replicas
           selector: {matchLabels: {signal: thumbnails}}
-        target: {type: AverageValue, averageValue: "100"}
-    # replicas = ceil(age / 30): an oldest wait of 100 s asks for 4, however short the queue is.
-    - type: External
-      external:
-        metric:
-          name: oldest_message_age_seconds
-          selector: {matchLabels: {signal: thumbnails}}
-        target: {type: AverageValue, averageValue: "30"}
+        target: {type: AverageValue, averageValue: "1"}
   behavior:
     scaleDown:
       stabilizationWindowSeconds: 300 # Replicas fall only after 5 minutes of lower proposals.

@@ -73,13 +73,13 @@ spec:
   # Set by the weakest downstream: the push service allows 50 requests a second, at 10 a pod.
   maxReplicas: 5
   metrics: # The larger proposal wins.
-    # replicas = ceil(depth / 100): 1 due timer asks for 1, and 250 ask for 3. Later timers do not count.
+    # A pod runs one timer at a time, so each due timer asks for one. Later timers do not count.
     - type: External
       external:
         metric:
           name: queue_depth
           selector: {matchLabels: {signal: timers}}
-        target: {type: AverageValue, averageValue: "100"}
+        target: {type: AverageValue, averageValue: "1"}
     # replicas = ceil(age / 30): an oldest wait of 100 s asks for 4, however short the queue is.
     - type: External
       external:

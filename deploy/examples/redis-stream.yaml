@@ -26,6 +26,7 @@ spec:
     redisStream: # Undelivered and pending entries both count.
       key: events
       group: workers
+  maxWait: 1m # The HPA gets the fewest pods that keep each wait within this.
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -73,19 +74,12 @@ spec:
   minReplicas: 0
   # Set by the weakest downstream: the database spares 100 connections, at 5 a pod.
   maxReplicas: 20
-  metrics: # The larger proposal wins.
-    # replicas = ceil(depth / 100): 1 entry asks for 1, and 250 ask for 3.
+  metrics: # The value is the replicas, so the target stays 1.
     - type: Object
       object:
         describedObject: {apiVersion: queuewake.dev/v1alpha1, kind: QueueSignal, name: events}
-        metric: {name: queue_depth}
-        target: {type: AverageValue, averageValue: "100"}
-    # replicas = ceil(age / 30): an oldest wait of 100 s asks for 4, however short the queue is.
-    - type: Object
-      object:
-        describedObject: {apiVersion: queuewake.dev/v1alpha1, kind: QueueSignal, name: events}
-        metric: {name: oldest_message_age_seconds}
-        target: {type: AverageValue, averageValue: "30"}
+        metric: {name: desired_replicas}
+        target: {type: AverageValue, averageValue: "1"}
   behavior:
     scaleDown:
       stabilizationWindowSeconds: 300 # Replicas fall only after 5 minutes of lower proposals.

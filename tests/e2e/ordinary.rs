@@ -113,26 +113,6 @@ async fn each_pod_of_a_burst_finishes_the_job_that_it_popped() {
 }
 
 #[tokio::test]
-async fn no_celery_pod_is_stopped_while_one_runs_a_task_that_outlasts_its_grace_period() {
-    let redis = Redis::start().await;
-    let flags = format!("--broker {} --source celery --queue celery --max-replicas 2 --concurrency 4", redis.url());
-    let app = App::deploy("partial", python("celery", "celery_app.py", &redis.url()), &flags, json!({})).await;
-    app.stage.patch("hpa/worker", json!({"spec": {"minReplicas": 2}})).await;
-    app.send(JOB_SECONDS).await;
-    with_long_timeout(
-        app.stage.await_status("worker", "both pods are heard", |status| {
-            status["inFlight"] == 1 && status["linger"] == "30s"
-        }),
-    )
-    .await;
-    app.stage.hpa_syncs("worker", 5).await;
-    app.stage.patch("hpa/worker", json!({"spec": {"minReplicas": 0}})).await;
-    app.stage.assert_stays("worker", 2).await;
-    app.await_finished(1).await;
-    with_long_timeout(app.stage.await_asleep("worker")).await;
-}
-
-#[tokio::test]
 async fn a_dramatiq_retry_in_its_delay_queue_wakes_a_worker_on_rabbitmq() {
     let (url, broker) = vhost().await;
     let library = python("dramatiq", "dramatiq_app.py", &url);

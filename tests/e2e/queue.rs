@@ -64,6 +64,11 @@ impl Queue {
         }
     }
 
+    pub fn vhost(&self) -> &Vhost<'static> {
+        let Place::Vhost(vhost) = &self.place else { panic!("the queue is not on RabbitMQ") };
+        vhost
+    }
+
     /// Real workers on this queue.
     pub fn worker(&self, name: &str) -> Worker {
         match &self.place {

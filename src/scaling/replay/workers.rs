@@ -122,6 +122,7 @@ impl<'a> Workers<'a> {
         if source == Source::UnlimitedPrefetch && self.pods().ready > 0 {
             (queue.ready, queue.in_flight) = (0, Count::exactly(ready + running));
         }
+        queue.prefetch_limit = (source == Source::UnlimitedPrefetch).then_some(u64::MAX);
         match source {
             Source::List => {}
             Source::BareList => queue.in_flight = Count::UNSEEN,

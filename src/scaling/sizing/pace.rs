@@ -18,6 +18,9 @@ const ITEMS_FOR_A_VERDICT: f64 = 10.0;
 const SLOW_BELOW: f64 = 0.55;
 const RECOVERED_AT: f64 = 0.8;
 
+/// Pods with longer jobs are slow only when they finish nothing.
+const LONG_JOB_SECONDS: f64 = 120.0;
+
 /// Where only a backlog shows a pod's true rate, the rate is assumed to rise by this share a second while nothing
 /// waits. A worker that has become faster would otherwise never lose a pod.
 const OPTIMISM: f64 = 0.0006;
@@ -43,6 +46,7 @@ pub(super) struct Pace {
     /// Under way while the pods are much slower than they were.
     pub trial: Option<Trial>,
     pub has_finished_an_item: bool,
+    has_seen_backlog: bool,
     evidence: Evidence,
     job_seconds: Option<f64>,
     /// The best rate since nothing last waited.
@@ -75,6 +79,7 @@ impl Default for Pace {
             concurrency: 1.0,
             trial: None,
             has_finished_an_item: false,
+            has_seen_backlog: false,
             evidence: Evidence::default(),
             job_seconds: None,
             usual_rate: None,
@@ -125,6 +130,7 @@ impl Pace {
         if step.counts.running == Running::Unseen || !step.is_exact() {
             return;
         }
+        self.has_seen_backlog |= step.counts.waiting > 0;
         let each = (step.counts.held() as f64 / f64::from(step.pods_with_jobs)).max(1.0);
         if each > self.concurrency {
             self.concurrency = each;
@@ -154,6 +160,7 @@ impl Pace {
             let trial = self.trial.get_or_insert_with(|| Trial::new(replicas, now));
             if trial.do_more_pods_help(span.throughput(), now) {
                 self.start_anew(span);
+                self.job_seconds = None;
             }
         } else if self.trial.is_some() {
             self.start_anew(span);
@@ -170,7 +177,7 @@ impl Pace {
         if span.evidence.finished >= ITEMS_FOR_A_RATE {
             let measured = span.held_item_seconds / span.evidence.finished;
             let known = self.job_seconds.unwrap_or(measured).min(measured);
-            self.job_seconds = Some(known + (measured - known) * (span.seconds / JOB_TIME_FOLLOWS_OVER).min(1.0));
+            self.job_seconds = Some(known + (measured - known) * (span.seconds / JOB_TIME_FOLLOWS_OVER).min(0.1));
         }
     }
 
@@ -180,6 +187,8 @@ impl Pace {
         let pod_seconds = span.evidence.busy_pod_seconds - span.added_pods * learned.job_seconds;
         let expected = usual_rate * pod_seconds.max(0.0);
         let least = match self.trial {
+            // A trial with such jobs would hold the replicas for longer than most backlogs last.
+            _ if learned.job_seconds > LONG_JOB_SECONDS => expected.min(1.0),
             None => SLOW_BELOW * expected - 1.5 * expected.sqrt(),
             Some(_) => (RECOVERED_AT * expected).max(1.0),
         };
@@ -199,11 +208,19 @@ impl Pace {
         // Pods that may have been idle show only the least that they can do. So do the few steps of a list that can be
         // counted, which are the slow ones in which it did not turn over.
         let is_exact = span.inexact_seconds == 0.0 && !span.is_mostly_uncounted();
-        let is_faster = span.evidence.finished >= ITEMS_FOR_A_RATE && span.evidence.rate() > self.evidence.rate();
-        if is_exact || is_faster {
-            self.learn(span.evidence);
+        let mut evidence = span.evidence;
+        if span.is_mostly_uncounted() {
+            evidence.busy_pod_seconds = span.pod_seconds * (1.0 - span.uncounted_seconds / span.seconds);
         }
-        if span.inexact_seconds > 0.0 && span.backlog_seconds == 0.0 && !span.is_mostly_uncounted() {
+        let is_faster = evidence.finished >= ITEMS_FOR_A_RATE && evidence.rate() > self.evidence.rate();
+        if is_exact || is_faster {
+            self.learn(evidence);
+        }
+        // By Little's law, a pod cannot finish more than it holds in the time of one job.
+        let is_at_most_possible = self.has_seen_backlog
+            && self.evidence.rate().zip(self.job_seconds).is_some_and(|(rate, seconds)| rate * seconds >= self.concurrency);
+        let may_be_faster = span.inexact_seconds > 0.0 && !span.is_mostly_uncounted() && !is_at_most_possible;
+        if may_be_faster && span.backlog_seconds == 0.0 {
             self.evidence.busy_pod_seconds /= 1.0 + OPTIMISM * span.seconds.min(600.0);
         }
     }

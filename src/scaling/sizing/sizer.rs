@@ -11,7 +11,7 @@ use super::step::{Counts, Running, Step};
 use super::sum::{Facts, Sum};
 use super::trial::Trial;
 
-/// Fast jobs make the depth jump from read to read, so the items are the highest of this time, or twice as long.
+/// Fast jobs make the depth jump from read to read, so the items are the highest of the last one or two such periods.
 const ITEMS_OVER: Duration = Duration::from_secs(8);
 
 /// A flow that passes uncounted is assumed to fall to this share, so that a pod is given up now and then. If the flow
@@ -81,6 +81,8 @@ pub struct Sizer {
     mean_busy_pods: f64,
     /// When the present period began, and the highest depth of it and of the one before.
     recent_items: Option<(Instant, [u64; 2])>,
+    /// For how long something has been waiting.
+    backlog_seconds: f64,
     /// Since when pods have had work and finished none of it.
     fruitless_since: Option<Instant>,
     /// Since when a backlog has moved with no count of what left it.
@@ -114,7 +116,7 @@ impl Sizer {
     }
 
     pub fn observe(&mut self, reading: &Reading, pods: Pods, goal: Goal, cold_start: ColdStart, now: Instant) -> Sizing {
-        let counts = Counts::of(reading).with_running_at_most(self.room_in_pods(pods, goal));
+        let counts = Counts::of(reading).with_running_at_most(self.room_in_pods(reading, pods, goal));
         let step = self.step(reading, counts, pods, cold_start, now);
         self.learn(&step, pods, now);
         let items = self.items(reading, &step, now);
@@ -133,10 +135,16 @@ impl Sizer {
     }
 
     /// How many items the pods can hold with none of them waiting for long. A large prefetch hides a backlog of more.
-    fn room_in_pods(&self, pods: Pods, goal: Goal) -> u64 {
-        let Some(Learned { pod_rate, job_seconds, .. }) = self.learned() else { return u64::MAX };
-        let seconds = 1.5 * job_seconds + goal.max_wait.as_secs_f64() / 8.0;
-        whole(f64::from(pods.ready + pods.stopping) * pod_rate * seconds).into()
+    fn room_in_pods(&self, reading: &Reading, pods: Pods, goal: Goal) -> u64 {
+        let pods = pods.ready + pods.stopping;
+        let short_wait = goal.max_wait.as_secs_f64() / 8.0;
+        let is_slow = self.learned().is_none_or(|learned| learned.pod_rate * short_wait < 1.0);
+        match self.learned() {
+            // With no limit, a worker holds all that it can get. Long jobs are then taken to run one at a time.
+            _ if is_slow && reading.prefetch_limit == Some(u64::MAX) => pods.into(),
+            Some(it) => whole(f64::from(pods) * it.pod_rate * (1.5 * it.job_seconds + short_wait)).into(),
+            None => u64::MAX,
+        }
     }
 
     fn step(&mut self, reading: &Reading, counts: Counts, pods: Pods, cold_start: ColdStart, now: Instant) -> Step {
@@ -161,6 +169,7 @@ impl Sizer {
 
     fn learn(&mut self, step: &Step, pods: Pods, now: Instant) {
         self.pace.add(step, pods.replicas, now);
+        self.backlog_seconds = if step.counts.waiting > 0 { self.backlog_seconds + step.seconds } else { 0.0 };
         let busy_pods = step.busy_pods(self.pace.concurrency);
         self.mean_busy_pods += (busy_pods - self.mean_busy_pods) * (step.seconds / 60.0).min(1.0);
 
@@ -186,7 +195,9 @@ impl Sizer {
         let depth = reading.depth().least().saturating_add(unseen.into());
         let (began, [latest, earlier]) = self.recent_items.get_or_insert((now, [0, 0]));
         if now >= *began + ITEMS_OVER {
-            (*began, *earlier, *latest) = (now, *latest, 0);
+            // After a gap, the last period is no longer recent.
+            *earlier = if now < *began + ITEMS_OVER + ITEMS_OVER / 2 { *latest } else { 0 };
+            (*began, *latest) = (now, 0);
         }
         *latest = depth.max(*latest);
         (*latest).max(*earlier)
@@ -195,8 +206,10 @@ impl Sizer {
     fn needed(&self, reading: &Reading, step: &Step, pods: Pods, goal: Goal, cold_start: ColdStart) -> (Basis, u32) {
         let max_wait = goal.max_wait.as_secs_f64();
         let oldest_wait = reading.age.value.unwrap_or(reading.age.wait.least()).as_secs_f64();
-        let for_running_jobs = whole(step.counts.held() as f64 / self.pace.concurrency).min(pods.replicas);
         let Some(Learned { pod_rate, job_seconds, .. }) = self.learned() else {
+            // What waits in a prefetch has no age.
+            let is_in_prefetch = step.counts.waiting > reading.ready.least();
+            let oldest_wait = if is_in_prefetch { self.backlog_seconds } else { oldest_wait };
             return if step.counts.waiting > 0 && oldest_wait >= max_wait / 4.0 {
                 // From the pods that work, so that a cold start does not compound the steps.
                 (Basis::Step, step.pods.saturating_mul(2).max(PODS_ON_TRUST).max(pods.replicas))
@@ -218,8 +231,9 @@ impl Sizer {
             // Those that are starting will be there for a part of the time.
             pods_meanwhile: f64::midpoint(step.pods.into(), pods.replicas.into()),
         });
-        // A rate says nothing of the next minute where one job takes longer.
-        let least = if job_seconds >= max_wait / 2.0 { for_running_jobs } else { 0 };
+        // Behind a job that long, an item would be late, so each needs a place of its own.
+        let places = if job_seconds >= max_wait { step.counts.unfinished() } else { 0 };
+        let least = whole(places as f64 / self.pace.concurrency);
         (Basis::Sum(sum), whole(sum.pods()).max(least))
     }
 
@@ -248,4 +262,77 @@ impl Sizer {
 /// Rounded up. The cast saturates.
 fn whole(pods: f64) -> u32 {
     (pods - 1e-9).ceil() as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use queuewake_core::Count;
+
+    use super::*;
+    use crate::api::Now;
+    use crate::scaling::rule::tests::reading;
+
+    const GOAL: Goal = Goal { max_wait: Duration::from_secs(30), longest_job: Duration::from_mins(15) };
+
+    fn observe(sizer: &mut Sizer, reading: &Reading, pods: Pods, second: u64) -> Sizing {
+        sizer.observe(reading, pods, GOAL, ColdStart::of(&[]), Now::at(Duration::from_secs(second)).mono)
+    }
+
+    fn one_a_second() -> Sizer {
+        let learned = Learned { pod_rate: 1.0, job_seconds: 1.0, concurrency: 1.0 };
+        Sizer::resume(learned, 0.0, None, Now::at(Duration::ZERO).mono)
+    }
+
+    #[test]
+    fn crashes_stop_the_rise_only_once_they_are_half_of_the_pods() {
+        let [few, half] = [1, 2].map(|crashing| {
+            let pods = Pods { replicas: 4, ready: 4 - crashing, stopping: 0, crashing };
+            observe(&mut one_a_second(), &reading(900), pods, 0)
+        });
+        assert!(few.replicas > 20 && few.not_draining.is_none(), "{few:?}");
+        assert_eq!((half.replicas, half.not_draining), (4, Some(NotDraining::PodsCrashing)));
+    }
+
+    #[test]
+    fn pods_that_never_start_stop_the_rise() {
+        let (mut sizer, pods) = (one_a_second(), Pods { replicas: 3, ..Pods::default() });
+        let [early, late] = [0, 90].map(|second| observe(&mut sizer, &reading(900), pods, second));
+        assert!(early.replicas > 3);
+        assert_eq!((late.replicas, late.not_draining), (3, Some(NotDraining::PodsNotStarting)));
+    }
+
+    #[test]
+    fn a_backlog_whose_departures_cannot_be_counted_grows_by_steps_and_says_so() {
+        let (mut sizer, pods) = (Sizer::default(), Pods { replicas: 4, ready: 4, ..Pods::default() });
+        let sizings: Vec<_> = (0..=60).map(|second| observe(&mut sizer, &reading(900), pods, second)).collect();
+        assert!(sizings.iter().all(|sizing| (sizing.replicas, sizing.basis) == (8, Basis::Step)), "{sizings:?}");
+        assert!(sizer.cannot_count(Now::at(Duration::from_secs(60)).mono));
+    }
+
+    proptest! {
+        #![proptest_config(queuewake_fuzz::seeded(300))]
+
+        #[test]
+        fn any_work_gets_a_pod_and_no_item_gets_two(
+            steps in prop::collection::vec(
+                (0..40u64, 0..40u64, prop::option::of(-5..2000i64), 0..12u32, 0..12u32, 0..40u64, any::<bool>()),
+                1..200,
+            ),
+        ) {
+            let (mut sizer, mut second, mut depths) = (Sizer::default(), 0, Vec::new());
+            for (ready, in_flight, finished, replicas, ready_pods, pause, has_prefetch) in steps {
+                second += pause;
+                let prefetched = has_prefetch.then_some(Count::between(0, in_flight));
+                let reading = Reading { in_flight: Count::exactly(in_flight), finished, prefetched, ..reading(ready) };
+                let pods = Pods { replicas, ready: ready_pods, ..Pods::default() };
+                let asked = u64::from(observe(&mut sizer, &reading, pods, second).replicas);
+                depths.push((second, ready + in_flight));
+                let items = depths.iter().filter(|(at, _)| second < at + 20).map(|(_, depth)| *depth).max();
+                prop_assert!(asked >= (ready + in_flight).min(1) && Some(asked) <= items, "{asked} for {items:?}");
+                prop_assert!(sizer.arrival_rate().is_finite());
+                prop_assert!(sizer.learned().is_none_or(|it| it.pod_rate.is_normal() && it.job_seconds.is_normal()));
+            }
+        }
+    }
 }

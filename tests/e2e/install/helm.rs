@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::fixture::{CHART, CUSTOM, EXTERNAL, Fixture, metrics};
 use super::permissions;
+use crate::busy_pods::{Crew, Source, only_the_busy_pods_stay};
 use crate::jobs::fixture::{Batch, job, tier};
 use crate::stage::{Kind, Queue, Stage, resource};
 
@@ -84,7 +85,11 @@ async fn installs_and_works(fixture: &Fixture, stage: &Stage<'_>, queue: &Queue,
                 subtests.run("canary", passes_a_canary(stage, queue))
             );
         };
-        tokio::join!(subtests.run("scaling", scales_from_zero_and_back(fixture)), fixture.with_no_follower(wakes));
+        tokio::join!(
+            subtests.run("scaling", scales_from_zero_and_back(fixture)),
+            subtests.run("busy pod", spares_a_busy_pod(fixture)),
+            fixture.with_no_follower(wakes),
+        );
         subtests.run("Job", resumes_a_job(fixture)).await;
         subtests.run("leader", survives_its_leader(fixture, stage, queue)).await;
         subtests.run("CA rotation", rotates_its_authority(fixture, stage, &first_bundle)).await;
@@ -145,6 +150,11 @@ async fn explains_stuck_wakes(fixture: &Fixture) {
     for (_, name) in &kinds {
         stage.await_condition(name, "WakeStuck", "Quota").await;
     }
+}
+
+async fn spares_a_busy_pod(fixture: &Fixture) {
+    let crew = Crew::new(Stage::on(&fixture.cluster, "crew").await, Source::Stream, false).await.unwrap();
+    with_long_timeout(only_the_busy_pods_stay(&crew, 1)).await;
 }
 
 async fn resumes_a_job(fixture: &Fixture) {

@@ -20,7 +20,8 @@ struct Writer {
 impl Writer {
     async fn new(cluster: &Cluster, namespace: &Namespace, account: &str, group: &str, plural: &str) -> Self {
         let client = cluster.client_for(&namespace.token(account).await).await;
-        Self { client, collection: format!("/apis/{group}/v1/namespaces/{}/{plural}", namespace.name()) }
+        let root = if group.is_empty() { "/api".into() } else { format!("/apis/{group}") };
+        Self { client, collection: format!("{root}/v1/namespaces/{}/{plural}", namespace.name()) }
     }
 
     /// Sets one field by JSON Patch, or removes it for null. The error is the server's message.
@@ -70,6 +71,7 @@ async fn the_admission_policies_refuse_what_queuewake_never_writes_and_nothing_e
 
     let subtests = Subtests::default();
     subtests.run("scale", scale_goes_only_from_or_to_zero(cluster, &namespace)).await;
+    subtests.run("pod", a_pod_gets_only_a_deletion_cost(cluster, &namespace)).await;
     subtests.run("Job", a_job_is_only_suspended_resumed_and_resized(cluster, &namespace, "batch")).await;
     // Before any policy, the server itself refuses a Job's new image, and until 1.36 its new size.
     subtests.run("loose Job", a_job_is_only_suspended_resumed_and_resized(cluster, &namespace, LOOSE)).await;
@@ -119,6 +121,31 @@ async fn scale_goes_only_from_or_to_zero(cluster: &Cluster, namespace: &Namespac
         let theirs = Writer::new(cluster, namespace, "deployer", group, plural).await;
         theirs.set(scale, replicas, &json!(5)).await.unwrap();
     }
+}
+
+async fn a_pod_gets_only_a_deletion_cost(cluster: &Cluster, namespace: &Namespace) {
+    const COST: &str = "/metadata/annotations/controller.kubernetes.io~1pod-deletion-cost";
+    let metadata = json!({"name": "mail", "labels": {"app": "mail"}, "annotations": {"team": "shop"}});
+    let spec = json!({"containers": [{"name": "worker", "image": "worker"}]});
+    namespace.apply(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})).await;
+    let ours = Writer::new(cluster, namespace, "queuewake", "", "pods").await;
+    ours.await_refused("mail", "/spec/containers/0/image", json!("other")).await;
+    for (path, value) in [
+        ("/spec/containers/0/image", json!("other")),
+        ("/spec/activeDeadlineSeconds", json!(1)),
+        ("/metadata/labels/app", json!("other")),
+        ("/metadata/annotations/team", Value::Null),
+        ("/metadata/annotations/other", json!("1")),
+        ("/metadata/finalizers", json!(["example.com/keep"])),
+    ] {
+        ours.assert_refused("mail", path, value, "only a pod's annotation").await;
+    }
+    ours.assert_refused("mail", COST, json!("-1"), "its own two").await;
+    for cost in [json!("1000000101"), json!("1000000102"), Value::Null] {
+        ours.set("mail", COST, &cost).await.unwrap();
+    }
+    Writer::new(cluster, namespace, "deployer", "", "pods").await.set("mail", COST, &json!("7")).await.unwrap();
+    ours.assert_refused("mail", COST, json!("1000000101"), "its own two").await;
 }
 
 async fn a_job_is_only_suspended_resumed_and_resized(cluster: &Cluster, namespace: &Namespace, group: &str) {
@@ -178,7 +205,7 @@ async fn a_job_is_only_suspended_resumed_and_resized(cluster: &Cluster, namespac
 }
 
 async fn the_server_finds_no_wrong_type(cluster: &Cluster) {
-    for name in ["queuewake-scale", "queuewake-jobs"] {
+    for name in ["queuewake-scale", "queuewake-pods", "queuewake-jobs"] {
         let path = format!("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/{name}");
         let checked = eventually("the policy's types are checked", async || {
             let status = cluster.get(&path).await?["status"].take();

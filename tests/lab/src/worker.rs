@@ -10,7 +10,7 @@ use crate::example;
 /// A Deployment of workers, for [`Namespace::apply`](crate::Namespace::apply). Its pods are labelled `app=NAME`.
 ///
 /// Each takes one message at a time, works on it, and only then acknowledges it. A message with a word such as
-/// `work=30s` in it sets its own work time.
+/// `work=30s` in it sets its own work time, and one with `needs=FILE` is not finished until that file exists.
 #[derive(Clone, Debug)]
 pub struct Worker {
     name: String,
@@ -69,7 +69,8 @@ impl Worker {
     }
 
     /// Makes workers add a line to this file for each finished message: the time, a space and the message. Those
-    /// that they start go to a file beside it, with the extension `started`.
+    /// that they start go to a file beside it, with the extension `started`. One that is in hand at SIGTERM goes
+    /// to `stopped`, after the seconds for which it has run.
     pub fn journal(mut self, file: &Path) -> Self {
         self.source.insert(0, format!("--journal={}", file.display()));
         self
@@ -111,6 +112,7 @@ impl Worker {
             "--ready-file=ready",
         ]);
         container["args"] = json!(self.source);
+        container["env"] = json!([{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]);
         if !self.start_delay.is_zero() {
             container["readinessProbe"] = json!({"exec": {"command": ["test", "-e", "ready"]}, "periodSeconds": 1});
         }

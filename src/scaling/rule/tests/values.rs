@@ -201,3 +201,48 @@ fn a_window_adds_replicas_while_stale_or_held_and_never_removes_one() {
     let held = warm(recovering(0), 3);
     assert_eq!([1, 5].map(|replicas| depth(&held, replicas, 41)), [Some(30), None]);
 }
+
+fn sized(policy: Policy, reading: &Reading, replicas: u32) -> Rule {
+    let mut rule = Rule::new(policy, at(0).mono);
+    rule.read(reading, Some(replicas), at(0).mono, at(0).mono);
+    rule
+}
+
+fn desired(rule: &Rule, replicas: u32, second: u64) -> Result<u64, Withheld> {
+    let reader = Reader { target: Target::AverageValue(Milli::ONE), ..hpa(replicas) };
+    served(&[rule], Metric::DesiredReplicas, &[reader], second).map(|items| items[0])
+}
+
+#[test]
+fn desired_replicas_obeys_the_floors_pins_and_holds_of_depth() {
+    assert_eq!(desired(&sized(DEFAULTS, &reading(500), 3), 5, 1), Ok(3));
+    assert_eq!(desired(&sized(Policy { pin: Some(Pin::Awake), ..DEFAULTS }, &reading(0), 0), 0, 1), Ok(1));
+    assert_eq!(desired(&sized(Policy { pin: Some(Pin::Asleep), ..DEFAULTS }, &reading(500), 3), 5, 1), Ok(0));
+    assert_eq!(desired(&warm(sized(DEFAULTS, &reading(0), 0), 4), 1, 1), Ok(4));
+    assert!(matches!(desired(&sized(DEFAULTS, &reading(500), 3), 5, 61), Err(Withheld::Stale { .. })));
+    let incomplete = sized(DEFAULTS, &lower_bound(500), 3);
+    assert_eq!([2, 5].map(|replicas| desired(&incomplete, replicas, 1).ok()), [Some(3), None]);
+    assert_eq!(desired(&fresh(DEFAULTS, 500), 5, 1), Err(Withheld::NoMaxWait { signal: "a".into() }));
+}
+
+#[test]
+fn where_jobs_are_unseen_the_most_desired_replicas_of_the_linger_stay() {
+    let mut rule = sized(DEFAULTS, &unseen(0), 0);
+    let served: Vec<_> = (1..=4000)
+        .map(|second| {
+            let (depth, replicas) = if second == 2000 { (500, 3) } else { (0, 0) };
+            rule.read(&unseen(depth), Some(replicas), at(second).mono, at(second).mono);
+            desired(&rule, 5, second).unwrap()
+        })
+        .collect();
+    assert_eq!([served[1900], served[3700], served[3900]], [0, 3, 0]);
+}
+
+#[test]
+fn busy_pods_are_kept_but_never_added_and_a_pin_overrides_them() {
+    let kept = |policy, busy_replicas, replicas| {
+        served(&[&fresh(policy, 2)], Metric::Depth, &[Reader { busy_replicas, ..hpa(replicas) }], 1).unwrap()[0]
+    };
+    assert_eq!([kept(DEFAULTS, 0, 4), kept(DEFAULTS, 2, 4), kept(DEFAULTS, u32::MAX, 4)], [2, 11, 31]);
+    assert_eq!(kept(Policy { pin: Some(Pin::Asleep), ..DEFAULTS }, 2, 4), 0);
+}

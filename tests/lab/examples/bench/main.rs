@@ -6,6 +6,7 @@ mod fleet;
 mod keda;
 mod latencies;
 mod machine;
+mod max_wait;
 mod observer;
 mod queues;
 mod scenario;
@@ -41,6 +42,8 @@ enum Suite {
     Cost(cost::Options),
     /// CPU and memory with a million scheduled Sidekiq jobs
     Schedule,
+    /// Pod-seconds and waits with maxWait on the real HPA. It takes 16 minutes
+    MaxWait,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -66,6 +69,7 @@ async fn run(arguments: Arguments) -> Result<Vec<Target>> {
     }
     match arguments.suite {
         Suite::Cost(options) => cost::run(&queuewake, &options).await,
+        Suite::MaxWait => max_wait::run(&queuewake).await,
         Suite::Schedule => schedule::run(&queuewake).await,
         Suite::Wake(options) => wake::run(&queuewake, &options).await,
     }

@@ -20,6 +20,7 @@ pub struct History {
     pub counts: Vec<Count>,
     /// In order of time.
     pub samples: Vec<Sample>,
+    pub stops: Vec<Stop>,
     pub lives: Vec<Life>,
     pub end: Time,
 }
@@ -44,6 +45,15 @@ pub struct Message {
     pub started: Option<Time>,
     /// When a worker first finished it.
     pub done: Option<Time>,
+}
+
+/// A worker was told to stop while it ran a job.
+#[derive(Clone, Debug, Serialize)]
+pub struct Stop {
+    pub queue: Queue,
+    pub body: String,
+    pub started: Time,
+    pub at: Time,
 }
 
 /// A Deployment's new `spec.replicas`, which was written between `after` and `by`.

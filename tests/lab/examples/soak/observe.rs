@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use kube::api::WatchEvent;
 use tokio::time::sleep;
 
-use crate::history::{Count, Recorder, Time};
+use crate::history::{Count, Recorder, Stop, Time};
 use crate::queues::Queue;
 use crate::stack::Stack;
 
@@ -65,6 +65,13 @@ pub fn read_journal(stack: &Stack, recorder: &Recorder) {
         entries.rev().collect()
     };
     let (started, done) = (first_times(stack.journal().with_extension("started")), first_times(stack.journal()));
+    let stop = |(text, at): (String, Time)| {
+        let (seconds, body) = text.split_once(' ')?;
+        let body = body.trim_start_matches("body ");
+        let queue = Queue::ALL.into_iter().find(|queue| body.starts_with(queue.name()))?;
+        Some(Stop { queue, body: body.to_owned(), started: at - seconds.parse::<Time>().ok()?, at })
+    };
+    recorder.history().stops = first_times(stack.journal().with_extension("stopped")).into_iter().filter_map(stop).collect();
     for message in &mut recorder.history().messages {
         message.started = started.get(&message.body).copied();
         message.done = done.get(&message.body).copied();

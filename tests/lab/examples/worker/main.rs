@@ -7,8 +7,8 @@ mod redis;
 
 use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -53,6 +53,7 @@ struct Shift {
     work_time: Duration,
     journal: Option<File>,
     starts: Option<File>,
+    stops: Option<File>,
     terminated: watch::Receiver<bool>,
 }
 
@@ -70,7 +71,24 @@ impl Shift {
         let message = message.trim_end();
         note(self.starts.as_ref(), message);
         let asked = message.split_whitespace().find_map(|word| duration(word.strip_prefix("work=")?).ok());
-        sleep(asked.unwrap_or(self.work_time)).await;
+        let began = Instant::now();
+        let job = async {
+            sleep(asked.unwrap_or(self.work_time)).await;
+            // It stands for a database, which is down while the file is missing.
+            let needed = message.split_whitespace().find_map(|word| word.strip_prefix("needs="));
+            while needed.is_some_and(|file| !Path::new(file).exists()) {
+                sleep(RECONNECT_PAUSE).await;
+            }
+        };
+        let note_stop = async {
+            self.over().await;
+            note(self.stops.as_ref(), &format!("{} {message}", began.elapsed().as_secs_f64()));
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = job => {}
+            () = note_stop => {}
+        }
         println!("done: {message:?}");
         note(self.journal.as_ref(), message);
     }
@@ -108,9 +126,10 @@ async fn main() -> Result<()> {
         terminate.send_replace(true);
     });
     let open = |path: PathBuf| File::options().append(true).create(true).open(path);
-    let starts = arguments.journal.as_ref().map(|path| open(path.with_extension("started"))).transpose()?;
+    let beside = |extension| arguments.journal.as_ref().map(|path| open(path.with_extension(extension))).transpose();
+    let (starts, stops) = (beside("started")?, beside("stopped")?);
     let journal = arguments.journal.map(open).transpose()?;
-    let shift = Shift { work_time: arguments.work_time, journal, starts, terminated };
+    let shift = Shift { work_time: arguments.work_time, journal, starts, stops, terminated };
 
     tokio::select! {
         () = sleep(arguments.start_delay) => {}
@@ -124,7 +143,10 @@ async fn main() -> Result<()> {
         Source::RedisStream { url, key, group } => {
             redis::consume(&shift, url, redis::Queue::Stream { key, group }).await
         }
-        Source::Rabbitmq { url, queue } => shift.persist(async || rabbitmq::session(&shift, url, queue).await).await,
+        Source::Rabbitmq { url, queue } => {
+            let url = rabbitmq::from_own_address(url).await?;
+            shift.persist(async || rabbitmq::session(&shift, &url, queue).await).await
+        }
     }
     Ok(())
 }

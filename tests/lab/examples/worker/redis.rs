@@ -63,7 +63,8 @@ impl Queue<'_> {
                 Ok(message.map(|message| (message.clone(), cmd("LREM").arg(processing).arg(1).arg(message).clone())))
             }
             Self::Stream { key, group } => {
-                let (consumer, block) = (format!("worker-{}", std::process::id()), BLOCK.as_millis().to_string());
+                let host = std::env::var("HOSTNAME").unwrap_or("worker".into());
+                let (consumer, block) = (format!("{host}:{}", std::process::id()), BLOCK.as_millis().to_string());
                 let mut take = cmd("XREADGROUP");
                 take.arg(&["GROUP", group, &consumer, "COUNT", "1", "BLOCK", &block, "STREAMS", key, ">"]);
                 let streams: Option<Entries> = take.query_async(connection).await?;

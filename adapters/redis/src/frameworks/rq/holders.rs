@@ -38,8 +38,8 @@ impl Rq {
         }
         queue.reader.save_state(state.clone());
         // A job whose worker has died is scored with a time in the past.
-        let alive = (queue.reader.now(), "+inf", "LIMIT", 0, MAX_STARTED);
-        let members = reply::texts(&queue.fetch("who runs its jobs", "ZRANGEBYSCORE", registry, alive).await?)?;
+        let alive = (queue.reader.now(), "+inf", "BYSCORE", "LIMIT", 0, MAX_STARTED);
+        let members = reply::texts(&queue.fetch("who runs its jobs", "ZRANGE", registry, alive).await?)?;
         let before = state.0.lock().get(queue.name).cloned().unwrap_or_default();
         let look_up = async |member: String| {
             let start = match before.get(&member) {

@@ -1,5 +1,6 @@
 //! The checker: a pure function of the history. Its bounds are from the manual, and none of its code is queuewake's.
 
+mod busy_pods;
 mod direct_sleep;
 mod growth;
 mod scale_down;
@@ -24,6 +25,7 @@ pub enum Rule {
     EarlyScaleDown,
     ScaleDownBelowWork,
     JobCutShort,
+    BusyPodStopped,
     EarlySleep,
     MinimumIgnored,
     SlowWake,
@@ -57,6 +59,7 @@ pub fn check(history: &History) -> Verdict {
     verdict.figures.push(format!("{faults} faults and {messages} messages in {:.0}s", history.end));
     scale_down::check(history, &mut verdict);
     direct_sleep::check(history, &mut verdict);
+    busy_pods::check(history, &mut verdict);
     wake::check(history, &mut verdict);
     growth::check(history, &mut verdict);
     verdict.violations.extend(leftovers(history));

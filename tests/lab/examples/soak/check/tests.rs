@@ -1,7 +1,7 @@
 //! Each rule passes a history just inside its bound, and fails one just outside.
 
 use super::*;
-use crate::history::{Life, Measure, Message, Outage, Sample};
+use crate::history::{Life, Measure, Message, Outage, Sample, Stop};
 use crate::plan::{Action, Fault, Target};
 use crate::queues::Broker;
 
@@ -229,4 +229,16 @@ fn growth_is_what_a_process_keeps_and_not_what_passes() {
         };
         assert_eq!((raised_until(127.0), raised_until(131.0)), (vec![], vec![Rule::Growth]), "{measure:?}");
     }
+}
+
+#[test]
+fn a_pod_may_be_stopped_only_in_a_job_too_young_to_be_known() {
+    let stopped = |queue, started| {
+        let mut history = sound().scaled(queue, &[(10.0, 2), (11.0, 3), (100.0, 2)]);
+        history.stops.push(Stop { queue, body: "job".into(), started, at: 100.1 });
+        history.broken().contains(&Rule::BusyPodStopped)
+    };
+    assert_eq!([92.0, 90.0].map(|started| stopped(Queue::Stream, started)), [false, true]);
+    assert_eq!([72.0, 70.0].map(|started| stopped(Queue::Quorum, started)), [false, true]);
+    assert!(!stopped(Queue::List, 20.0));
 }

@@ -1,0 +1,88 @@
+//! `maxWait` with real workers. The replay in `src/scaling/replay` covers what takes hours.
+
+use std::time::Duration;
+
+use queuewake_lab::{Hpa, MetricsApi, Redis, Worker, ensure, eventually, scratch, steady, with_long_timeout};
+use serde_json::{Value, json};
+
+use crate::app::{App, python};
+use crate::doctor::finds;
+use crate::probe;
+use crate::stage::{Kind, Queue, Stage, condition};
+
+/// Twelve jobs a second of 200 ms each need three pods.
+async fn a_flow_gets_its_pods_and_an_outage_behind_them_no_more(kind: Kind, api: MetricsApi) {
+    let (stage, queue, folder) = (Stage::new("wait").await, Queue::new(kind).await, scratch("wait"));
+    let database = folder.path().join("database");
+    std::fs::write(&database, "").unwrap();
+    stage.signal("orders", &queue, json!({"maxWait": "40s"})).await;
+    let hpa = Hpa::new("orders").metric(api, "orders", "desired_replicas", 1).max_replicas(20);
+    stage.autoscale_with("orders", queue.worker("orders"), hpa.scale_down_window(Duration::from_secs(10))).await;
+    stage.await_asleep("orders").await;
+
+    let story = async {
+        let has_learned = |status: &Value| {
+            let rate = status["sizing"]["podRate"].as_f64().unwrap_or(0.0);
+            (3.0..7.0).contains(&rate) && status["ready"].as_u64() < Some(50) && status["desiredReplicas"].as_u64() <= Some(4)
+        };
+        let status = stage.await_status("orders", "a pod's rate is learned, and the backlog is gone", has_learned).await;
+        assert_eq!(status["wakes"][0]["trigger"], "Direct");
+        let kubeconfig = stage.cluster.kubeconfig().to_str().unwrap();
+        let page = probe::run(&["status", "orders", "--kubeconfig", kubeconfig, "-n", stage.name()], "").await.stdout;
+        assert!(page.contains("/s arriving + ") && page.contains("/s a pod → "), "{page}");
+
+        std::fs::remove_file(&database).unwrap();
+        let outage = async {
+            stage.await_condition("orders", "NotDraining", "NothingFinished").await;
+            finds(&stage, &[("NotDraining", "finish none of it")]).await;
+        };
+        steady("the replicas stay far from the maximum", outage, async || {
+            ensure!(stage.replicas("orders").await <= 12);
+            Ok(())
+        })
+        .await;
+        std::fs::write(&database, "").unwrap();
+        let has_recovered = |it: &Value| condition(it, "NotDraining")["status"] == "False" && it["ready"].as_u64() < Some(50);
+        stage.await_status("orders", "the backlog is cleared", has_recovered).await;
+    };
+    let jobs = (0..).map(|number| format!("{number} work=200ms needs={}", database.display()));
+    tokio::select! {
+        () = queue.feed(Duration::from_secs(1) / 12, jobs) => {}
+        () = with_long_timeout(story) => {}
+    }
+    with_long_timeout(stage.await_asleep("orders")).await;
+}
+
+#[tokio::test]
+async fn a_flow_gets_its_pods_on_both_brokers() {
+    tokio::join!(
+        a_flow_gets_its_pods_and_an_outage_behind_them_no_more(Kind::RedisList, MetricsApi::External),
+        a_flow_gets_its_pods_and_an_outage_behind_them_no_more(Kind::Classic, MetricsApi::Custom),
+    );
+}
+
+#[tokio::test]
+async fn what_init_writes_gives_long_jobs_a_pod_each() {
+    let redis = Redis::start().await;
+    let flags = format!("--broker {} --source rq --queue default --max-wait 20s", redis.url());
+    let app = App::deploy("max-wait", python("rq", "rq_app.py", &redis.url()), &flags, json!({})).await;
+    for _ in 0..3 {
+        app.send(30).await;
+    }
+    app.stage.await_replicas("worker", 3).await;
+    app.await_finished(3).await;
+}
+
+#[tokio::test]
+async fn an_hpa_that_asks_a_signal_with_no_max_wait_is_told_so_and_keeps_its_replicas() {
+    let (stage, queue) = (Stage::new("no-wait").await, Queue::new(Kind::RedisList).await);
+    stage.signal("orders", &queue, json!({})).await;
+    stage.apply(Worker::idle("orders").replicas(2)).await;
+    stage.apply(Hpa::new("orders").metric(MetricsApi::External, "orders", "desired_replicas", 5)).await;
+    with_long_timeout(stage.await_hpa_refused("orders", "set its spec.maxWait")).await;
+    stage.assert_stays("orders", 2).await;
+    finds(&stage, &[("DesiredReplicas", "has no maxWait"), ("DesiredReplicas", "averageValue to 1")]).await;
+
+    stage.patch("queuesignal/orders", json!({"spec": {"maxWait": "30s", "recovery": "0s"}})).await;
+    eventually("it is served", async || stage.served(MetricsApi::External, "orders", "desired_replicas").await.map_err(anyhow::Error::msg)).await;
+}
