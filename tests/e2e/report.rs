@@ -78,7 +78,10 @@ async fn a_real_run_is_reported_in_every_format() {
     })
     .await;
     stage.wake_with_a_job("orders", &queue, 0).await;
-    waiting.end().await.assert(0, &["Passed: ", "ColdStart", "Idle time", "no cost is set", "Next step: Keep"]);
+    waiting
+        .end()
+        .await
+        .assert(0, &["Passed: ", "ColdStart", "Idle time", "no cost is set", "Next step: Let it go on sleeping"]);
 
     start("orders -o markdown").end().await.assert(0, &["**Passed:**", "| Wakes | Pass | 1 | 1 or more |"]);
     start("orders -o html").end().await.assert(0, &["<!doctype html>", "SLO 10m</text>", "Ready in "]);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kube::api::ObjectMeta;
 use proptest::prelude::*;
-use queuewake_core::{Count, ErrorKind, QueueSample, ReadError, Sample};
+use queuewake_core::{Count, ErrorKind, Presence, QueueSample, ReadError, Sample};
 use serde_json::{Value, from_value, json};
 
 use super::key;
@@ -125,7 +125,10 @@ impl Cluster {
     }
 
     fn restart(&mut self) {
-        self.frozen = None;
+        // A write that a frozen process has not sent ends with that process.
+        if self.frozen.take().is_some() {
+            self.write.take_if(|write| write.lands_at > self.second + 60);
+        }
         self.write.iter_mut().for_each(|write| write.answer_to = None);
         for replica in 0..2 {
             let now = self.now();
@@ -220,7 +223,8 @@ impl Cluster {
         let store = &mut self.stores[replica];
         let start = store.begin_scale_read(&key(), now.mono).unwrap();
         store.end_scale_read(&key(), &start, ScaleRead::Found(Scale { replicas: self.replicas, selector: None }), now);
-        let queue = QueueSample { ready: self.work.min(1), in_flight: Count::ZERO, ..QueueSample::default() };
+        let presence = if self.work > 0 { Presence::Present } else { Presence::NoTrace };
+        let queue = QueueSample { ready: self.work.min(1), in_flight: Count::ZERO, presence, ..QueueSample::default() };
         let result = match self.is_broker_up {
             true => Ok(Sample { queues: vec![queue], ..Sample::default() }),
             false => Err(ReadError::new(ErrorKind::Connection, "refused")),

@@ -109,7 +109,7 @@ async fn an_hpa_that_reads_the_gauge_sleeps_and_wakes_and_the_gauge_is_absent_wh
     let matchers = format!(r#"namespace="{}",signal="orders""#, stage.name());
     let query = rule.lines().next().unwrap().replace("<<.Series>>", "queuewake_served_depth");
     let query = query.replace("<<.LabelMatchers>>", &matchers);
-    let gauge = async || prometheus.get("query", &[("query", &query)]).await.unwrap()["result"][0]["value"][1].take();
+    let gauge = async || prometheus.get("query", &[("query", &query)]).await.unwrap()["result"][0]["value"][1].clone();
 
     stage.signal("orders", &queue, json!({"sleep": "Direct", "sleepAfter": "1s", "hpa": "orders"})).await;
     stage.apply(Worker::idle("orders")).await;

@@ -156,6 +156,9 @@ async fn resumes_a_job(fixture: &Fixture) {
     batch.waker(json!({"tiers": [tier(1, "1")]})).await;
     batch.queue.push("job", 1).await;
     batch.await_running(&["urgent"]).await;
+    // A Job can be resumed before the watch has begun, and the watch ends with the waker.
+    let is_watching = async || fixture.cluster.audited_requests("/jobs?").iter().any(|it| it["verb"] == "watch");
+    eventually_eq("queuewake watches the Jobs", true, is_watching).await;
     batch.kubectl(&["delete", "jobwaker", "render"]).await.ok();
 }
 

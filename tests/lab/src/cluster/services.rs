@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::{Pod, Service};
+use k8s_openapi::api::core::v1::{Endpoints, Pod, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{Patch, PatchParams};
 use kube::runtime::reflector::Store;
@@ -88,11 +88,22 @@ async fn publish(client: &Client, view: &View, written: &mut HashMap<Option<Stri
         });
         if written.get(&service.uid()) != Some(&slice) {
             let slices = Api::<EndpointSlice>::namespaced(client.clone(), &service.namespace().unwrap_or_default());
-            if slices.patch(&service.name_any(), &PatchParams::apply("lab"), &Patch::Apply(&slice)).await.is_ok() {
+            let sliced = slices.patch(&service.name_any(), &PatchParams::apply("lab"), &Patch::Apply(&slice)).await;
+            if sliced.is_ok() && publish_endpoints(client, &service, &slice).await.is_ok() {
                 written.insert(service.uid(), slice);
             }
         }
     }
+}
+
+/// The same for Kubernetes 1.31, which reads Endpoints. The address is one for documentation, and is never dialed.
+async fn publish_endpoints(client: &Client, service: &Service, slice: &Value) -> kube::Result<Endpoints> {
+    let subset =
+        slice["endpoints"].get(0).map(|_| json!({"addresses": [{"ip": "192.0.2.1"}], "ports": slice["ports"]}));
+    let endpoints =
+        json!({"apiVersion": "v1", "kind": "Endpoints", "metadata": slice["metadata"], "subsets": subset.as_slice()});
+    let api = Api::namespaced(client.clone(), &service.namespace().unwrap_or_default());
+    api.patch(&service.name_any(), &PatchParams::apply("lab"), &Patch::Apply(endpoints)).await
 }
 
 async fn accept(listener: UnixListener, view: View) {
