@@ -126,8 +126,8 @@ impl Cluster {
 
     fn restart(&mut self) {
         // A write that a frozen process has not sent ends with that process.
-        if self.frozen.take().is_some() {
-            self.write.take_if(|write| write.lands_at > self.second + 60);
+        if let Some((frozen, ..)) = self.frozen.take() {
+            self.write.take_if(|write| write.answer_to == Some(frozen));
         }
         self.write.iter_mut().for_each(|write| write.answer_to = None);
         for replica in 0..2 {
