@@ -26,6 +26,8 @@ pub struct SleepFacts {
     /// The last work or traffic, which may have come and gone between two looks.
     pub active_at: Option<Instant>,
     pub sleep_after: Duration,
+    /// The time that a worker gets for its first job, before `sleep_after` begins.
+    pub first_linger: Duration,
     /// This replica leads, and the workload is at the HPA's minimum.
     pub may_act: bool,
     /// The stored status of every signal says that it is going to sleep.
@@ -63,6 +65,8 @@ pub struct DirectSleep {
     pub failure: Option<String>,
     step: Step,
     quiet_since: Option<Instant>,
+    /// When the workload was first seen above zero.
+    up_since: Option<Instant>,
     looked_at: Option<Instant>,
     retry_at: Option<Instant>,
 }
@@ -74,10 +78,15 @@ impl DirectSleep {
         if self.step == Step::Writing {
             return None;
         }
-        let Some(facts) = facts.filter(|facts| facts.is_quiet) else {
+        let Some(facts) = facts else {
             self.start_over();
             return None;
         };
+        let up_since = *self.up_since.get_or_insert(now);
+        if !facts.is_quiet || now < up_since + facts.first_linger {
+            (self.quiet_since, self.step) = (None, Step::Waiting);
+            return None;
+        }
         let quiet_since = self.quiet_since.unwrap_or(now);
         let quiet_since = facts.active_at.map_or(quiet_since, |at| at.max(quiet_since));
         self.quiet_since = Some(quiet_since);
@@ -103,6 +112,7 @@ impl DirectSleep {
     /// The quiet time counts anew.
     pub fn start_over(&mut self) {
         self.quiet_since = None;
+        self.up_since = None;
         if self.step != Step::Writing {
             self.step = Step::Waiting;
         }

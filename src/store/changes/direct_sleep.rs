@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::direct_wake::describe_failure;
 use crate::api::{Key, Now, Scale, ScaleTarget};
 use crate::k8s;
-use crate::scaling::rule::Offer;
+use crate::scaling::rule::{Offer, SHORT_LINGER};
 use crate::scaling::workload::{SleepAction, SleepBlock, SleepFacts, WRITE_MAY_LAND_WITHIN, Workload, sleeps_directly};
 use crate::store::{Signal, Store};
 
@@ -72,6 +72,7 @@ impl Store {
             is_quiet: signals.iter().all(|signal| Offer::lets_sleep(&signal.rule, reader, now)),
             active_at: rules().filter_map(|rule| rule.linger().active_at()).max(),
             sleep_after: self.sleep_after(hpa, workload),
+            first_linger: rules().map(|rule| rule.linger().without_jobs().min(SHORT_LINGER)).max().unwrap_or_default(),
             may_act: self.role.may_write(now) && workload.replicas == Some(workload.hpa.min_replicas),
             is_announced: signals
                 .iter()

@@ -336,6 +336,16 @@ fn it_sleeps_within_seconds_of_sleep_after_but_not_above_the_minimum() {
 }
 
 #[test]
+fn a_new_worker_gets_as_long_as_one_that_has_just_had_a_job() {
+    let mut cluster = Cluster::new(1, json!({"linger": "10s"}));
+    let replicas_after = [10 + SLEEP_AFTER, 6].map(|seconds| {
+        cluster.pass(seconds);
+        cluster.replicas
+    });
+    assert_eq!(replicas_after, [1, 0]);
+}
+
+#[test]
 fn nothing_sleeps_until_the_status_says_whose_zero_it_will_be() {
     let mut cluster = Cluster::new(1, json!({}));
     cluster.takes_statuses = false;

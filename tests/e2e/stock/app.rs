@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use queuewake_lab::{Cluster, Library, Mode, Proxy, Redis, Worker, ensure, eventually, scratch};
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::init::from_the_page;
@@ -119,7 +119,8 @@ impl<'a> App<'a> {
             ensure!(finished == jobs, "{started} started, {finished} finished");
             Ok(started)
         });
-        assert_eq!(started.await, jobs);
+        let started = started.await;
+        assert_eq!(started, jobs, "{}", self.stage.kubectl(&["events"]).await.ok());
     }
 }
 
@@ -144,7 +145,7 @@ async fn quick_start_on_rabbitmq(stage: &Stage<'_>, folder: &TempDir) -> Broker 
 
 /// The page's own commands, with `--sleep direct` and this source.
 async fn quick_start(stage: &Stage<'_>, folder: &TempDir, worker: Worker, url: &str, source: &str) {
-    stage.apply(worker.journal(&folder.path().join("record"))).await;
+    stage.apply(without_replicas(worker.journal(&folder.path().join("record")))).await;
     let init = from_the_page("> orders.yaml");
     let script = [
         format!("cd '{}'; queuewake() {{ '{BINARY}' \"$@\"; }}", folder.path().display()),
@@ -155,11 +156,18 @@ async fn quick_start(stage: &Stage<'_>, folder: &TempDir, worker: Worker, url: &
     stage.shell(&script.join("\n")).await;
 }
 
+/// The HPA owns that field.
+fn without_replicas(worker: Worker) -> Value {
+    let mut manifest = worker.manifest();
+    manifest["spec"].as_object_mut().unwrap().remove("replicas");
+    manifest
+}
+
 async fn import_bullmq(stage: &Stage<'_>) -> Broker {
     let redis = Redis::start().await;
     let link = Proxy::start(redis.address()).await;
     let library = Library::node("bullmq", &redis.url()).ordinary("bullmq.js");
-    let mut worker = Worker::idle("orders").manifest();
+    let mut worker = without_replicas(Worker::idle("orders"));
     worker["spec"]["template"]["spec"]["containers"][0]["command"] = json!(library.words("work", &json!({})));
     stage.apply(worker).await;
 

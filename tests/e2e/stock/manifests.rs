@@ -18,19 +18,19 @@ pub async fn the_policies_accept_a_minimum_of_one(stage: &Stage<'_>) {
     }
     assert_eq!(policies.len(), 4);
 
+    for policy in policies {
+        let name = policy.metadata.name.unwrap();
+        let path = format!("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/{name}");
+        let checked = eventually("the policy's types are checked", async || {
+            let status = stage.cluster.get(&path).await?["status"].take();
+            ensure!(status["observedGeneration"] == 1, "{status}");
+            Ok(status)
+        });
+        assert_eq!(checked.await["typeChecking"]["expressionWarnings"], Value::Null, "{name}");
+    }
     // Its window of 0 would be denied with a minimum of 0.
     let hpa = hpa.min_replicas(1);
-    let create = format!("kubectl create --dry-run=server --warnings-as-errors -f - <<'END'\n{hpa}\nEND");
-    eventually("each policy has seen the HPA and let it pass", async || {
-        stage.shell(&create).await;
-        let metrics = stage.cluster.client().request_text(http::Request::get("/metrics").body(Vec::new())?).await?;
-        let passed =
-            metrics.lines().filter(|it| it.starts_with("apiserver_admission_match_condition_exclusions_total"));
-        let passed = passed.collect::<String>();
-        ensure!(policies.iter().all(|policy| passed.contains(policy.metadata.name.as_ref().unwrap())), "{passed}");
-        Ok(())
-    })
-    .await;
+    stage.shell(&format!("kubectl create --dry-run=server --warnings-as-errors -f - <<'END'\n{hpa}\nEND")).await;
 }
 
 pub async fn resources_are_checked_as_on_later_releases(stage: &Stage<'_>) {
