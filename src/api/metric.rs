@@ -77,7 +77,9 @@ impl Metric {
     /// What an HPA makes of several signals: their largest age, and of any other metric the sum.
     pub fn combine(self, values: impl Iterator<Item = Milli>) -> Milli {
         values.fold(Milli::ZERO, |all, value| match self {
-            Self::Depth | Self::ArrivalRate | Self::ProcessingRate | Self::DesiredReplicas => Milli(all.0.saturating_add(value.0)),
+            Self::Depth | Self::ArrivalRate | Self::ProcessingRate | Self::DesiredReplicas => {
+                Milli(all.0.saturating_add(value.0))
+            }
             Self::Age => all.max(value),
         })
     }

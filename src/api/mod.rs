@@ -29,8 +29,9 @@ pub use job_waker::{
 };
 pub use metric::{Metric, MetricUnavailable, MetricValue, Milli};
 pub use signal::{
-    AWAKE_UNTIL, BusyPodStatus, Day, SizingStatus, Pin, QueueSignal, QueueSignalSpec, QueueSignalStatus, QueueStatus, SleepMode, Source, SourceSpec,
-    State, TIME_ZONE_RULE, WakeMode, Warm, WarmWindow, WarningStatus, WhenMissing, WhenStale, awake_until, time_zone,
+    AWAKE_UNTIL, BusyPodStatus, Day, Pin, QueueSignal, QueueSignalSpec, QueueSignalStatus, QueueStatus, SizingStatus,
+    SleepMode, Source, SourceSpec, State, TIME_ZONE_RULE, WakeMode, Warm, WarmWindow, WarningStatus, WhenMissing,
+    WhenStale, awake_until, time_zone,
 };
 pub use values::conditions::{ConditionBuilder, find_condition, true_condition};
 pub use values::duration::GoDuration;

@@ -17,7 +17,7 @@ mod work_queues;
 use std::sync::Arc;
 
 pub use changes::{PendingLookup, PollTarget, ReadOutcome, ScaleRead, SleepOutcome, StrandedWork};
-pub use objects::{MaxWait, Broker, PodStop, Signal, Subscription, Totals};
+pub use objects::{Broker, MaxWait, PodStop, Signal, Subscription, Totals};
 use parking_lot::Mutex;
 pub use state::Store;
 

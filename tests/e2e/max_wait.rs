@@ -23,9 +23,12 @@ async fn a_flow_gets_its_pods_and_an_outage_behind_them_no_more(kind: Kind, api:
     let story = async {
         let has_learned = |status: &Value| {
             let rate = status["sizing"]["podRate"].as_f64().unwrap_or(0.0);
-            (3.0..7.0).contains(&rate) && status["ready"].as_u64() < Some(50) && status["desiredReplicas"].as_u64() <= Some(4)
+            (3.0..7.0).contains(&rate)
+                && status["ready"].as_u64() < Some(50)
+                && status["desiredReplicas"].as_u64() <= Some(4)
         };
-        let status = stage.await_status("orders", "a pod's rate is learned, and the backlog is gone", has_learned).await;
+        let status =
+            stage.await_status("orders", "a pod's rate is learned, and the backlog is gone", has_learned).await;
         assert_eq!(status["wakes"][0]["trigger"], "Direct");
         let kubeconfig = stage.cluster.kubeconfig().to_str().unwrap();
         let page = probe::run(&["status", "orders", "--kubeconfig", kubeconfig, "-n", stage.name()], "").await.stdout;
@@ -42,7 +45,8 @@ async fn a_flow_gets_its_pods_and_an_outage_behind_them_no_more(kind: Kind, api:
         })
         .await;
         std::fs::write(&database, "").unwrap();
-        let has_recovered = |it: &Value| condition(it, "NotDraining")["status"] == "False" && it["ready"].as_u64() < Some(50);
+        let has_recovered =
+            |it: &Value| condition(it, "NotDraining")["status"] == "False" && it["ready"].as_u64() < Some(50);
         stage.await_status("orders", "the backlog is cleared", has_recovered).await;
     };
     let jobs = (0..).map(|number| format!("{number} work=200ms needs={}", database.display()));
@@ -84,5 +88,8 @@ async fn an_hpa_that_asks_a_signal_with_no_max_wait_is_told_so_and_keeps_its_rep
     finds(&stage, &[("DesiredReplicas", "has no maxWait"), ("DesiredReplicas", "averageValue to 1")]).await;
 
     stage.patch("queuesignal/orders", json!({"spec": {"maxWait": "30s", "recovery": "0s"}})).await;
-    eventually("it is served", async || stage.served(MetricsApi::External, "orders", "desired_replicas").await.map_err(anyhow::Error::msg)).await;
+    eventually("it is served", async || {
+        stage.served(MetricsApi::External, "orders", "desired_replicas").await.map_err(anyhow::Error::msg)
+    })
+    .await;
 }

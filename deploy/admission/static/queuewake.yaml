@@ -140,10 +140,10 @@ spec:
       expression: |-
         object.spec.?metrics.orValue([]).all(m,
           (!has(m.external) ||
-            !(m.external.metric.name.lowerAscii() in ['queue_depth', 'oldest_message_age_seconds', 'oldest_message_age', 'arrival_rate', 'processing_rate']) ||
+            !(m.external.metric.name.lowerAscii() in ['queue_depth', 'oldest_message_age_seconds', 'oldest_message_age', 'arrival_rate', 'processing_rate', 'desired_replicas']) ||
             m.external.target.type == 'AverageValue' && has(dyn(m.external.target).averageValue)) &&
           (!has(m.object) ||
-            !(m.object.metric.name.lowerAscii() in ['queue_depth', 'oldest_message_age_seconds', 'oldest_message_age', 'arrival_rate', 'processing_rate']) ||
+            !(m.object.metric.name.lowerAscii() in ['queue_depth', 'oldest_message_age_seconds', 'oldest_message_age', 'arrival_rate', 'processing_rate', 'desired_replicas']) ||
             m.object.target.type == 'AverageValue' && has(dyn(m.object.target).averageValue)))
     - name: "exception"
       expression: "namespaceObject.metadata.?annotations[?'exception.queuewake.dev/average-value-target'].orValue('')"

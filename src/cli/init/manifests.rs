@@ -81,7 +81,8 @@ impl ManifestTemplate<'_> {
             &format!("    {kind}: # Must cover every queue that the worker reads.\n{}", indented(fields, "      ")?);
         yaml.extend(self.source.warning().map(|warning| format!("      # {warning}\n")));
         if let Some(wait) = self.max_wait {
-            yaml += &format!("  maxWait: {wait} # desired_replicas is the fewest pods that keep each wait within this.\n");
+            yaml +=
+                &format!("  maxWait: {wait} # desired_replicas is the fewest pods that keep each wait within this.\n");
         }
         if let Some(linger) = self.linger() {
             yaml += &format!(

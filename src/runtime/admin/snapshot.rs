@@ -110,7 +110,8 @@ fn progress(store: &Store, now: Now) -> Vec<Gauges> {
     let mut arrivals = Gauges::new("queuewake_arrival_rate", "Items that come, a second. Absent while unknown.");
     let mut processing = Gauges::new("queuewake_processing_rate", "Items finished, a second. Absent while unknown.");
     let mut crashing = Gauges::new("queuewake_pods_crashing", "1 while pods crash and there is work.");
-    let mut pod_rate = Gauges::new("queuewake_pod_rate", "With maxWait, the items that one busy pod finishes a second.");
+    let mut pod_rate =
+        Gauges::new("queuewake_pod_rate", "With maxWait, the items that one busy pod finishes a second.");
     let mut not_draining = Gauges::new("queuewake_not_draining", "1 while more pods would not clear the backlog.");
     for (key, signal) in store.signals() {
         let labels = [("namespace", key.namespace.as_str()), ("signal", key.name.as_str())];

@@ -27,8 +27,12 @@ pub fn condition(store: &Store, key: &Key, signal: &Signal, builder: &ConditionB
     }
     let any_pod = "so a scale-down may stop a busy pod";
     match &signal.jobs.blindness {
-        Some(Blindness::NotShown) => unprotected("NotShown", &format!("the source does not show who holds a job, {any_pod}")),
-        Some(Blindness::Refused(why)) => unprotected("Refused", &format!("it is not known who holds a job, {any_pod}: {why}")),
+        Some(Blindness::NotShown) => {
+            unprotected("NotShown", &format!("the source does not show who holds a job, {any_pod}"))
+        }
+        Some(Blindness::Refused(why)) => {
+            unprotected("Refused", &format!("it is not known who holds a job, {any_pod}: {why}"))
+        }
         Some(Blindness::NotJoined(holder)) => unprotected(
             "NotJoined",
             &format!(

@@ -34,10 +34,14 @@ pub fn render(store: &Store, key: &Key, signal: &Signal, now: Now) -> QueueSigna
     let rule = &signal.rule;
     let stored = &signal.stored.status;
     let readers = store.depth_readers(key, signal);
-    let served = |metric, readers: &[_]| Some(answer(&[(&key.name, rule)], metric, readers, now).ok()?.first()?.value.whole());
+    let served =
+        |metric, readers: &[_]| Some(answer(&[(&key.name, rule)], metric, readers, now).ok()?.first()?.value.whole());
     let served_depth = served(Metric::Depth, &readers);
     let desired_replicas = signal.max_wait.as_ref().and_then(|_| {
-        served(Metric::DesiredReplicas, &store.workloads().readers(&[signal.labels(key)], Metric::DesiredReplicas, None))
+        served(
+            Metric::DesiredReplicas,
+            &store.workloads().readers(&[signal.labels(key)], Metric::DesiredReplicas, None),
+        )
     });
     let recovering_until = deadline(rule.recovering_until(now.mono), &stored.recovering_until, now);
     let lingers_until = if signal.has_work(now.mono) { None } else { rule.lingers_until(&readers, now.mono) };

@@ -68,7 +68,8 @@ pub fn condition(max_wait: &MaxWait, builder: &ConditionBuilder) -> Condition {
              database"
         }
     };
-    let message = format!("desired_replicas has stopped rising, and goes on by itself once work is done again, since {why}");
+    let message =
+        format!("desired_replicas has stopped rising, and goes on by itself once work is done again, since {why}");
     builder.condition("NotDraining", Some(true), cause.reason(), &message)
 }
 

@@ -79,7 +79,10 @@ fn benchmark() {
     for (index, target) in DEPTH_TARGETS.iter().enumerate() {
         if rows.iter().all(|row| row.keeps_the_wait(&row.depth_targets[index]) || !row.keeps_the_wait(&row.ours)) {
             let theirs: u64 = rows.iter().map(|row| row.depth_targets[index].pod_seconds).sum();
-            targets.push((ours < theirs, format!("all traces: {ours} pod-seconds, and {theirs} at a depth target of {target}")));
+            targets.push((
+                ours < theirs,
+                format!("all traces: {ours} pod-seconds, and {theirs} at a depth target of {target}"),
+            ));
         }
     }
     for (is_met, claim) in &targets {

@@ -60,11 +60,13 @@ pub fn run(trace: &Trace, jobs: &[Job], scaling: Scaling) -> Outcome {
             && second % period == 0
             && let Some(learned) = sizer.learned()
         {
-            (history, sizer) = (History::default(), Sizer::resume(learned, sizer.arrival_rate(), sizer.slow_at(), now.mono));
+            (history, sizer) =
+                (History::default(), Sizer::resume(learned, sizer.arrival_rate(), sizer.slow_at(), now.mono));
         }
         let reading = history.observe(workers.sample(), now.mono, now.mono);
         let pods = workers.pods();
-        let sizing = (metric == Metric::DesiredReplicas).then(|| sizer.observe(&reading, pods, goal, cold_start, now.mono));
+        let sizing =
+            (metric == Metric::DesiredReplicas).then(|| sizer.observe(&reading, pods, goal, cold_start, now.mono));
         rule.read(&reading, sizing.map(|sizing| sizing.replicas), now.mono, now.mono);
         if reading.finished != Some(0) {
             rule.saw_traffic(now.mono);

@@ -4,7 +4,8 @@ use super::run::{Outcome, Scaling, run};
 use super::traffic::{HOUR, Source, Trace, Trouble};
 use crate::scaling::sizing::NotDraining;
 
-const SOURCES: [Source; 5] = [Source::Stream, Source::RabbitMq, Source::UnlimitedPrefetch, Source::List, Source::BareList];
+const SOURCES: [Source; 5] =
+    [Source::Stream, Source::RabbitMq, Source::UnlimitedPrefetch, Source::List, Source::BareList];
 
 /// By then the first backlog is cleared, and the pods for it have left the HPA's window.
 const SETTLED: u32 = 900;
@@ -28,7 +29,9 @@ impl Outcome {
 #[test]
 fn a_flow_that_needs_four_pods_gets_from_three_to_five() {
     for source in SOURCES {
-        for (job_seconds, concurrency, cold_start, seconds) in [(0.01, 1, 60, 1500), (1.0, 1, 60, HOUR), (2.0, 10, 15, HOUR)] {
+        for (job_seconds, concurrency, cold_start, seconds) in
+            [(0.01, 1, 60, 1500), (1.0, 1, 60, HOUR), (2.0, 10, 15, HOUR)]
+        {
             let trace = Trace { job_seconds, concurrency, cold_start, seconds, ..steady(source) };
             let outcome = replay(&trace);
             let (fewest, most) = outcome.range(SETTLED..seconds);
@@ -83,7 +86,11 @@ fn trouble_downstream_stops_the_rise_across_restarts_and_its_end_clears_the_back
         (Trouble::Bottleneck(during.clone(), 2.0), NotDraining::NoGain, 15),
     ];
     for (trouble, cause, most) in troubles {
-        for (source, scaling) in SOURCES.map(|it| (it, Scaling::MaxWait)).into_iter().chain([(Source::Stream, Scaling::MaxWaitWithRestarts(700))]) {
+        for (source, scaling) in SOURCES
+            .map(|it| (it, Scaling::MaxWait))
+            .into_iter()
+            .chain([(Source::Stream, Scaling::MaxWaitWithRestarts(700))])
+        {
             let trace = Trace { trouble: trouble.clone(), seconds: 5400, ..steady(source) };
             let outcome = run(&trace, &trace.jobs(), scaling);
             let case = format!("{source:?}, {trouble:?}, {scaling:?}");

@@ -147,7 +147,8 @@ impl Pace {
                 let items = evidence.finished.max(learned.pod_rate * evidence.busy_pod_seconds);
                 let is_rough = self.reliable_rate().is_none() && evidence.finished >= ITEMS_FOR_A_RATE;
                 let has_items = items >= ITEMS_FOR_A_VERDICT || self.span.is_mostly_uncounted();
-                (is_rough && seconds >= SHORTEST_SPAN) || (has_items && seconds >= SHORTEST_SPAN.max(2.0 * learned.job_seconds))
+                (is_rough && seconds >= SHORTEST_SPAN)
+                    || (has_items && seconds >= SHORTEST_SPAN.max(2.0 * learned.job_seconds))
             }
         }
     }
@@ -218,7 +219,11 @@ impl Pace {
         }
         // By Little's law, a pod cannot finish more than it holds in the time of one job.
         let is_at_most_possible = self.has_seen_backlog
-            && self.evidence.rate().zip(self.job_seconds).is_some_and(|(rate, seconds)| rate * seconds >= self.concurrency);
+            && self
+                .evidence
+                .rate()
+                .zip(self.job_seconds)
+                .is_some_and(|(rate, seconds)| rate * seconds >= self.concurrency);
         let may_be_faster = span.inexact_seconds > 0.0 && !span.is_mostly_uncounted() && !is_at_most_possible;
         if may_be_faster && span.backlog_seconds == 0.0 {
             self.evidence.busy_pod_seconds /= 1.0 + OPTIMISM * span.seconds.min(600.0);

@@ -115,7 +115,14 @@ impl Sizer {
         self.uncounted_since.is_some_and(|since| now >= since + Duration::from_mins(1))
     }
 
-    pub fn observe(&mut self, reading: &Reading, pods: Pods, goal: Goal, cold_start: ColdStart, now: Instant) -> Sizing {
+    pub fn observe(
+        &mut self,
+        reading: &Reading,
+        pods: Pods,
+        goal: Goal,
+        cold_start: ColdStart,
+        now: Instant,
+    ) -> Sizing {
         let counts = Counts::of(reading).with_running_at_most(self.room_in_pods(reading, pods, goal));
         let step = self.step(reading, counts, pods, cold_start, now);
         self.learn(&step, pods, now);

@@ -50,7 +50,8 @@ impl Trial {
 
     /// The first trial is in a hurry. Later ones take their time, or one of them would succeed by chance.
     fn is_long_enough(&self, measured: Throughput) -> bool {
-        measured.seconds > if self.has_failed && self.with_fewer.finished >= 1.0 { SECONDS_FOR_A_SECOND_LOOK } else { 0.0 }
+        measured.seconds
+            > if self.has_failed && self.with_fewer.finished >= 1.0 { SECONDS_FOR_A_SECOND_LOOK } else { 0.0 }
     }
 
     /// Whether nothing at all is finished.

@@ -132,7 +132,9 @@ impl BlockReason {
         match self {
             Self::Pinned => "the signal is pinned asleep".into(),
             Self::LeftToHpa => "spec.wake is HPA".into(),
-            Self::NoDepthTarget => format!("HPA {hpa} has no AverageValue target on this signal's queue_depth or desired_replicas"),
+            Self::NoDepthTarget => {
+                format!("HPA {hpa} has no AverageValue target on this signal's queue_depth or desired_replicas")
+            }
             Self::MinReplicas => {
                 format!("HPA {hpa} has minReplicas above 0, so it treats a workload at zero as stopped")
             }

@@ -22,7 +22,9 @@ impl StopOrder {
     pub(super) fn of(name: &str, pod: &Pod) -> Self {
         match pod.owner_kind() {
             Some("ReplicaSet" | "ReplicationController") => Self::Cost(pod.deletion_cost()),
-            Some("StatefulSet") => name.rsplit('-').next().and_then(|it| it.parse().ok()).map_or(Self::Unknown, Self::Ordinal),
+            Some("StatefulSet") => {
+                name.rsplit('-').next().and_then(|it| it.parse().ok()).map_or(Self::Unknown, Self::Ordinal)
+            }
             _ => Self::Unknown,
         }
     }
@@ -44,7 +46,12 @@ pub struct Members {
 }
 
 impl Members {
-    pub(super) fn insert<'a>(&mut self, name: &str, member: Option<Member>, known_as: impl Iterator<Item = &'a String>) {
+    pub(super) fn insert<'a>(
+        &mut self,
+        name: &str,
+        member: Option<Member>,
+        known_as: impl Iterator<Item = &'a String>,
+    ) {
         self.by_name.extend(member.map(|member| (name.to_owned(), member)));
         for alias in known_as {
             self.names.entry(alias.clone()).and_modify(|pod| *pod = None).or_insert(Some(name.to_owned()));

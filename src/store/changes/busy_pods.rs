@@ -35,7 +35,8 @@ impl Store {
     pub(super) fn update_busy_pods(&mut self, hpa: &Key, now: Instant) {
         let Some(workload) = self.workloads.get(hpa) else { return };
         let signals = self.signals_of(hpa);
-        let stake = |pod: &str, grace| signals.iter().filter_map(|(_, signal)| signal.jobs.stake(pod, grace, now)).max();
+        let stake =
+            |pod: &str, grace| signals.iter().filter_map(|(_, signal)| signal.jobs.stake(pod, grace, now)).max();
         let is_on = signals.iter().any(|(_, signal)| !signal.jobs.protected_for.is_zero());
         let busy = if is_on { BusyPods::of(&workload.members, stake) } else { BusyPods::default() };
         if let Some(workload) = self.workloads.get_mut(hpa) {
@@ -63,7 +64,8 @@ impl Store {
     /// Whether each of our metrics would let the HPA lower its replicas, were the busy pods marked.
     fn could_fall(&self, hpa: &Key, workload: &Workload, now: Now) -> bool {
         workload.hpa.metrics.iter().all(|used| {
-            let reader = Reader { busy_replicas: workload.busy.replicas_kept_once_marked, ..workload.reader(hpa, used) };
+            let reader =
+                Reader { busy_replicas: workload.busy.replicas_kept_once_marked, ..workload.reader(hpa, used) };
             let selected = self.selected(&hpa.namespace, &used.route);
             let rules: Vec<_> = selected.iter().map(|(key, signal)| (key.name.as_str(), &signal.rule)).collect();
             let items = answer(&rules, used.metric, &[reader], now);

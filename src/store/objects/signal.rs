@@ -173,7 +173,9 @@ impl Signal {
             named_hpa: None,
             evidence: restore::queue_evidence(metadata, status).unwrap_or_default(),
             max_wait: None,
-            jobs: RunningJobs::resume(status.busy_pods.iter().map(|pod| (pod.name.clone(), now.instant_of(pod.since.0)))),
+            jobs: RunningJobs::resume(
+                status.busy_pods.iter().map(|pod| (pod.name.clone(), now.instant_of(pod.since.0))),
+            ),
             read_spec: spec.and_then(ReadSpec::of),
             source_id,
             wake_mode: WakeMode::default(),
@@ -210,7 +212,8 @@ impl Signal {
         self.keep_warm = spec.map(|spec| spec.keep_warm.clone()).unwrap_or_default();
         self.update_warm(now);
         self.jobs.protected_for = spec.map(|spec| spec.protect_busy_pods_for.0).unwrap_or_default();
-        self.max_wait = spec.and_then(|spec| MaxWait::update(self.max_wait.take(), spec, status.sizing.as_ref(), now.mono));
+        self.max_wait =
+            spec.and_then(|spec| MaxWait::update(self.max_wait.take(), spec, status.sizing.as_ref(), now.mono));
         self.rule.set_policy(spec.map(Policy::from).unwrap_or_default(), now.mono);
         self.rule.awake_until = awake_until(metadata).map(|until| now.instant_of(until));
 
@@ -275,7 +278,13 @@ impl Signal {
         self.stored.is_dirty = true;
     }
 
-    pub(in crate::store) fn record(&mut self, result: Result<Sample, ReadError>, pods: Pods, asked: Instant, now: Instant) {
+    pub(in crate::store) fn record(
+        &mut self,
+        result: Result<Sample, ReadError>,
+        pods: Pods,
+        asked: Instant,
+        now: Instant,
+    ) {
         let when_missing = self.read_spec.as_ref().map(|spec| spec.when_missing).unwrap_or_default();
         match result.and_then(|sample| apply_when_missing(sample, when_missing)) {
             Ok(sample) => self.record_sample(sample, pods, asked, now),

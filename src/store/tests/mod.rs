@@ -77,7 +77,12 @@ fn read_scale(store: &mut Store, replicas: u32) {
 /// The depth that it serves after reading an empty queue itself.
 fn served(store: &mut Store, seconds: u64) -> u64 {
     let now = at(seconds);
-    store.signals.get_mut(&key()).unwrap().rule.read(&crate::scaling::rule::tests::reading(0), None, now.mono, now.mono);
+    store.signals.get_mut(&key()).unwrap().rule.read(
+        &crate::scaling::rule::tests::reading(0),
+        None,
+        now.mono,
+        now.mono,
+    );
     store.answer("shop", Metric::Depth, &Route::Object("orders".into()), now).unwrap()[0].value.whole()
 }
 

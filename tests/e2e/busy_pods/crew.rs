@@ -42,7 +42,8 @@ impl<'a> Crew<'a> {
         let folder = scratch("crew");
         let (jobs, mut manifest) = match source {
             Source::Stream | Source::RabbitMq => {
-                let queue = Queue::new(if let Source::Stream = source { Kind::RedisStream } else { Kind::Classic }).await;
+                let queue =
+                    Queue::new(if let Source::Stream = source { Kind::RedisStream } else { Kind::Classic }).await;
                 stage.signal("worker", &queue, json!({})).await;
                 let manifest = queue.worker("worker").journal(&folder.path().join("record")).manifest();
                 (Jobs::Queue(queue), manifest)
@@ -135,7 +136,9 @@ impl<'a> Crew<'a> {
     fn record(&self) -> (usize, usize) {
         let read = |name| std::fs::read_to_string(self.file(name)).unwrap_or_default();
         match self.jobs {
-            Jobs::Library { .. } => (read("record").matches("started").count(), read("record").matches("finished").count()),
+            Jobs::Library { .. } => {
+                (read("record").matches("started").count(), read("record").matches("finished").count())
+            }
             Jobs::Queue(_) => (read("record.started").lines().count(), read("record").lines().count()),
         }
     }

@@ -133,7 +133,10 @@ async fn forbid_deletion_costs(crew: &Crew<'_>) {
     });
     let binding = json!({"policyName": name, "validationActions": ["Deny"]});
     for (kind, spec) in [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)] {
-        crew.stage.cluster.apply(json!({"apiVersion": api, "kind": kind, "metadata": {"name": name}, "spec": spec})).await;
+        crew.stage
+            .cluster
+            .apply(json!({"apiVersion": api, "kind": kind, "metadata": {"name": name}, "spec": spec}))
+            .await;
     }
     let pod = crew.pods().await.remove(0);
     eventually("the policy is in force", async || {
@@ -160,7 +163,9 @@ async fn the_status_says_where_rabbitmq_hides_a_consumers_pod() {
     RabbitMq::shared().await.add_user(&user, "secret", "management").await;
     queue.vhost().permit(&user, ".*").await;
     let login = json!({"username": user, "password": "secret"});
-    crew.stage.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": login})).await;
+    crew.stage
+        .apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": login}))
+        .await;
     let from = |key| json!({"secretKeyRef": {"name": "login", "key": key}});
     let rabbitmq = json!({"usernameFrom": from("username"), "passwordFrom": from("password")});
     crew.stage.patch("queuebroker/worker", json!({"spec": {"rabbitmq": rabbitmq}})).await;

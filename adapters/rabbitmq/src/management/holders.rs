@@ -88,11 +88,17 @@ impl HolderTracker {
         let Some(age) = state.fetched_at.map(|at| now - at).filter(|age| *age <= MAX_INTERVAL + DEADLINE) else {
             return Holders::Unread;
         };
-        if held.iter().filter_map(|queue| state.hidden_since.get(&queue.name)).any(|since| now - age >= *since + HIDDEN_AFTER) {
+        if held
+            .iter()
+            .filter_map(|queue| state.hidden_since.get(&queue.name))
+            .any(|since| now - age >= *since + HIDDEN_AFTER)
+        {
             return Holders::Refused(HIDDEN);
         }
         let holders = held.iter().filter_map(|queue| state.by_queue.get(&queue.name)).flatten();
-        Holders::Found(holders.map(|it| Holder { busy_for: it.busy_for + age, lag: it.lag + age, ..it.clone() }).collect())
+        Holders::Found(
+            holders.map(|it| Holder { busy_for: it.busy_for + age, lag: it.lag + age, ..it.clone() }).collect(),
+        )
     }
 }
 

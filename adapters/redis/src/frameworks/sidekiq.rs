@@ -120,7 +120,8 @@ impl Sidekiq {
             let decode = |record: &[u8]| {
                 (queue_of(record), RunningJob { process: process.clone(), started: time::in_json(record, "/run_at") })
             };
-            let decode_all = |jobs: &[_]| jobs.iter().map(|job| decode(reply::bytes(job).unwrap_or_default())).collect();
+            let decode_all =
+                |jobs: &[_]| jobs.iter().map(|job| decode(reply::bytes(job).unwrap_or_default())).collect();
             Ok::<_, ReadError>(jobs.map(decode_all))
         });
         let hashes: Vec<Option<Vec<_>>> = try_join_all(hashes).await?;

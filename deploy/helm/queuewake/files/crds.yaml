@@ -990,6 +990,14 @@ spec:
                 x-kubernetes-validations:
                 - message: write a duration from 1s to 8760h with the units h, m, s or ms, such as 90s or 1h30m
                   rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms|us|ns))+$') && duration(self) >= duration('1s') && duration(self) <= duration('8760h')
+              maxWait:
+                description: "The longest that an item should wait. With it, the signal also serves desired_replicas: the fewest pods that keep\nthat wait, for an HPA target of AverageValue: 1."
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: write a duration from 1s to 8760h with the units h, m, s or ms, such as 90s or 1h30m
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms|us|ns))+$') && duration(self) >= duration('1s') && duration(self) <= duration('8760h')
               pin:
                 description: Asleep serves 0 whatever waits. Awake serves a depth of at least 1.
                 enum:
@@ -998,6 +1006,14 @@ spec:
                 - null
                 nullable: true
                 type: string
+              protectBusyPodsFor:
+                default: 1h
+                description: "Where the source shows who holds a job, a scale-down spares that pod until the job has run for this long. 0s\nturns that off."
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: write a duration from 0s to 8760h with the units h, m, s or ms, such as 90s or 1h30m
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms|us|ns))+$') && duration(self) >= duration('0s') && duration(self) <= duration('8760h')
               recovery:
                 default: 5m
                 description: After a blind period, scale-down waits for as long as that period lasted, and at most this long.
@@ -1420,8 +1436,24 @@ spec:
                 format: double
                 nullable: true
                 type: number
+              busyPods:
+                description: The pods that are in a long job, longest first. At most 20 are listed.
+                items:
+                  properties:
+                    name:
+                      description: The pod.
+                      type: string
+                    since:
+                      description: Since when it has had its oldest job.
+                      format: date-time
+                      type: string
+                  required:
+                  - name
+                  - since
+                  type: object
+                type: array
               conditions:
-                description: "Ready, Held, NeverSeen, KeptAwake, PodsCrashing, DirectWake, WakeStuck, Stranded and, with sleep: Direct, DirectSleep."
+                description: "Ready, Held, NeverSeen, KeptAwake, PodsCrashing, BusyPodsProtected, DirectWake, WakeStuck and Stranded. With\nsleep: Direct also DirectSleep, and with maxWait, NotDraining."
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1458,6 +1490,11 @@ spec:
                 x-kubernetes-list-type: map
               depth:
                 description: Ready, in flight and due.
+                format: int64
+                nullable: true
+                type: integer
+              desiredReplicas:
+                description: "With maxWait: the desired_replicas that HPAs get."
                 format: int64
                 nullable: true
                 type: integer
@@ -1593,6 +1630,40 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              sizing:
+                description: "With maxWait: how that is worked out, and what has been learned of the workers."
+                nullable: true
+                properties:
+                  arrivalRate:
+                    default: 0.0
+                    description: Items that keep coming, a second. A batch that came at once is left out.
+                    format: double
+                    type: number
+                  concurrency:
+                    description: The items that one pod has been seen to hold at once.
+                    format: double
+                    nullable: true
+                    type: number
+                  jobSeconds:
+                    description: How long a job takes.
+                    format: double
+                    nullable: true
+                    type: number
+                  podRate:
+                    description: Items that one pod finishes, a second, while it has work.
+                    format: double
+                    nullable: true
+                    type: number
+                  slowAtReplicas:
+                    description: The replicas at which the pods became slow, while it is being tried whether more of them help.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  summary:
+                    description: The sum in one line.
+                    nullable: true
+                    type: string
+                type: object
               sleepers:
                 description: The workloads at zero that an HPA or queuewake put to sleep, and no person stopped, such as deployment/orders.
                 items:

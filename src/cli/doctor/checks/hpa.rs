@@ -67,10 +67,16 @@ fn desired_replicas(inventory: &Inventory, autoscaler: &Autoscaler, metric: &Hpa
     let object = autoscaler.title();
     for signal in inventory.selected(&autoscaler.key, &metric.route).filter(|signal| signal.spec.max_wait.is_none()) {
         let cause = format!("it reads desired_replicas of QueueSignal {}, which has no maxWait", Key::of(signal));
-        report.add(FindingName::DesiredReplicas, &object, cause, "set spec.maxWait to the longest that an item should wait");
+        report.add(
+            FindingName::DesiredReplicas,
+            &object,
+            cause,
+            "set spec.maxWait to the longest that an item should wait",
+        );
     }
     if metric.target.amount() != Milli::ONE {
-        let cause = format!("it divides desired_replicas by {}, though the value is the replicas", metric.target.amount());
+        let cause =
+            format!("it divides desired_replicas by {}, though the value is the replicas", metric.target.amount());
         report.add(FindingName::DesiredReplicas, &object, cause, "set its averageValue to 1");
     }
 }

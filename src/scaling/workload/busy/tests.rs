@@ -47,7 +47,10 @@ fn plan(orders: [StopOrder; 4], unready: &str) -> BusyPods {
 fn every_replica_is_kept_until_the_busy_pods_are_marked_and_then_only_those() {
     let unmarked = plan([Some(BUSY_COST), None, None, None].map(StopOrder::Cost), "");
     assert_eq!((unmarked.replicas_kept, unmarked.replicas_kept_once_marked), (4, 2));
-    assert_eq!(unmarked.marks, [("a".into(), None), ("b".into(), Some(AT_RISK_COST)), ("c".into(), Some(AT_RISK_COST))]);
+    assert_eq!(
+        unmarked.marks,
+        [("a".into(), None), ("b".into(), Some(AT_RISK_COST)), ("c".into(), Some(AT_RISK_COST))]
+    );
 
     let marked = [None, Some(AT_RISK_COST), Some(AT_RISK_COST), None].map(StopOrder::Cost);
     assert_eq!(plan(marked, ""), BusyPods { replicas_kept: 2, replicas_kept_once_marked: 2, marks: Vec::new() });

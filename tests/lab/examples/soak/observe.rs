@@ -71,7 +71,8 @@ pub fn read_journal(stack: &Stack, recorder: &Recorder) {
         let queue = Queue::ALL.into_iter().find(|queue| body.starts_with(queue.name()))?;
         Some(Stop { queue, body: body.to_owned(), started: at - seconds.parse::<Time>().ok()?, at })
     };
-    recorder.history().stops = first_times(stack.journal().with_extension("stopped")).into_iter().filter_map(stop).collect();
+    recorder.history().stops =
+        first_times(stack.journal().with_extension("stopped")).into_iter().filter_map(stop).collect();
     for message in &mut recorder.history().messages {
         message.started = started.get(&message.body).copied();
         message.done = done.get(&message.body).copied();

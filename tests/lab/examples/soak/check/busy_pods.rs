@@ -21,7 +21,8 @@ pub fn check(history: &History, verdict: &mut Verdict) {
             // The watch can show the fall after the worker has felt it.
             let Some(fall) = falls().rfind(|fall| fall.after <= stop.at + 1.0) else { continue };
             if is_protected(history, fall, stop.started) {
-                let what = format!("{:?} was stopped at {:.1}s, after {:.1}s", stop.body, stop.at, stop.at - stop.started);
+                let what =
+                    format!("{:?} was stopped at {:.1}s, after {:.1}s", stop.body, stop.at, stop.at - stop.started);
                 verdict.violations.push((Rule::BusyPodStopped, what));
             }
         }
@@ -42,7 +43,9 @@ fn is_protected(history: &History, fall: Count, started: Time) -> bool {
     let reading_age = if is_calm { 2.0 * Time::from(POLL_SECONDS) } else { reading_age(history, fall.queue, &decided) };
     let known_by = decided.start - reading_age;
     match broker {
-        Broker::Redis => started + LONG_ON_REDIS < known_by && !faults.any(|it| it.fault.target == Target::Broker(broker)),
+        Broker::Redis => {
+            started + LONG_ON_REDIS < known_by && !faults.any(|it| it.fault.target == Target::Broker(broker))
+        }
         // A broker's fault hands the job to another worker, and a replica has to watch a job to know its age.
         Broker::RabbitMq => {
             started + LONG_ON_RABBITMQ < known_by && faults.all(|it| it.fault.target == Target::Broker(Broker::Redis))
