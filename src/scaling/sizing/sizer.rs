@@ -297,7 +297,7 @@ mod tests {
             let pods = Pods { replicas: 4, ready: 4 - crashing, stopping: 0, crashing };
             observe(&mut one_a_second(), &reading(900), pods, 0)
         });
-        assert!(few.replicas > 20 && few.not_draining.is_none(), "{few:?}");
+        assert!(few.replicas > 4 && few.not_draining.is_none(), "{few:?}");
         assert_eq!((half.replicas, half.not_draining), (4, Some(NotDraining::PodsCrashing)));
     }
 

@@ -11,7 +11,10 @@ const HARMLESS_WAIT: f64 = 0.25;
 const CLEARED_OVER: f64 = 4.0;
 
 /// Items that are late already would ask for any number of pods, so they get at least this share of `maxWait`.
-const LEAST_TIME: f64 = 0.5;
+const LEAST_TIME: f64 = 0.7;
+
+/// A backlog that is long overdue, as after an outage, gets a third of its age, up to the HPA's scale-down window.
+const MOST_SECONDS_WHEN_OVERDUE: f64 = 300.0;
 
 /// What the sum goes by. Times are in seconds, and rates in items a second.
 #[derive(Clone, Copy, Debug)]
@@ -43,7 +46,8 @@ impl Sum {
     pub(super) fn of(facts: Facts) -> Self {
         let Facts { max_wait, cold_start, oldest_wait, arrival_rate, pod_rate, backlog, pods_meanwhile } = facts;
         let after_cold_start = backlog + (arrival_rate - pods_meanwhile * pod_rate) * cold_start;
-        let time_left = (max_wait - oldest_wait - cold_start).max(LEAST_TIME * max_wait);
+        let least_time = (LEAST_TIME * max_wait).max((oldest_wait / 3.0).min(MOST_SECONDS_WHEN_OVERDUE));
+        let time_left = (max_wait - oldest_wait - cold_start).max(least_time);
         let flow = HEADROOM * arrival_rate;
         // Later arrivals queue behind the backlog, so the pods that are there for them work on it first.
         let to_be_in_time = after_cold_start / time_left - flow;

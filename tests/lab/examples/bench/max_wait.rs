@@ -19,7 +19,7 @@ const COLD_START: Duration = Duration::from_secs(15);
 const LENGTH: u64 = 900;
 
 /// The best for such traffic in the replay.
-const STEADY_DEPTH_TARGET: u32 = 30;
+const STEADY_DEPTH_TARGET: u32 = 50;
 const BURST_DEPTH_TARGET: u32 = 30;
 
 /// By then the pods for the first backlog have left the HPA's window.

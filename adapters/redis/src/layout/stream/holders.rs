@@ -6,7 +6,6 @@ use std::time::Duration;
 use queuewake_core::Holder;
 use redis::Value;
 
-use super::StreamSource;
 use crate::command::command;
 use crate::reader::Reader;
 use crate::reply;
@@ -14,12 +13,12 @@ use crate::reply;
 /// The oldest pending entries, among which the long jobs are.
 const MAX_ENTRIES: u64 = 1000;
 
-pub async fn read(source: &StreamSource, pending: u64, reader: &Reader) -> Option<Vec<Holder>> {
+pub async fn read(key: &str, group: &str, pending: u64, reader: &Reader) -> Option<Vec<Holder>> {
     if pending == 0 {
         return Some(Vec::new());
     }
     let slot = reply::fingerprint("holders") as usize;
-    let entries = reader.fetch(slot, command(("XPENDING", &source.key, &source.group, "-", "+", MAX_ENTRIES))).await;
+    let entries = reader.fetch(slot, command(("XPENDING", key, group, "-", "+", MAX_ENTRIES))).await;
     let mut oldest = HashMap::<String, Holder>::new();
     for holder in reply::items(&entries.ok()?)?.iter().filter_map(holder) {
         if oldest.get(&holder.name).is_none_or(|known| known.busy_for < holder.busy_for) {

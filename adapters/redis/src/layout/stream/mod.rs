@@ -112,7 +112,8 @@ async fn read(source: &StreamSource, reader: &Reader) -> Result<QueueSample, Rea
         return Ok(QueueSample { ready: length.min(1), ..queue });
     };
 
-    let (examined, holders) = join(examine(source, group, reader), holders::read(source, group.pending, reader)).await;
+    let (examined, holders) =
+        join(examine(source, group, reader), holders::read(key, name, group.pending, reader)).await;
     let StreamState { waiting, pending_gone, .. } = examined?;
     reader.add_holders(holders);
     if pending_gone {
