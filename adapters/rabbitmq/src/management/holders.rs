@@ -1,7 +1,7 @@
 //! Which addresses hold unacknowledged messages, and for how long they have acknowledged none. It is fetched in the
 //! background, and only while something is in flight.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -23,10 +23,10 @@ const PAUSE_FACTOR: u32 = 20;
 const MAX_INTERVAL: Duration = Duration::from_secs(60);
 const DEADLINE: Duration = Duration::from_secs(15);
 
-/// A new channel is listed some seconds after its consumer is.
+/// A new consumer is listed some seconds after it has had its first message.
 const HIDDEN_AFTER: Duration = Duration::from_secs(15);
 
-const HIDDEN: &str = "RabbitMQ does not show the consumers' channels; give queuewake's user the tag monitoring";
+const HIDDEN: &str = "RabbitMQ does not show the queue's consumers; give queuewake's user the tag monitoring";
 
 #[derive(Deserialize)]
 struct Consumer {
@@ -64,9 +64,10 @@ pub(super) struct HolderTracker(Arc<Mutex<State>>);
 struct State {
     due: Option<Instant>,
     fetched_at: Option<Instant>,
+    /// Each queue that has a consumer that is shown, with those that hold a message.
     by_queue: HashMap<String, Vec<Holder>>,
-    /// The queues that have a consumer whose channel is not listed, and since when.
-    hidden_since: HashMap<String, Instant>,
+    /// The queues that have consumers, none of which is shown: when that was first and last found.
+    hidden: HashMap<String, (Instant, Instant)>,
 }
 
 impl HolderTracker {
