@@ -10,6 +10,10 @@ use crate::doctor::finds;
 use crate::probe;
 use crate::stage::{Kind, Queue, Stage, condition};
 
+fn is_in_time(status: &Value) -> bool {
+    status["oldestAgeSeconds"].as_f64().is_some_and(|age| age < 40.0)
+}
+
 /// Twelve jobs a second of 200 ms each need three pods.
 async fn a_flow_gets_its_pods_and_an_outage_behind_them_no_more(kind: Kind, api: MetricsApi) {
     let (stage, queue, folder) = (Stage::new("wait").await, Queue::new(kind).await, scratch("wait"));
@@ -23,12 +27,9 @@ async fn a_flow_gets_its_pods_and_an_outage_behind_them_no_more(kind: Kind, api:
     let story = async {
         let has_learned = |status: &Value| {
             let rate = status["sizing"]["podRate"].as_f64().unwrap_or(0.0);
-            (3.0..7.0).contains(&rate)
-                && status["ready"].as_u64() < Some(50)
-                && status["desiredReplicas"].as_u64() <= Some(4)
+            (3.0..7.0).contains(&rate) && is_in_time(status) && status["desiredReplicas"].as_u64() <= Some(4)
         };
-        let status =
-            stage.await_status("orders", "a pod's rate is learned, and the backlog is gone", has_learned).await;
+        let status = stage.await_status("orders", "a pod's rate is learned, and it keeps the wait", has_learned).await;
         assert_eq!(status["wakes"][0]["trigger"], "Direct");
         let kubeconfig = stage.cluster.kubeconfig().to_str().unwrap();
         let page = probe::run(&["status", "orders", "--kubeconfig", kubeconfig, "-n", stage.name()], "").await.stdout;
@@ -45,9 +46,8 @@ async fn a_flow_gets_its_pods_and_an_outage_behind_them_no_more(kind: Kind, api:
         })
         .await;
         std::fs::write(&database, "").unwrap();
-        let has_recovered =
-            |it: &Value| condition(it, "NotDraining")["status"] == "False" && it["ready"].as_u64() < Some(50);
-        stage.await_status("orders", "the backlog is cleared", has_recovered).await;
+        let has_recovered = |it: &Value| condition(it, "NotDraining")["status"] == "False" && is_in_time(it);
+        stage.await_status("orders", "it keeps the wait again", has_recovered).await;
     };
     let jobs = (0..).map(|number| format!("{number} work=200ms needs={}", database.display()));
     tokio::select! {

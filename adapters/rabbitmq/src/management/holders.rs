@@ -89,11 +89,7 @@ impl HolderTracker {
         let Some(age) = state.fetched_at.map(|at| now - at).filter(|age| *age <= MAX_INTERVAL + DEADLINE) else {
             return Holders::Unread;
         };
-        if held
-            .iter()
-            .filter_map(|queue| state.hidden_since.get(&queue.name))
-            .any(|since| now - age >= *since + HIDDEN_AFTER)
-        {
+        if held.iter().any(|queue| state.is_hidden(queue, now)) {
             return Holders::Refused(HIDDEN);
         }
         let holders = held.iter().filter_map(|queue| state.by_queue.get(&queue.name)).flatten();
@@ -130,22 +126,28 @@ impl State {
         let since_last = self.fetched_at.replace(now).map_or(Duration::ZERO, |at| now - at);
         let before = std::mem::take(&mut self.by_queue);
         let busy_before: HashMap<_, _> = before.values().flatten().map(|it| (it.job, it.busy_for)).collect();
-        let mut hidden = HashSet::new();
         for (queue, details) in consumers.iter().filter_map(|it| Some((&it.queue.name, it.channel_details.get()?))) {
-            let Some(channel) = channels.get(details.name.as_str()) else {
-                hidden.insert(queue);
-                continue;
-            };
+            let Some(channel) = channels.get(details.name.as_str()) else { continue };
+            let holders = self.by_queue.entry(queue.clone()).or_default();
             if channel.messages_unacknowledged > 0 {
                 let acknowledged = channel.message_stats.get().map_or(0, |stats| stats.ack);
                 let job = BuildHasherDefault::<DefaultHasher>::new().hash_one((&channel.name, acknowledged));
                 let busy_for = busy_before.get(&job).map_or(Duration::ZERO, |before| *before + since_last);
                 // A broker that listens on IPv6 shows an IPv4 address within one.
                 let name = details.peer_host.trim_start_matches("::ffff:").to_owned();
-                self.by_queue.entry(queue.clone()).or_default().push(Holder { name, job, busy_for, lag: INTERVAL });
+                holders.push(Holder { name, job, busy_for, lag: INTERVAL });
             }
         }
-        let since = |queue: &String| self.hidden_since.get(queue).copied().unwrap_or(now);
-        self.hidden_since = hidden.into_iter().map(|queue| (queue.clone(), since(queue))).collect();
+        self.hidden.retain(|queue, (_, last)| !self.by_queue.contains_key(queue) && now < *last + MAX_INTERVAL);
+    }
+
+    /// A user with only the tag `management` is shown no consumer but its own, and gets no error.
+    fn is_hidden(&mut self, queue: &QueueSample, now: Instant) -> bool {
+        if queue.consumers.is_none() || self.by_queue.contains_key(&queue.name) {
+            return false;
+        }
+        let (first, last) = self.hidden.entry(queue.name.clone()).or_insert((now, now));
+        *last = now;
+        self.fetched_at >= Some(*first + HIDDEN_AFTER)
     }
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use queuewake_core::Holder;
 
-use super::{QueueReader, Rq, age};
+use super::{Rq, age};
+use crate::frameworks::kit::QueueReader;
 use crate::reply;
 
 /// Of more started jobs than this in one queue, the holders are not read.
