@@ -44,7 +44,8 @@ impl Pattern {
             // The lines before the last only repeat the pattern.
             regex::Error::Syntax(report) => {
                 let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                refuse(&format!(r"{cause}; write a regular expression such as ^orders\., not a glob"))
+                let not_a_glob = if text.starts_with('*') { ", not a glob" } else { "" };
+                refuse(&format!(r"{cause}; write a regular expression such as ^orders\.{not_a_glob}"))
             }
             _ => too_costly(),
         })?;

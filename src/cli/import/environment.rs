@@ -103,7 +103,11 @@ impl Environment<'_> {
         let (kind, name, key) = match candidates[..] {
             [] => return Ok(Setting::inline("")),
             [only] => only,
-            _ => bail!("add the Secrets and ConfigMaps in the envFrom of {} to the input", self.title),
+            _ => {
+                let names: Vec<_> =
+                    candidates.iter().map(|(kind, name, _)| format!("{kind} {}", safe_name(name))).collect();
+                bail!("the envFrom of {} may have it in {}: add those to the input", self.title, names.join(" or "))
+            }
         };
         let setting = Setting::stored(self.input, kind, self.namespace, name, key)?;
         if setting.text.is_none() {

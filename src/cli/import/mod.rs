@@ -73,7 +73,8 @@ pub fn run(Command::Keda(mut args): Command) -> anyhow::Result<ExitCode> {
         let converted = scaled_object::convert(source, &input, &args, &mut notes);
         let converted = converted.and_then(|objects| validator.accept(objects, &source.key.namespace));
         let mut objects = converted.unwrap_or_else(|error| {
-            notes.push(format!("not converted: {error:#}"));
+            // The other notes are about objects that are not printed.
+            notes = vec![format!("not converted: {error:#}")];
             status = ExitCode::FAILURE;
             Vec::new()
         });

@@ -7,9 +7,9 @@ use kube::ResourceExt;
 use super::arithmetic::{self, Proposal};
 use super::fetch::StatusSnapshot;
 use super::signal::CheckedSignal;
-use crate::api::{Key, ScaleTarget, State, WakeRecord};
+use crate::api::{Key, QueueSignalStatus, ScaleTarget, State, WakeRecord};
 use crate::cli::canary;
-use crate::scaling::workload::{self, Fault, Labels, fault_of};
+use crate::scaling::workload::{self, Fault, Hpa, Labels, fault_of};
 
 const SLEEPER: &str = "it is asleep, not stopped: the HPA waits until queuewake has woken it";
 
@@ -99,6 +99,7 @@ impl<'a> WorkloadView<'a> {
             .counts
             .filter(|counts| workload.is_asleep() && counts.desired == 0 && !hpa.scaling_disabled)
             .and_then(|counts| counts.scaled_at)
+            .or_else(|| directly_asleep_since(object, hpa, &signal.status).filter(|_| workload.is_asleep()))
             .filter(|at| last_wake.as_ref().is_none_or(|wake| wake.raised_at.0.as_second() <= at.as_second()));
         let proposals = hpa.metrics.iter().map(|metric| {
             let neighbours = snapshot.signals.range(key.sibling("")..).take_while(|it| it.0.namespace == key.namespace);
@@ -153,4 +154,11 @@ fn notes(hpa: &HorizontalPodAutoscaler, our_metrics: usize) -> Vec<String> {
         }
     }
     notes
+}
+
+/// The HPA notes at its next sync that a workload is at a zero which it did not make.
+fn directly_asleep_since(object: &HorizontalPodAutoscaler, hpa: &Hpa, status: &QueueSignalStatus) -> Option<Timestamp> {
+    let is_sleeper = hpa.scaling_disabled && status.sleepers.contains(&hpa.target.for_kubectl());
+    let mut conditions = object.status.as_ref().filter(|_| is_sleeper)?.conditions.iter().flatten();
+    Some(conditions.find(|condition| condition.type_ == "ScalingActive")?.last_transition_time.as_ref()?.0)
 }

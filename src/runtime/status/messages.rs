@@ -100,10 +100,13 @@ fn why_floor(floor: Floor, signal: &Signal, linger_until: Option<&Time>, now: No
 }
 
 fn why_warm(warm: &Warm) -> String {
-    let replicas = if warm.replicas == 1 { "one replica".into() } else { format!("{} replicas", warm.replicas) };
+    let replicas = match warm.replicas {
+        1 => "keeping one replica".into(),
+        several => format!("asking for {several} replicas"),
+    };
     match &warm.until {
-        Ok(ends) => format!("keeping {replicas}{}: a window of spec.keepWarm is open", until(Some(&Time(*ends)))),
-        Err(fault) => format!("keeping {replicas} at all times, since in spec.keepWarm {fault}"),
+        Ok(ends) => format!("{replicas}{}: a window of spec.keepWarm is open", until(Some(&Time(*ends)))),
+        Err(fault) => format!("{replicas} at all times, since in spec.keepWarm {fault}"),
     }
 }
 

@@ -150,12 +150,15 @@ impl BlockReason {
     /// The command that gets the waiting work done.
     pub fn fix(self, signal: &Key, hpa: &Hpa) -> String {
         let namespace = &signal.namespace;
-        if self == Self::Pinned {
-            let unpin = json!({"spec": {"pin": null}});
-            format!("kubectl patch queuesignal {} -n {namespace} --type=merge -p '{unpin}'", signal.name)
-        } else {
-            format!("kubectl scale {} -n {namespace} --replicas={}", hpa.target.for_kubectl(), hpa.least_awake())
+        let raise =
+            format!("kubectl scale {} -n {namespace} --replicas={}", hpa.target.for_kubectl(), hpa.least_awake());
+        if self != Self::Pinned {
+            return raise;
         }
+        let unpin = json!({"spec": {"pin": null}});
+        let unpin = format!("kubectl patch queuesignal {} -n {namespace} --type=merge -p '{unpin}'", signal.name);
+        // With a minimum, a workload that was also stopped by hand stays at zero once the pin is gone.
+        if hpa.min_replicas > 0 { format!("{unpin} && {raise}") } else { unpin }
     }
 }
 

@@ -36,6 +36,10 @@ async fn it_sleeps_from_the_minimum_and_wakes_to_it_but_a_stop_by_hand_lasts() {
     await_sleeper(&stage, "orders").await;
     assert!(stage.await_event("orders", "Slept").await.contains("deployment/orders"));
     stage.assert_stays("orders", 0).await;
+    let kubeconfig = stage.cluster.kubeconfig().to_str().unwrap();
+    let page =
+        crate::probe::run(&["status", "orders", "--kubeconfig", kubeconfig, "-n", stage.name()], "").await.stdout;
+    assert!(page.contains(", asleep since "), "{page}");
 
     // A wake to 1 would show as a second write, by the HPA.
     let generation = async || {
@@ -91,7 +95,8 @@ async fn a_window_brings_its_replicas(minimum: u32, sleep: &str) {
     stage.patch("queuesignal/orders", json!({"spec": {"keepWarm": open_window(3)}})).await;
     stage.await_replicas("orders", 3).await;
     stage.assert_stays("orders", 3).await;
-    let says_why = |status: &Value| status["reason"].as_str().is_some_and(|it| it.contains("keeping 3 replicas until"));
+    let says_why =
+        |status: &Value| status["reason"].as_str().is_some_and(|it| it.contains("asking for 3 replicas until"));
     stage.await_status("orders", "the status names the window", says_why).await;
 
     stage.patch("queuesignal/orders", json!({"spec": {"keepWarm": null}})).await;
