@@ -1,5 +1,7 @@
 //! Writes the four objects, with a comment on each choice.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use serde_json::{Map, Value};
 
@@ -169,9 +171,12 @@ impl ManifestTemplate<'_> {
     }
 
     fn canary_policy(&self) -> Result<String> {
+        // The canary judges the longest wait, which a cold start can take past `maxWait`.
+        let default = self.max_wait.map_or(Duration::ZERO, |wait| wait.0.saturating_mul(2)).max(Duration::from_mins(2));
+        let slo = self.scaling.slo.clone().unwrap_or_else(|| GoDuration(default).to_string());
         let lines = [
             format!("  hpa: {} # A run of 24 hours starts once the worker may sleep.", scalar(self.name)?),
-            format!("  slo: {} # The longest that a message may wait.", scalar(&self.scaling.slo)?),
+            format!("  slo: {} # The longest that a message may wait.", scalar(&slo)?),
             "  onFailure: Report # KeepAwake would keep one worker up after a failed run.\n".into(),
         ];
         Ok(self.head(API_VERSION, "CanaryPolicy")? + &lines.join("\n"))

@@ -13,6 +13,7 @@ mod source;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
@@ -25,6 +26,8 @@ use crate::api::names::{is_namespace, is_object_name};
 use crate::api::{CanaryPolicy, GoDuration, QueueBroker, QueueSignal};
 use crate::cli::manifest::{Problems, Validator};
 use crate::k8s;
+
+const SHORTEST_USEFUL_WAIT: Duration = Duration::from_secs(45);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -101,7 +104,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let workload = args.scaling.workload()?;
     let name = args.scaling.name.as_deref().unwrap_or(workload.name);
     ensure!(is_object_name(name) && name.len() <= 63, "give a --name of at most 63 {NAME_RULE}");
-    ensure!(!args.scaling.slo.contains(':'), "--slo: write a duration, such as 90s or 2m");
+    ensure!(
+        !args.scaling.slo.as_ref().is_some_and(|slo| slo.contains(':')),
+        "--slo: write a duration, such as 90s or 2m"
+    );
     let longest_job =
         args.scaling.longest_job.as_deref().map(str::parse::<GoDuration>).transpose().context("--longest-job")?;
     let max_wait = args.scaling.max_wait.as_deref().map(str::parse::<GoDuration>).transpose().context("--max-wait")?;
@@ -129,6 +135,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut notes = broker.notes(namespace);
     notes.extend(source.warning().map(String::from));
     notes.extend(template.longest_job_note());
+    if max_wait.is_some_and(|wait| wait.0 < SHORTEST_USEFUL_WAIT) {
+        notes.push(
+            "warning: the HPA adds pods every 15 s, so a sudden rise in the work will overrun a --max-wait under 45s"
+                .into(),
+        );
+    }
     if source.fields.contains_key("pattern") && broker.has_only_amqp() {
         notes.push(
             "warning: AMQP cannot list queues for a pattern; give --management-url, or name each with --queue".into(),

@@ -25,9 +25,9 @@ pub struct Args {
     /// How long the longest job takes. It sets linger (30s at least), which is otherwise 30m where running jobs cannot be seen
     #[arg(long, value_name = "DURATION")]
     pub longest_job: Option<String>,
-    /// The longest that a message may wait, for the CanaryPolicy
-    #[arg(long, value_name = "DURATION", default_value = "2m")]
-    pub slo: String,
+    /// The longest that a message may wait, for the CanaryPolicy [default: 2m, or twice --max-wait if that is more]
+    #[arg(long, value_name = "DURATION")]
+    pub slo: Option<String>,
     /// The name of the four objects [default: the workload's]
     #[arg(long)]
     pub name: Option<String>,

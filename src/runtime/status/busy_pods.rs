@@ -36,8 +36,8 @@ pub fn condition(store: &Store, key: &Key, signal: &Signal, builder: &ConditionB
         Some(Blindness::NotJoined(holder)) => unprotected(
             "NotJoined",
             &format!(
-                "a job is held by {holder:?}, which is none of the workload's pods, {any_pod}; a worker must reach \
-                 RabbitMQ with no NAT or proxy, and on Redis go by its pod's host name"
+                "a job is held by {holder:?}, which is none of the workload's pods, {any_pod}; unless a \
+                 dead worker left it, have workers go by their pod's host name on Redis, and reach RabbitMQ with no NAT"
             ),
         ),
         None => match store.workloads_of(key).iter().find_map(|(_, workload)| workload.mark_failure.as_ref()) {

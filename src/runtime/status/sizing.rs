@@ -39,7 +39,7 @@ fn summary(max_wait: &MaxWait, Sizing { replicas, basis, needed, not_draining }:
     } else if max_wait.sizer.slow_at().is_some() {
         "held until more pods are seen to help"
     } else {
-        "limited by the items and the pods' progress"
+        "held to the items, and to the present pods while nothing waits"
     };
     if replicas == needed {
         format!("{sum} → {}", pods(needed))

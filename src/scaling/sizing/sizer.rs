@@ -81,7 +81,7 @@ pub struct Sizer {
     mean_busy_pods: f64,
     /// When the present period began, and the highest depth of it and of the one before.
     recent_items: Option<(Instant, [u64; 2])>,
-    /// For how long something has been waiting.
+    /// For how long something has been waiting with the present pods.
     backlog_seconds: f64,
     /// Since when pods have had work and finished none of it.
     fruitless_since: Option<Instant>,
@@ -176,7 +176,8 @@ impl Sizer {
 
     fn learn(&mut self, step: &Step, pods: Pods, now: Instant) {
         self.pace.add(step, pods.replicas, now);
-        self.backlog_seconds = if step.counts.waiting > 0 { self.backlog_seconds + step.seconds } else { 0.0 };
+        self.backlog_seconds =
+            if step.counts.waiting > 0 && step.added_pods == 0 { self.backlog_seconds + step.seconds } else { 0.0 };
         let busy_pods = step.busy_pods(self.pace.concurrency);
         self.mean_busy_pods += (busy_pods - self.mean_busy_pods) * (step.seconds / 60.0).min(1.0);
 

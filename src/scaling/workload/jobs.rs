@@ -1,6 +1,6 @@
 //! Follows one signal's running jobs from read to read, and says which pods are in a long one.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use queuewake_core::{Holder, Holders};
@@ -38,6 +38,8 @@ pub struct RunningJobs {
     pub blindness: Option<Blindness>,
     /// By pod, and then by job.
     jobs: BTreeMap<String, HashMap<u64, Job>>,
+    /// The jobs that are still held in the name of a pod that has gone.
+    orphans: HashSet<u64>,
     /// What another process knew of each pod's oldest job, until that pod's first job is seen here.
     inherited: HashMap<String, Instant>,
     /// How long the latest job to end had run, and the longest.
@@ -68,10 +70,15 @@ impl RunningJobs {
             Holders::Found(holders) => (&holders[..], None),
         };
         let mut before = std::mem::take(&mut self.jobs);
+        let was_orphan = std::mem::take(&mut self.orphans);
         let mut stranger = None;
         for holder in holders {
             let Some(pod) = pod_of(&holder.name) else {
-                stranger = stranger.into_iter().chain([&holder.name]).min();
+                if was_orphan.contains(&holder.job) || before.values().any(|jobs| jobs.contains_key(&holder.job)) {
+                    self.orphans.insert(holder.job);
+                } else {
+                    stranger = stranger.into_iter().chain([&holder.name]).min();
+                }
                 continue;
             };
             let known = before.get_mut(pod).and_then(|jobs| jobs.remove(&holder.job));
@@ -124,15 +131,20 @@ impl RunningJobs {
     }
 
     pub fn stake(&self, pod: &str, grace_period: Duration, now: Instant) -> Option<Stake> {
-        let length = self.protected(pod, now).map(|job| job.length()).max()?;
-        let longest_ended = self.longest_ended.map_or(Duration::ZERO, |(longest, _)| longest);
-        // A young job is taken to be like the one before it. One that has outlasted all others may be of any length.
-        let follows_a_long_job = self.latest_ended >= grace_period.max(SHORT_JOB);
-        if follows_a_long_job || length >= grace_period.min(longest_ended + SHORT_JOB).max(SHORT_JOB) {
-            Some(Stake::AtRisk)
-        } else {
-            (length >= SHORT_JOB).then_some(Stake::Busy)
+        let job = self.protected(pod, now).max_by_key(|job| job.length())?;
+        let grace_period = grace_period.max(SHORT_JOB);
+        // A young job is taken to be like the one before it.
+        if self.latest_ended >= grace_period {
+            return Some(Stake::AtRisk);
         }
+        if job.length() < SHORT_JOB {
+            return None;
+        }
+        // It is safe only where such jobs have ended, all of them in time, and it is no longer than they were.
+        let longest = self.longest_ended.map_or(Duration::ZERO, |(longest, _)| longest);
+        let may_have_run_for = now.saturating_duration_since(job.since);
+        let is_usual = longest < grace_period && job.length() < longest + SHORT_JOB && may_have_run_for < grace_period;
+        Some(if is_usual { Stake::Busy } else { Stake::AtRisk })
     }
 
     pub fn is_empty(&self) -> bool {

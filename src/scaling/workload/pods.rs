@@ -12,6 +12,9 @@ const REMEMBERED_FOR: Duration = Duration::from_secs(60);
 /// A container that has been started again counts as crashing until it has run for this long.
 const RECOVERED_AFTER: Duration = Duration::from_secs(120);
 
+/// More replicas are of use again after this much of that time.
+const WORKS_AGAIN_AFTER: Duration = Duration::from_secs(20);
+
 /// One pod.
 #[derive(Clone, Debug)]
 pub(super) struct PodInfo {
@@ -49,6 +52,8 @@ pub struct PodCounts {
     pub ready: u32,
     pub stopping: u32,
     pub crashing: u32,
+    /// Those of them that are down, or have only just been started again.
+    pub down: u32,
     /// One of the crashing pods, and how it last ended.
     pub crash: Option<(String, String)>,
 }
@@ -109,6 +114,7 @@ impl NamespacePods {
             let is_recent = |crash: &&Crash| crash.restarted_at.is_none_or(|at| now < at + RECOVERED_AFTER);
             if let Some(crash) = pod.crash.as_ref().filter(is_recent) {
                 pods.crashing += 1;
+                pods.down += u32::from(crash.restarted_at.is_none_or(|at| now < at + WORKS_AGAIN_AFTER));
                 // The first by name, so that the same one is named each time.
                 pods.crash = pods.crash.take().into_iter().chain([(name.clone(), crash.cause.clone())]).min();
             }

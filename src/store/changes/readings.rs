@@ -91,7 +91,7 @@ impl Store {
                 all.replicas += replicas;
                 all.ready += pods.map_or(replicas, |pods| pods.ready);
                 all.stopping += pods.map_or(0, |pods| pods.stopping);
-                all.crashing += pods.map_or(0, |pods| pods.crashing);
+                all.crashing += pods.map_or(0, |pods| pods.down);
             }
         }
         all

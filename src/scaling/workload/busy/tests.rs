@@ -96,6 +96,7 @@ fn a_job_is_taken_to_be_like_those_before_it() {
     stake_of_a(&mut jobs, 16, 100);
     assert_eq!(stake_of_a(&mut jobs, 101, 101), Some(Stake::AtRisk), "after a long job");
     assert_eq!(stake_of_a(&mut jobs, 102, 102), None, "after a short one");
+    assert_eq!(stake_of_a(&mut jobs, 102, 107), Some(Stake::AtRisk), "within an hour of a long one");
 }
 
 #[test]
@@ -108,6 +109,14 @@ fn a_holder_that_is_no_pod_is_named_and_protects_none() {
     assert_eq!((&jobs.blindness, jobs.is_empty()), (&Some(Blindness::NotJoined("10.9.9.9".into())), true));
     read(&mut jobs, &[("a", 32)], 32);
     assert_eq!(jobs.blindness, None);
+}
+
+#[test]
+fn a_job_that_a_deleted_pod_left_behind_is_no_stranger() {
+    let mut jobs = jobs();
+    read(&mut jobs, &[("a", 0)], 10);
+    [11, 100].into_iter().for_each(|second| read(&mut jobs, &[("gone", 0)], second));
+    assert_eq!((&jobs.blindness, jobs.is_empty()), (&None, true));
 }
 
 #[test]
