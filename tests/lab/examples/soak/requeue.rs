@@ -13,7 +13,7 @@ use crate::queues::{Queue, STREAM_GROUP};
 use crate::stack::Stack;
 use crate::traffic::connect_redis;
 
-/// Longer than the longest job.
+/// Longer than the list's longest job. Twice this is longer than the stream's.
 const REQUEUE_AFTER: Duration = Duration::from_secs(20);
 
 /// A cursor, the entries with their one field, and the ids of deleted ones.
@@ -36,7 +36,7 @@ async fn sweep(stack: &Stack, taken: &mut Vec<String>) -> Result<()> {
     for body in before.iter().filter(|body| taken.contains(body)) {
         moves.lrem(&processing, 1, body).rpush(list, body);
     }
-    let idle = REQUEUE_AFTER.as_millis().to_string();
+    let idle = (2 * REQUEUE_AFTER).as_millis().to_string();
     let (_, entries, _): Claimed =
         cmd("XAUTOCLAIM").arg(&[stream, STREAM_GROUP, "requeue", &idle, "0"]).query_async(&mut redis).await?;
     for (id, (field, body)) in entries {

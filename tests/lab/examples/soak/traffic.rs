@@ -35,6 +35,8 @@ pub async fn produce(stack: &Stack, recorder: &Recorder, queue: Queue, mut rng: 
             let work = if rng.u8(..40) == 0 { rng.u32(5000..15_000) } else { rng.u32(20..900) };
             // RabbitMQ shows only after some 20 s which pod has a long job.
             let work = if work > 12_000 && queue.broker() == Broker::RabbitMq { 3 * work } else { work };
+            // The stream often has one, so that scale-downs come during it.
+            let work = if queue == Queue::Stream && number % 40 == 10 { 35_000 } else { work };
             let body = format!("{}-{number} work={work}ms", queue.name());
             let mut padded = body.clone();
             if queue.broker() == Broker::Redis && stack.large_payloads.load(Relaxed) {
