@@ -4,9 +4,9 @@
 //! a fetch that proves too large is left alone for a while.
 //! The source that has fetched the fewest bytes lately goes first.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use queuewake_core::{Address, Warning};
 use redis::{Cmd, RedisResult, Value, cmd, pipe};
 use tokio::task::unconstrained;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::connection::{Connection, ConnectionOptions, Link, QUEUED_REQUESTS};
 use crate::counts::CountConnection;
@@ -36,6 +36,10 @@ const BATCH_LIMIT: usize = 4 << 20;
 
 /// A batch and its ROLE fit in the connection's queue together, so they go out in order.
 const BATCH_COMMANDS: usize = QUEUED_REQUESTS - 1;
+
+/// A connection's read buffer grows to its largest reply and never shrinks. So one that has had a large batch is closed
+/// after this long, which is the most often that a flow of large items makes it connect again.
+const LARGE_BUFFER_KEPT_FOR: Duration = Duration::from_secs(10);
 
 /// What one read of all sources may fetch.
 const READ_LIMIT: usize = 32 << 20;
@@ -193,6 +197,7 @@ impl PayloadConnection {
     }
 
     async fn serve(self: Arc<Self>) {
+        let mut grown = None;
         while let Some(batch) = self.next_batch() {
             let mut connection = self.link.connection().await;
             if let Ok(older) = &connection
@@ -203,6 +208,23 @@ impl PayloadConnection {
             }
             if let Ok(connection) = connection {
                 self.send(&connection, batch).await;
+                if connection.meter.received() > REPLY_LIMIT / 2 {
+                    grown = Some(Arc::downgrade(&connection));
+                }
+            }
+        }
+        if let Some(connection) = grown {
+            tokio::spawn(Self::close_when_idle(Arc::downgrade(&self), connection));
+        }
+    }
+
+    async fn close_when_idle(payloads: Weak<Self>, connection: Weak<Connection>) {
+        loop {
+            sleep(LARGE_BUFFER_KEPT_FOR).await;
+            let (Some(payloads), Some(connection)) = (payloads.upgrade(), connection.upgrade()) else { return };
+            let queue = payloads.queue.lock();
+            if !queue.has_task {
+                return connection.close();
             }
         }
     }

@@ -39,8 +39,9 @@ pub fn check(history: &History, verdict: &mut Verdict) {
 fn is_protected(history: &History, fall: Count, started: Time) -> bool {
     let (broker, decided) = (fall.queue.broker(), decided(history, fall));
     let mut faults = history.outages.iter().filter(|outage| outage.began <= decided.end && started <= outage.over);
-    let is_calm = faults.clone().next().is_none();
-    let reading_age = if is_calm { 2.0 * Time::from(POLL_SECONDS) } else { reading_age(history, fall.queue, &decided) };
+    let longest = reading_age(history, fall.queue, &decided);
+    let is_calm = faults.clone().all(|outage| outage.over < decided.start - longest);
+    let reading_age = if is_calm { 2.0 * Time::from(POLL_SECONDS) } else { longest };
     let known_by = decided.start - reading_age;
     match broker {
         Broker::Redis => {
