@@ -41,7 +41,7 @@ async fn with_no_signals_a_request_is_told_so(cluster: &Cluster) {
     let message =
         r#"no QueueSignal in namespace "empty" matches "signal=orders"; the namespace has none [queuewake:NoMatch]"#;
     assert_eq!(found, (404, message.to_owned()));
-    assert_eq!(cluster.get(RESOURCES).await.unwrap()["resources"].as_array().unwrap().len(), 5);
+    assert_eq!(cluster.get(RESOURCES).await.unwrap()["resources"].as_array().unwrap().len(), 6);
 }
 
 async fn the_aggregator_takes_the_openapi_documents(cluster: &Cluster) {

@@ -71,7 +71,10 @@ fn it_follows_a_worker_that_becomes_slower_or_faster() {
     for source in SOURCES {
         let slower = replay(&Trace { trouble: Trouble::Slower(1200, 3.0), ..steady(source) });
         let (fewest, most) = slower.range(3000..HOUR);
-        assert!(fewest >= 10 && most <= 13, "{source:?}: from {fewest} to {most} for a load of 10.5");
+        // Where a prefetch hides the backlog, a pod is given up now and then to see whether it is needed.
+        let least = if matches!(source, Source::UnlimitedPrefetch) { 9 } else { 10 };
+        assert!(fewest >= least && most <= 13, "{source:?}: from {fewest} to {most} for a load of 10.5");
+        assert!(slower.p95_wait <= 60.0, "{source:?}: {}", slower.p95_wait);
 
         let faster = replay(&Trace { load: |_| 11.0, trouble: Trouble::Slower(1200, 0.3), ..steady(source) });
         assert!(faster.range(3000..HOUR).1 <= 5, "{source:?}: {:?} for a load of 3.3", faster.range(3000..HOUR));

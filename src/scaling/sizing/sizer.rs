@@ -255,7 +255,7 @@ impl Sizer {
         } else if self.working.starting_since.is_some_and(|since| now >= since + longest_start) {
             (pods.replicas, Some(NotDraining::PodsNotStarting))
         } else if let Some(trial) = &self.pace.trial {
-            let cause = if trial.is_stalled() { NotDraining::NothingFinished } else { NotDraining::NoGain };
+            let cause = if trial.is_stalled { NotDraining::NothingFinished } else { NotDraining::NoGain };
             (trial.limit(), trial.has_failed.then_some(cause))
         } else if fruitless_for.is_some_and(|time| time > goal.longest_job) {
             (pods.replicas, Some(NotDraining::NothingFinished))

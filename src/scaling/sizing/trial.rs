@@ -29,12 +29,21 @@ pub(super) struct Trial {
     with_more: Throughput,
     /// More pods were tried, and did not help.
     pub has_failed: bool,
+    /// The latest span finished nothing. Earlier ones may have had the last jobs from before an outage.
+    pub is_stalled: bool,
 }
 
 impl Trial {
     pub fn new(replicas: u32, now: Instant) -> Self {
-        let (with_fewer, with_more) = Default::default();
-        Self { replicas: replicas.max(1), began: now, has_begun: false, with_fewer, with_more, has_failed: false }
+        Self {
+            replicas: replicas.max(1),
+            began: now,
+            has_begun: false,
+            with_fewer: Throughput::default(),
+            with_more: Throughput::default(),
+            has_failed: false,
+            is_stalled: false,
+        }
     }
 
     /// The most replicas to ask for.
@@ -54,11 +63,6 @@ impl Trial {
             > if self.has_failed && self.with_fewer.finished >= 1.0 { SECONDS_FOR_A_SECOND_LOOK } else { 0.0 }
     }
 
-    /// Whether nothing at all is finished.
-    pub fn is_stalled(&self) -> bool {
-        self.with_fewer.finished + self.with_more.finished < 1.0
-    }
-
     /// A pod's rate with the added pods, if they have finished enough to tell.
     pub fn pod_rate(&self) -> Option<f64> {
         let Throughput { finished, pod_seconds, .. } = self.with_more;
@@ -67,6 +71,7 @@ impl Trial {
 
     /// Takes in one more slow span.
     pub fn do_more_pods_help(&mut self, span: Throughput, now: Instant) -> bool {
+        self.is_stalled = span.finished < 1.0;
         if !std::mem::replace(&mut self.has_begun, true) {
             return false;
         }
@@ -74,7 +79,8 @@ impl Trial {
         if span.pods() <= f64::from(self.replicas) + 0.5 {
             self.with_fewer.add(span);
             // The HPA is at its maximum, or the new pod finds no room.
-            self.has_failed |= self.is_stalled() && self.with_fewer.seconds >= SECONDS_FOR_A_SECOND_LOOK;
+            let finished = self.with_fewer.finished + self.with_more.finished;
+            self.has_failed |= finished < 1.0 && self.with_fewer.seconds >= SECONDS_FOR_A_SECOND_LOOK;
         } else if self.with_fewer.seconds > 0.0 {
             self.with_more.add(span);
             let Self { with_fewer: fewer, with_more: more, .. } = *self;
@@ -89,7 +95,7 @@ impl Trial {
             self.replicas = span.pods().round() as u32;
         }
         if is_overdue {
-            *self = Self { has_begun: true, has_failed: self.has_failed, ..Self::new(self.replicas, now) };
+            *self = Self { began: now, with_fewer: Throughput::default(), with_more: Throughput::default(), ..*self };
         }
         false
     }
@@ -108,5 +114,21 @@ impl Throughput {
 
     fn pods(self) -> f64 {
         self.pod_seconds / self.seconds
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::Now;
+
+    #[test]
+    fn an_outage_is_a_stall_although_its_first_seconds_finished_some_jobs() {
+        let now = Now::at(Duration::ZERO).mono;
+        let mut trial = Trial::new(3, now);
+        for (finished, pods) in [(90.0, 3.0), (2.0, 3.0), (0.0, 5.0)] {
+            assert!(!trial.do_more_pods_help(Throughput { finished, seconds: 15.0, pod_seconds: 15.0 * pods }, now));
+        }
+        assert!(trial.has_failed && trial.is_stalled);
     }
 }

@@ -137,6 +137,8 @@ async fn a_healthy_set_up_gives_no_finding_and_says_what_its_user_may_not_check(
     let named = crate::examples::object(&example, "QueueSignal")["metadata"]["name"].to_string();
     // Unlike a server-side apply, this makes kubectl the owner of the default of one replica.
     stage.shell(&format!("kubectl apply -f - <<'END'\n{}\nEND", worker("orders"))).await;
+    let max_wait = &crate::examples::object(&example, "QueueSignal")["spec"]["maxWait"];
+    stage.patch("queuesignal/orders", json!({"spec": {"maxWait": max_wait}})).await;
     let recommended: Value = serde_json::from_str(&recommended.replace(&named, "\"orders\"")).unwrap();
     // However long this test takes, the job's age must not call for more than maxReplicas.
     stage.apply(with(recommended, "/spec/maxReplicas", json!(1000))).await;
