@@ -78,6 +78,16 @@ async fn what_init_writes_gives_long_jobs_a_pod_each() {
 }
 
 #[tokio::test]
+async fn a_short_linger_does_not_make_a_first_long_job_an_outage() {
+    let (stage, queue) = (Stage::new("first-job").await, Queue::new(Kind::RedisList).await);
+    stage.signal("orders", &queue, json!({"maxWait": "20s", "linger": "0s"})).await;
+    let hpa = Hpa::new("orders").metric(MetricsApi::External, "orders", "desired_replicas", 1);
+    stage.autoscale_with("orders", queue.worker("orders"), hpa).await;
+    queue.push("job work=1h", 3).await;
+    with_long_timeout(stage.await_replicas("orders", 3)).await;
+}
+
+#[tokio::test]
 async fn an_hpa_that_asks_a_signal_with_no_max_wait_is_told_so_and_keeps_its_replicas() {
     let (stage, queue) = (Stage::new("no-wait").await, Queue::new(Kind::RedisList).await);
     stage.signal("orders", &queue, json!({})).await;

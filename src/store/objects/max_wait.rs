@@ -7,7 +7,7 @@ use queuewake_core::Reading;
 use crate::api::{QueueSignalSpec, SizingStatus, WakeRecord};
 use crate::scaling::sizing::{ColdStart, Goal, Learned, Pods, Sizer, Sizing};
 
-/// Where `linger` does not say.
+/// A longer `linger` tells of longer jobs. A shorter one says nothing of them where running jobs are seen.
 const LONGEST_JOB: Duration = Duration::from_mins(15);
 
 pub struct MaxWait {
@@ -25,7 +25,8 @@ impl MaxWait {
         stored: Option<&SizingStatus>,
         now: Instant,
     ) -> Option<Box<Self>> {
-        let goal = Goal { max_wait: spec.max_wait?.0, longest_job: spec.linger.map_or(LONGEST_JOB, |linger| linger.0) };
+        let longest_job = spec.linger.map_or(LONGEST_JOB, |linger| linger.0.max(LONGEST_JOB));
+        let goal = Goal { max_wait: spec.max_wait?.0, longest_job };
         let mut kept = before.unwrap_or_else(|| Box::new(Self { goal, sizer: Sizer::default(), sizing: None }));
         kept.goal = goal;
         if kept.sizer.learned().is_none()
