@@ -179,6 +179,8 @@ impl Sizer {
         self.backlog_seconds =
             if step.counts.waiting > 0 && step.added_pods == 0 { self.backlog_seconds + step.seconds } else { 0.0 };
         let busy_pods = step.busy_pods(self.pace.concurrency);
+        // A new pod counts as busy, or the mean would give it up just as it takes its first job.
+        self.mean_busy_pods = (self.mean_busy_pods + f64::from(step.added_pods)).min(step.pods.into());
         self.mean_busy_pods += (busy_pods - self.mean_busy_pods) * (step.seconds / 60.0).min(1.0);
 
         let finished = step.finished.unwrap_or_else(|| {
@@ -316,6 +318,21 @@ mod tests {
         let sizings: Vec<_> = (0..=60).map(|second| observe(&mut sizer, &reading(900), pods, second)).collect();
         assert!(sizings.iter().all(|sizing| (sizing.replicas, sizing.basis) == (8, Basis::Step)), "{sizings:?}");
         assert!(sizer.cannot_count(Now::at(Duration::from_secs(60)).mono));
+    }
+
+    #[test]
+    fn new_pods_are_kept_as_they_take_their_first_jobs() {
+        let mut sizer = Sizer::default();
+        observe(&mut sizer, &reading(0), Pods::default(), 0);
+        // A job on its way from the list to its worker is in neither, and passes for one that was finished.
+        let steps = [(1, 2, 1, 0), (3, 2, 1, 0), (3, 0, 2, 1), (3, 0, 3, -1)];
+        for ((replicas, ready, in_flight, finished), second) in steps.into_iter().zip(1..) {
+            let mut reading =
+                Reading { in_flight: Count::exactly(in_flight), finished: Some(finished), ..reading(ready) };
+            reading.age.value = Some(Duration::ZERO);
+            let sizing = observe(&mut sizer, &reading, Pods { replicas, ready: replicas, ..Pods::default() }, second);
+            assert!(sizing.replicas >= replicas, "{sizing:?} in second {second}");
+        }
     }
 
     proptest! {
