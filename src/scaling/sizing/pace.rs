@@ -159,7 +159,7 @@ impl Pace {
             self.learn_from_spare_capacity(span);
         } else if self.is_slow(span) {
             let trial = self.trial.get_or_insert_with(|| Trial::new(replicas, now));
-            if trial.do_more_pods_help(span.throughput(), now) {
+            if trial.do_more_pods_help(span.throughput(), self.usual_rate.unwrap_or(0.0), now) {
                 self.start_anew(span);
                 self.job_seconds = None;
             }

@@ -10,6 +10,9 @@ const REPEAT_AFTER: Duration = Duration::from_mins(15);
 
 const SECONDS_FOR_A_SECOND_LOOK: f64 = 100.0;
 
+/// Below this share of their usual rate, pods finish nothing. A failed job that is put back can pass for a finished one.
+const STALLED_BELOW: f64 = 0.03;
+
 /// Items finished over some time.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Throughput {
@@ -69,9 +72,9 @@ impl Trial {
         (finished >= 5.0).then(|| finished / pod_seconds)
     }
 
-    /// Takes in one more slow span.
-    pub fn do_more_pods_help(&mut self, span: Throughput, now: Instant) -> bool {
-        self.is_stalled = span.finished < 1.0;
+    /// Takes in one more slow span. `usual_rate` is what a pod finished a second before it was slow.
+    pub fn do_more_pods_help(&mut self, span: Throughput, usual_rate: f64, now: Instant) -> bool {
+        self.is_stalled = span.finished < (STALLED_BELOW * usual_rate * span.pod_seconds).max(1.0);
         if !std::mem::replace(&mut self.has_begun, true) {
             return false;
         }
@@ -123,12 +126,15 @@ mod tests {
     use crate::api::Now;
 
     #[test]
-    fn an_outage_is_a_stall_although_its_first_seconds_finished_some_jobs() {
+    fn an_outage_is_a_stall_although_a_few_jobs_seem_finished() {
         let now = Now::at(Duration::ZERO).mono;
-        let mut trial = Trial::new(3, now);
-        for (finished, pods) in [(90.0, 3.0), (2.0, 3.0), (0.0, 5.0)] {
-            assert!(!trial.do_more_pods_help(Throughput { finished, seconds: 15.0, pod_seconds: 15.0 * pods }, now));
+        for (at_last, is_stalled) in [(0.0, true), (2.0, true), (30.0, false)] {
+            let mut trial = Trial::new(3, now);
+            for (finished, pods) in [(90.0, 3.0), (30.0, 3.0), (at_last, 5.0)] {
+                let span = Throughput { finished, seconds: 15.0, pod_seconds: 15.0 * pods };
+                assert!(!trial.do_more_pods_help(span, 5.0, now));
+            }
+            assert_eq!((trial.has_failed, trial.is_stalled), (true, is_stalled), "{at_last}");
         }
-        assert!(trial.has_failed && trial.is_stalled);
     }
 }
