@@ -232,7 +232,7 @@ impl<'a> FastPoller<'a> {
                 let Some(polled) = self.queues.get_mut(&queue.name) else { return };
                 polled.declare.end(live.is_ok());
                 let Ok(live) = live else { return };
-                queue.state.lock().note_fast_poll(live);
+                queue.state.lock().note_fast_poll(live, asked);
                 let polled_count =
                     live.map(|live| ReadyCount { asked, ready: live.ready, has_worker: live.consumers > 0 });
                 self.note(&queue.name, polled_count);

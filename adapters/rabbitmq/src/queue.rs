@@ -32,8 +32,8 @@ const AMQP_ALONE: &str = "AMQP alone does not show unacknowledged messages, so a
 const AUTO_ACK: &str = "a consumer takes messages with automatic acknowledgement, so a running job cannot be seen; \
     acknowledge each message when its job is done, or set linger to the longest job";
 
-const ACKS_UNKNOWN: &str = "the broker has given no statistics for the queue, so it is not known whether its consumers \
-    acknowledge messages, and a running job may not show; set linger to the longest job, or to 30s if they do";
+const ACKS_UNKNOWN: &str = "the broker's statistics do not show whether the queue's consumers \
+    acknowledge messages, so a running job may not show; set linger to the longest job, or to 30s if they do";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Observation {
@@ -150,9 +150,11 @@ impl QueueState {
         if lacks_statistics && live.is_none() {
             warnings.push(no_statistics());
         }
+        self.hazards.note_counts(queue.ready, counts.unacked, now);
         let why_unseen = match self.hazards.auto_ack {
             Some(true) => Some(AUTO_ACK),
             None if lacks_statistics || self.skips_statistics => Some(ACKS_UNKNOWN),
+            _ if self.hazards.has_unexplained_departure(now) => Some(ACKS_UNKNOWN),
             _ => None,
         };
         if let Some(why) = why_unseen {
@@ -200,7 +202,8 @@ impl QueueState {
     }
 
     /// Notes a passive declare between reads. `None` is a queue that does not exist.
-    pub fn note_fast_poll(&mut self, live: Option<DeclareCounts>) {
+    pub fn note_fast_poll(&mut self, live: Option<DeclareCounts>, now: Instant) {
+        self.hazards.note_counts(live.map_or(0, |live| live.ready), 0, now);
         match live {
             Some(live) if self.kind == Some(QueueType::Quorum) => self.in_flight.note_ready(live.ready),
             Some(live) => self.declare_guard.note(live),

@@ -1,8 +1,13 @@
 //! What makes it unsafe to stop a queue's last worker, as far as its statistics have shown.
 
+use std::time::{Duration, Instant};
+
 use queuewake_core::{AwakeReason, Warning};
 
 use super::replies::{Acks, Statistics};
+
+/// Statistics that are on time show a delivery within this long. It must be well under the short linger.
+const DELIVERY_SHOWS_WITHIN: Duration = Duration::from_secs(15);
 
 /// This is kept when the statistics expire, since a sleeping workload has no consumer to show it again.
 #[derive(Debug, Default)]
@@ -11,6 +16,9 @@ pub(super) struct Hazards {
     pub auto_ack: Option<bool>,
     /// The statistics have shown a consumer, and how it acknowledges.
     pub has_seen_consumer: bool,
+    /// The counts or the statistics have shown that a message was delivered.
+    has_seen_delivery: bool,
+    had_ready_at: Option<Instant>,
     taken_without_ack: u64,
     expires: bool,
     federated: bool,
@@ -23,10 +31,26 @@ impl Hazards {
         *self = Self {
             auto_ack: Some(has_taken_more || all_consumers_ack.map_or(self.auto_ack == Some(true), |all| !all)),
             has_seen_consumer: self.has_seen_consumer || all_consumers_ack.is_some(),
+            has_seen_delivery: self.has_seen_delivery || statistics.taken.is_some_and(|taken| taken > 0),
+            had_ready_at: self.had_ready_at,
             taken_without_ack,
             expires: statistics.expires,
             federated: statistics.federated,
         };
+    }
+
+    pub fn note_counts(&mut self, ready: u64, unacked: u64, now: Instant) {
+        self.has_seen_delivery |= unacked > 0;
+        if ready > 0 {
+            self.had_ready_at = Some(now);
+        }
+    }
+
+    /// Messages have left, and nothing shows how. With late statistics, that is all there is to see of a consumer that
+    /// acknowledges automatically.
+    pub fn has_unexplained_departure(&self, now: Instant) -> bool {
+        let has_left = self.had_ready_at.is_some_and(|at| now.saturating_duration_since(at) > DELIVERY_SHOWS_WITHIN);
+        has_left && !self.has_seen_consumer && !self.has_seen_delivery
     }
 
     /// `is_temporary` is what the totals say, which do not show policies.
@@ -52,8 +76,6 @@ impl Hazards {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Instant;
-
     use super::*;
 
     #[test]

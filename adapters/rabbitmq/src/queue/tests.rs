@@ -176,7 +176,7 @@ fn work_that_only_the_fast_poll_saw_in_a_quorum_queue_stays_in_flight() {
     let mut story = Story::new();
     story.read(0, QueueType::Quorum, (0, 0), Some(0));
     for ready in [2, 0] {
-        story.state.note_fast_poll(Some(DeclareCounts { ready, consumers: 0 }));
+        story.state.note_fast_poll(Some(DeclareCounts { ready, consumers: 0 }), story.start);
     }
     assert_eq!(story.read(1, QueueType::Quorum, (0, 0), Some(0)).queue.in_flight.reported(), Some(2));
     assert_eq!(story.read(8, QueueType::Quorum, (0, 0), Some(0)).queue.in_flight.reported(), Some(0));
@@ -190,7 +190,7 @@ fn a_classic_queue_may_be_declared_only_on_recent_statistics_showing_that_it_nev
     assert!(!may(&story, 0));
     story.statistics(0, 0, 0, 0);
     assert!(may(&story, 60) && !may(&story, 61));
-    story.state.note_fast_poll(None);
+    story.state.note_fast_poll(None, story.start);
     story.classic(1, (0, 0));
     assert!(!may(&story, 1));
 }
@@ -206,6 +206,22 @@ fn a_queue_is_in_use_for_a_minute_after_its_last_message_and_misses_no_statistic
     assert_eq!(story.read(63, QueueType::Classic, (0, 0), None).warnings[0], no_statistics());
     story.state.go_without_statistics();
     assert_eq!(story.read(64, QueueType::Classic, (0, 0), None).warnings, [Warning::in_flight_unknown(ACKS_UNKNOWN)]);
+}
+
+#[test]
+fn a_message_that_left_is_an_unseen_job_until_something_shows_how_it_was_taken() {
+    let mut story = Story::new();
+    story.statistics(0, 0, 0, 0);
+    let is_unseen = [(0, 0), (20, 0), (21, 1), (25, 0), (37, 0), (50, 0)]
+        .map(|(at, ready)| story.classic(at, (ready, 0)).in_flight.is_unseen());
+    assert_eq!(is_unseen, [false, false, false, false, true, true]);
+    story.statistics(51, 1, 0, 0);
+    assert!(!story.classic(51, (0, 0)).in_flight.is_unseen());
+
+    let mut story = Story::new();
+    for (at, totals) in [(0, (1, 0)), (1, (0, 1)), (20, (0, 0))] {
+        assert!(!story.classic(at, totals).in_flight.is_unseen(), "it was acknowledged");
+    }
 }
 
 #[test]
