@@ -114,6 +114,7 @@ fn add_queue(reading: &mut Reading, history: &QueueHistory) {
         reading.next_due_in = reading.next_due_in.into_iter().chain(queue.next_due_in).min();
     }
     reading.in_flight = reading.in_flight + queue.in_flight;
+    reading.may_hide_jobs |= queue.may_hide_jobs;
     reading.prefetched = reading.prefetched.into_iter().chain(queue.prefetched).reduce(|a, b| a + b);
     reading.prefetch_limit = reading.prefetch_limit.max(queue.prefetch_limit);
     reading.age = reading.age.older(history.age());

@@ -11,6 +11,8 @@ pub struct Reading {
     pub ready: Count,
     /// Items being worked on.
     pub in_flight: Count,
+    /// See [`QueueSample::may_hide_jobs`](crate::QueueSample::may_hide_jobs).
+    pub may_hide_jobs: bool,
     /// Delayed items that are due. Paused queues add none.
     pub due: Count,
     /// The wait of the oldest waiting item.

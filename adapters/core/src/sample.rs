@@ -85,6 +85,8 @@ pub struct QueueSample {
     pub ready: u64,
     /// Items that a worker has taken and not finished.
     pub in_flight: Count,
+    /// The broker has yet to show whether `in_flight` includes every running job.
+    pub may_hide_jobs: bool,
     /// Delayed items whose time is past or less than the look-ahead away.
     pub due: u64,
     /// The part of `due` whose time is past.

@@ -161,6 +161,8 @@ impl QueueState {
             queue.in_flight = queue.in_flight + Count::UNSEEN;
             queue.prefetched = Some(Count::UNSEEN);
             warnings.push(Warning::in_flight_unknown(why));
+        } else {
+            queue.may_hide_jobs = self.hazards.auto_ack.is_none();
         }
         Observation { queue, warnings }
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use queuewake_core::Count;
+use queuewake_core::Reading;
 
 use super::values::Values;
 use crate::api::{Metric, Milli};
@@ -27,6 +27,8 @@ pub struct Linger {
     traffic_at: Option<Instant>,
     /// The last time at which any number of jobs may have begun with no sign.
     gap_at: Option<Instant>,
+    /// The time of the latest read, if the broker had yet to show whether running jobs can be seen.
+    unconfirmed_at: Option<Instant>,
     /// How many items have been seen taken since a whole linger passed with none, and when the last was.
     taken: Option<(u64, Instant)>,
     depths: RecentHighs,
@@ -86,7 +88,9 @@ impl Linger {
         self.jobs_are_unseen
     }
 
-    pub(super) fn read(&mut self, values: Values, in_flight: Count, now: Instant) {
+    pub(super) fn read(&mut self, values: Values, reading: &Reading, now: Instant) {
+        let in_flight = reading.in_flight;
+        self.unconfirmed_at = reading.may_hide_jobs.then_some(now);
         // An unfinished read cannot tell whether running jobs are visible.
         if !in_flight.is_unread() {
             if in_flight.is_unseen() && !self.jobs_are_unseen {
@@ -145,17 +149,17 @@ impl Linger {
     pub fn unseen_work(&self, metric: Metric, now: Instant) -> Milli {
         let recent = if metric == Metric::DesiredReplicas { &self.desired_replicas } else { &self.depths };
         let lingers = |at: Instant| now < at + self.duration();
-        if !self.jobs_are_unseen {
-            Milli::ZERO
-        } else if self.gap().is_some_and(lingers) {
+        if self.gap().is_some_and(lingers) {
             Milli::count(u64::MAX)
-        } else {
+        } else if self.jobs_are_unseen {
             recent.highs.iter().find(|high| lingers(high.last_seen)).map_or(Milli::ZERO, |high| high.value)
+        } else {
+            Milli::ZERO
         }
     }
 
-    /// A gap matters only where running jobs cannot be seen.
+    /// A gap matters only where running jobs cannot be seen, or are not yet known to be.
     fn gap(&self) -> Option<Instant> {
-        if self.jobs_are_unseen { self.gap_at } else { None }
+        if self.jobs_are_unseen { self.gap_at } else { self.unconfirmed_at }
     }
 }

@@ -124,7 +124,7 @@ impl Rule {
         } else {
             self.unread_since = None;
         }
-        self.linger.read(values, reading.in_flight, now);
+        self.linger.read(values, reading, now);
         self.linger.saw_taken(reading.departed.max(reading.taken.into()), now);
     }
 

@@ -209,6 +209,14 @@ fn a_queue_is_in_use_for_a_minute_after_its_last_message_and_misses_no_statistic
 }
 
 #[test]
+fn a_queue_may_hide_jobs_until_its_first_statistics() {
+    let mut story = Story::new();
+    assert!(story.classic(0, (0, 0)).may_hide_jobs);
+    story.statistics(5, 0, 0, 0);
+    assert!(!story.classic(5, (0, 0)).may_hide_jobs);
+}
+
+#[test]
 fn a_message_that_left_is_an_unseen_job_until_something_shows_how_it_was_taken() {
     let mut story = Story::new();
     story.statistics(0, 0, 0, 0);

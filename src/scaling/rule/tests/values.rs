@@ -23,6 +23,16 @@ fn what_is_unread_wakes_a_sleeper_only_after_max_sample_age() {
     assert_eq!(at_zero_and_one, [[Some(0), None], [Some(0), None], [Some(1), Some(1)]]);
 }
 
+#[test]
+fn replicas_stay_until_the_broker_has_shown_that_it_hides_no_jobs() {
+    let mut rule = Rule::new(DEFAULTS, at(0).mono);
+    let unconfirmed = Reading { may_hide_jobs: true, in_flight: Count::ZERO, ..unseen(0) };
+    take(&mut rule, &unconfirmed, 1);
+    assert_eq!([0, 1, 3].map(|replicas| depth(&rule, replicas, 1)), [Some(0), Some(1), Some(21)]);
+    read(&mut rule, 0, 2);
+    assert_eq!(depth(&rule, 3, 2), Some(0));
+}
+
 /// What these replicas are served at each of the given seconds, if 40 jobs that cannot be seen began after an hour.
 fn after_unseen_jobs<const N: usize>(policy: Policy, replicas: u32, seconds: [u64; N]) -> [u64; N] {
     seconds.map(|second| {
