@@ -89,6 +89,9 @@ async fn run(stack: &Stack, seed: u64, length: Time) -> History {
             () = cause_faults(stack, recorder, seed, length) => {}
             (never, ..) = select_all(producers) => match never {},
         }
+        recorder.say("traffic has ended");
+        settle(stack, recorder).await;
+        traffic::send_last_messages(stack, recorder).await;
         settle(stack, recorder).await;
     };
     tokio::select! {
@@ -117,7 +120,6 @@ async fn cause_faults(stack: &Stack, recorder: &Recorder, seed: u64, length: Tim
 }
 
 async fn settle(stack: &Stack, recorder: &Recorder) {
-    recorder.say("traffic has ended");
     let settled = within(SETTLE, "all is done and asleep", async || {
         observe::read_journal(stack, recorder);
         ensure!(check::leftovers(&recorder.history()).is_empty());

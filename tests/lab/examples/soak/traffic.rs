@@ -25,7 +25,6 @@ const PERSISTENT: u8 = 2;
 const HUGE_PAYLOAD: usize = 5 << 20;
 const LARGE_PAYLOAD: usize = 200 << 10;
 
-/// Sends each message until its broker confirms it, so one may arrive twice.
 pub async fn produce(stack: &Stack, recorder: &Recorder, queue: Queue, mut rng: Rng) -> Infallible {
     let (mut producer, mut number) = (None, 0);
     loop {
@@ -42,14 +41,28 @@ pub async fn produce(stack: &Stack, recorder: &Recorder, queue: Queue, mut rng: 
             if queue.broker() == Broker::Redis && stack.large_payloads.load(Relaxed) {
                 padded += &" ".repeat(if place == 0 { HUGE_PAYLOAD } else { LARGE_PAYLOAD });
             }
-            while !matches!(timeout(DEADLINE, send(stack, &mut producer, queue, &padded)).await, Ok(Ok(()))) {
-                producer = None;
-                sleep(RETRY_PAUSE).await;
-            }
+            send_until_confirmed(stack, &mut producer, queue, &padded).await;
             recorder.history().messages.push(Message { queue, body, sent: recorder.now(), started: None, done: None });
             sleep(Duration::from_millis(rng.u64(..150))).await;
         }
         sleep(Duration::from_millis(rng.u64(1000..40_000))).await;
+    }
+}
+
+/// One message for each queue, which must wake its workload after all the faults.
+pub async fn send_last_messages(stack: &Stack, recorder: &Recorder) {
+    for queue in Queue::ALL {
+        let body = format!("{}-last work=100ms", queue.name());
+        send_until_confirmed(stack, &mut None, queue, &body).await;
+        recorder.history().messages.push(Message { queue, body, sent: recorder.now(), started: None, done: None });
+    }
+}
+
+/// A message may therefore arrive twice.
+async fn send_until_confirmed(stack: &Stack, producer: &mut Option<Producer>, queue: Queue, body: &str) {
+    while !matches!(timeout(DEADLINE, send(stack, producer, queue, body)).await, Ok(Ok(()))) {
+        *producer = None;
+        sleep(RETRY_PAUSE).await;
     }
 }
 
