@@ -39,6 +39,9 @@ else
 	@"$(BUILT:/debug=/dist)/examples/bench" $(BENCH)
 endif
 
+# The allocator can sit on a freed block for half a minute or more, which the soak would take for a leak.
+soak soak-proof: export MIMALLOC_PURGE_DELAY = 0
+
 soak: servers build ## Run the real stack under faults and check it; SOAK='--seed N --minutes M'
 	@"$(BUILT)/examples/soak" $(SOAK)
 

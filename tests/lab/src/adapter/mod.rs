@@ -258,7 +258,8 @@ impl Installation {
             command.args([&format!("--data={bytes}"), "--core=0"]).arg(&self.binary);
         }
         command.arg("serve").args(&self.arguments).env_clear().env("POD_NAME", &self.pod);
-        command.envs(std::env::vars_os().filter(|(name, _)| name == "RUST_LOG" || name == "RUST_BACKTRACE"));
+        let passed_on = ["RUST_LOG", "RUST_BACKTRACE", "MIMALLOC_PURGE_DELAY"];
+        command.envs(std::env::vars_os().filter(|(name, _)| passed_on.iter().any(|known| name == known)));
         Process::spawn(NAME, &mut command)
     }
 
