@@ -28,7 +28,7 @@ pub struct Linger {
     /// The last time at which any number of jobs may have begun with no sign.
     gap_at: Option<Instant>,
     /// The time of the latest read, if the broker had yet to show whether running jobs can be seen.
-    unconfirmed_at: Option<Instant>,
+    may_hide_jobs_at: Option<Instant>,
     /// How many items have been seen taken since a whole linger passed with none, and when the last was.
     taken: Option<(u64, Instant)>,
     depths: RecentHighs,
@@ -90,7 +90,7 @@ impl Linger {
 
     pub(super) fn read(&mut self, values: Values, reading: &Reading, now: Instant) {
         let in_flight = reading.in_flight;
-        self.unconfirmed_at = reading.may_hide_jobs.then_some(now);
+        self.may_hide_jobs_at = reading.may_hide_jobs.then_some(now);
         // An unfinished read cannot tell whether running jobs are visible.
         if !in_flight.is_unread() {
             if in_flight.is_unseen() && !self.jobs_are_unseen {
@@ -158,8 +158,8 @@ impl Linger {
         }
     }
 
-    /// A gap matters only where running jobs cannot be seen, or are not yet known to be.
+    /// A gap matters only where running jobs cannot be seen. A read that may hide some counts as one.
     fn gap(&self) -> Option<Instant> {
-        if self.jobs_are_unseen { self.gap_at } else { self.unconfirmed_at }
+        if self.jobs_are_unseen { self.gap_at } else { self.may_hide_jobs_at }
     }
 }

@@ -10,7 +10,7 @@ const REPEAT_AFTER: Duration = Duration::from_mins(15);
 
 const SECONDS_FOR_A_SECOND_LOOK: f64 = 100.0;
 
-/// Below this share of their usual rate, pods finish nothing. A failed job that is put back can pass for a finished one.
+/// Pods below this share of their usual rate count as stalled, since a failed job that is put back can seem finished.
 const STALLED_BELOW: f64 = 0.03;
 
 /// Items finished over some time.
@@ -32,7 +32,7 @@ pub(super) struct Trial {
     with_more: Throughput,
     /// More pods were tried, and did not help.
     pub has_failed: bool,
-    /// The latest span finished nothing. Earlier ones may have had the last jobs from before an outage.
+    /// The latest span finished next to nothing. Earlier ones may have had the last jobs from before an outage.
     pub is_stalled: bool,
 }
 
@@ -72,7 +72,7 @@ impl Trial {
         (finished >= 5.0).then(|| finished / pod_seconds)
     }
 
-    /// Takes in one more slow span. `usual_rate` is what a pod finished a second before it was slow.
+    /// Takes in one more slow span. `usual_rate` is the items a second of one pod, from before they were slow.
     pub fn do_more_pods_help(&mut self, span: Throughput, usual_rate: f64, now: Instant) -> bool {
         self.is_stalled = span.finished < (STALLED_BELOW * usual_rate * span.pod_seconds).max(1.0);
         if !std::mem::replace(&mut self.has_begun, true) {
@@ -128,13 +128,15 @@ mod tests {
     #[test]
     fn an_outage_is_a_stall_although_a_few_jobs_seem_finished() {
         let now = Now::at(Duration::ZERO).mono;
-        for (at_last, is_stalled) in [(0.0, true), (2.0, true), (30.0, false)] {
+        for (at_first, at_last, is_stalled) in
+            [(2.0, 0.0, true), (30.0, 0.0, true), (30.0, 2.0, true), (30.0, 30.0, false)]
+        {
             let mut trial = Trial::new(3, now);
-            for (finished, pods) in [(90.0, 3.0), (30.0, 3.0), (at_last, 5.0)] {
+            for (finished, pods) in [(90.0, 3.0), (at_first, 3.0), (at_last, 5.0)] {
                 let span = Throughput { finished, seconds: 15.0, pod_seconds: 15.0 * pods };
                 assert!(!trial.do_more_pods_help(span, 5.0, now));
             }
-            assert_eq!((trial.has_failed, trial.is_stalled), (true, is_stalled), "{at_last}");
+            assert_eq!((trial.has_failed, trial.is_stalled), (true, is_stalled), "{at_first}, {at_last}");
         }
     }
 }

@@ -18,6 +18,7 @@ pub(super) struct Hazards {
     pub has_seen_consumer: bool,
     /// The counts or the statistics have shown that a message was delivered.
     has_seen_delivery: bool,
+    /// When a read or the fast poll last found messages waiting.
     had_ready_at: Option<Instant>,
     taken_without_ack: u64,
     expires: bool,

@@ -37,12 +37,11 @@ pub async fn produce(stack: &Stack, recorder: &Recorder, queue: Queue, mut rng: 
             // The stream often has one, so that scale-downs come during it.
             let work = if queue == Queue::Stream && number % 40 == 10 { 35_000 } else { work };
             let body = format!("{}-{number} work={work}ms", queue.name());
-            let mut padded = body.clone();
+            let mut padding = 0;
             if queue.broker() == Broker::Redis && stack.large_payloads.load(Relaxed) {
-                padded += &" ".repeat(if place == 0 { HUGE_PAYLOAD } else { LARGE_PAYLOAD });
+                padding = if place == 0 { HUGE_PAYLOAD } else { LARGE_PAYLOAD };
             }
-            send_until_confirmed(stack, &mut producer, queue, &padded).await;
-            recorder.history().messages.push(Message { queue, body, sent: recorder.now(), started: None, done: None });
+            send_and_record(stack, recorder, &mut producer, queue, body, padding).await;
             sleep(Duration::from_millis(rng.u64(..150))).await;
         }
         sleep(Duration::from_millis(rng.u64(1000..40_000))).await;
@@ -53,17 +52,25 @@ pub async fn produce(stack: &Stack, recorder: &Recorder, queue: Queue, mut rng: 
 pub async fn send_last_messages(stack: &Stack, recorder: &Recorder) {
     for queue in Queue::ALL {
         let body = format!("{}-last work=100ms", queue.name());
-        send_until_confirmed(stack, &mut None, queue, &body).await;
-        recorder.history().messages.push(Message { queue, body, sent: recorder.now(), started: None, done: None });
+        send_and_record(stack, recorder, &mut None, queue, body, 0).await;
     }
 }
 
-/// A message may therefore arrive twice.
-async fn send_until_confirmed(stack: &Stack, producer: &mut Option<Producer>, queue: Queue, body: &str) {
-    while !matches!(timeout(DEADLINE, send(stack, producer, queue, body)).await, Ok(Ok(()))) {
+/// Sends the message until its broker confirms it, so it may arrive twice.
+async fn send_and_record(
+    stack: &Stack,
+    recorder: &Recorder,
+    producer: &mut Option<Producer>,
+    queue: Queue,
+    body: String,
+    padding: usize,
+) {
+    let padded = body.clone() + &" ".repeat(padding);
+    while !matches!(timeout(DEADLINE, send(stack, producer, queue, &padded)).await, Ok(Ok(()))) {
         *producer = None;
         sleep(RETRY_PAUSE).await;
     }
+    recorder.history().messages.push(Message { queue, body, sent: recorder.now(), started: None, done: None });
 }
 
 enum Producer {
