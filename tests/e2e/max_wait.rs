@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use queuewake_lab::{Hpa, MetricsApi, Redis, Worker, ensure, eventually, scratch, steady, with_long_timeout};
+use queuewake_lab::{
+    Hpa, MetricsApi, Redis, Worker, ensure, eventually, eventually_eq, scratch, steady, with_long_timeout,
+};
 use serde_json::{Value, json};
 
 use crate::app::{App, python};
@@ -23,6 +25,9 @@ async fn a_flow_gets_its_pods_and_an_outage_behind_them_no_more(kind: Kind, api:
     let hpa = Hpa::new("orders").metric(api, "orders", "desired_replicas", 1).max_replicas(20);
     stage.autoscale_with("orders", queue.worker("orders"), hpa.scale_down_window(Duration::from_secs(10))).await;
     stage.await_asleep("orders").await;
+    // A pod that is stopped as the outage begins must outlast it. Killed, it would leave its job in flight for ever.
+    let pod = json!({"spec": {"terminationGracePeriodSeconds": 600}});
+    stage.patch("deployment/orders", json!({"spec": {"template": pod}})).await;
 
     let story = async {
         let has_learned = |status: &Value| {
@@ -35,6 +40,8 @@ async fn a_flow_gets_its_pods_and_an_outage_behind_them_no_more(kind: Kind, api:
         let page = probe::run(&["status", "orders", "--kubeconfig", kubeconfig, "-n", stage.name()], "").await.stdout;
         assert!(page.contains("/s arriving + ") && page.contains("/s a pod → "), "{page}");
 
+        eventually_eq("the pods for the first backlog have gone", true, async || stage.replicas("orders").await <= 4)
+            .await;
         std::fs::remove_file(&database).unwrap();
         let outage = async {
             stage.await_condition("orders", "NotDraining", "NothingFinished").await;
@@ -49,7 +56,9 @@ async fn a_flow_gets_its_pods_and_an_outage_behind_them_no_more(kind: Kind, api:
         let has_recovered = |it: &Value| condition(it, "NotDraining")["status"] == "False" && is_in_time(it);
         stage.await_status("orders", "it keeps the wait again", has_recovered).await;
     };
-    let jobs = (0..).map(|number| format!("{number} work=200ms needs={}", database.display()));
+    let mut jobs = (0..).map(|number| format!("{number} work=200ms needs={}", database.display()));
+    // A list shows a pod's rate only through a backlog, and pods that start quickly would let none form.
+    queue.feed(Duration::from_millis(1), jobs.by_ref().take(150)).await;
     tokio::select! {
         () = queue.feed(Duration::from_secs(1) / 12, jobs) => {}
         () = with_long_timeout(story) => {}

@@ -10,7 +10,7 @@ const REPEAT_AFTER: Duration = Duration::from_mins(15);
 
 const SECONDS_FOR_A_SECOND_LOOK: f64 = 100.0;
 
-/// Pods below this share of their usual rate count as stalled, since a failed job that is put back can seem finished.
+/// Pods below this share of their usual rate count as stalled, since a list's count of finished jobs can be off by a few.
 const STALLED_BELOW: f64 = 0.03;
 
 /// Items finished over some time.
