@@ -113,6 +113,18 @@ fn an_outage_before_any_job_has_ended_adds_a_pod_a_minute_and_then_none() {
 }
 
 #[test]
+fn an_outage_after_the_first_few_jobs_does_not_take_the_replicas_to_the_maximum() {
+    for source in SOURCES {
+        for start in 20..30 {
+            let (during, seconds) = (start..start + 240, start + 240);
+            let trouble = Trouble::Outage(during.clone());
+            let outcome = replay(&Trace { trouble, seconds, load: |_| 2.4, max_wait: 40, ..steady(source) });
+            assert!(outcome.range(during.clone()).1 <= 12, "{source:?} from {start}: {:?}", outcome.range(during));
+        }
+    }
+}
+
+#[test]
 fn a_restart_changes_nothing_on_a_steady_flow() {
     let trace = steady(Source::RabbitMq);
     assert_eq!(run(&trace, &trace.jobs(), Scaling::MaxWaitWithRestarts(100)).range(SETTLED..HOUR), (4, 4));

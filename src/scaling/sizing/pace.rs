@@ -45,7 +45,7 @@ pub(super) struct Pace {
     pub concurrency: f64,
     /// Under way while the pods are much slower than they were.
     pub trial: Option<Trial>,
-    pub has_finished_an_item: bool,
+    has_finished_an_item: bool,
     has_seen_backlog: bool,
     evidence: Evidence,
     job_seconds: Option<f64>,
@@ -183,11 +183,13 @@ impl Pace {
     }
 
     fn is_slow(&self, span: &Span) -> bool {
-        let Some((usual_rate, learned)) = self.usual_rate.zip(self.learned()) else { return false };
+        let Some(learned) = self.learned() else { return false };
         // A new pod finishes nothing for the length of its first job.
         let pod_seconds = span.evidence.busy_pod_seconds - span.added_pods * learned.job_seconds;
-        let expected = usual_rate * pod_seconds.max(0.0);
+        let expected = self.usual_rate.unwrap_or(learned.pod_rate) * pod_seconds.max(0.0);
         let least = match self.trial {
+            // A rough rate can tell only that nothing is finished.
+            _ if self.usual_rate.is_none() => expected.min(1.0),
             // A trial with such jobs would hold the replicas for longer than most backlogs last.
             _ if learned.job_seconds > LONG_JOB_SECONDS => expected.min(1.0),
             None => SLOW_BELOW * expected - 1.5 * expected.sqrt(),

@@ -261,7 +261,7 @@ impl Sizer {
             (trial.limit(), trial.has_failed.then_some(cause))
         } else if fruitless_for.is_some_and(|time| time > goal.longest_job) {
             (pods.replicas, Some(NotDraining::NothingFinished))
-        } else if let Some(time) = fruitless_for.filter(|_| !self.pace.has_finished_an_item) {
+        } else if let Some(time) = fruitless_for {
             (pods.replicas.max(PODS_ON_TRUST + whole(time.as_secs_f64() / 60.0)), None)
         } else {
             (u32::MAX, None)
