@@ -114,7 +114,8 @@ fn an_outage_before_any_job_has_ended_adds_a_pod_a_minute_and_then_none() {
 
 #[test]
 fn an_outage_after_the_first_few_jobs_does_not_take_the_replicas_to_the_maximum() {
-    for source in SOURCES {
+    // With an unlimited prefetch it still can: see the limits in docs/guides/max-wait.md.
+    for source in SOURCES.into_iter().filter(|source| *source != Source::UnlimitedPrefetch) {
         for start in 20..30 {
             let (during, seconds) = (start..start + 240, start + 240);
             let trouble = Trouble::Outage(during.clone());

@@ -10,7 +10,7 @@ const SHORTEST_SPAN: f64 = 15.0;
 /// Earlier spans weigh as much as this many items, or as two more such spans.
 const ITEMS_REMEMBERED: f64 = 150.0;
 
-/// A first rate takes this many items, and one by which the pods can be called slow, this many.
+/// A first rate takes this many items, and one that is no longer rough, this many.
 const ITEMS_FOR_A_RATE: f64 = 3.0;
 const ITEMS_FOR_A_VERDICT: f64 = 10.0;
 
@@ -188,10 +188,10 @@ impl Pace {
         let pod_seconds = span.evidence.busy_pod_seconds - span.added_pods * learned.job_seconds;
         let expected = self.usual_rate.unwrap_or(learned.pod_rate) * pod_seconds.max(0.0);
         let least = match self.trial {
-            // A rough rate can tell only that nothing is finished.
-            _ if self.usual_rate.is_none() => expected.min(1.0),
             // A trial with such jobs would hold the replicas for longer than most backlogs last.
             _ if learned.job_seconds > LONG_JOB_SECONDS => expected.min(1.0),
+            // A rough rate can tell only that nothing is finished.
+            None if self.usual_rate.is_none() => expected.min(1.0),
             None => SLOW_BELOW * expected - 1.5 * expected.sqrt(),
             Some(_) => (RECOVERED_AT * expected).max(1.0),
         };
