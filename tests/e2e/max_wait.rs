@@ -92,6 +92,7 @@ async fn a_short_linger_does_not_make_a_first_long_job_an_outage() {
     stage.signal("orders", &queue, json!({"maxWait": "20s", "linger": "0s"})).await;
     let hpa = Hpa::new("orders").metric(MetricsApi::External, "orders", "desired_replicas", 1);
     stage.autoscale_with("orders", queue.worker("orders"), hpa).await;
+    stage.await_asleep("orders").await;
     queue.push("job work=1h", 3).await;
     with_long_timeout(stage.await_replicas("orders", 3)).await;
 }
