@@ -170,7 +170,7 @@ impl Sizer {
             finished: reading.finished.map(|finished| finished as f64),
             pods: self.working.count(),
             added_pods: self.working.count().saturating_sub(working_before),
-            pods_with_jobs: self.working.count().max(pods.ready + pods.stopping),
+            pods_with_jobs: self.working.count().max(pods.replicas.max(pods.ready) + pods.stopping),
         }
     }
 
@@ -227,8 +227,10 @@ impl Sizer {
                 (Basis::BusyPods, pods.replicas)
             } else {
                 // The mean is too high where it is not exact, so only a backlog can show that a pod is needed.
-                let pods = if step.is_exact() { whole(1.1 * self.mean_busy_pods) } else { step.pods * 3 / 4 };
-                (Basis::BusyPods, pods)
+                let by_mean = if step.is_exact() { whole(1.1 * self.mean_busy_pods) } else { step.pods * 3 / 4 };
+                // The mean lags, and leaves out a pod that takes a job before it is Ready.
+                let running = if let Running::Exactly(jobs) = step.counts.running { jobs } else { 0 };
+                (Basis::BusyPods, by_mean.max(whole(running as f64 / self.pace.concurrency).min(pods.replicas)))
             };
         };
         let sum = Sum::of(Facts {
@@ -331,6 +333,19 @@ mod tests {
                 Reading { in_flight: Count::exactly(in_flight), finished: Some(finished), ..reading(ready) };
             reading.age.value = Some(Duration::ZERO);
             let sizing = observe(&mut sizer, &reading, Pods { replicas, ready: replicas, ..Pods::default() }, second);
+            assert!(sizing.replicas >= replicas, "{sizing:?} in second {second}");
+        }
+    }
+
+    #[test]
+    fn pods_that_take_a_job_before_they_are_ready_are_kept() {
+        let mut sizer = Sizer::default();
+        observe(&mut sizer, &reading(0), Pods::default(), 0);
+        let steps = [(1, 1, 2, 1, Some(0)), (3, 1, 2, 1, Some(0)), (3, 1, 0, 3, None), (3, 3, 0, 3, Some(0))];
+        for ((replicas, ready_pods, ready, in_flight, finished), second) in steps.into_iter().zip(1..) {
+            let mut reading = Reading { in_flight: Count::exactly(in_flight), finished, ..reading(ready) };
+            reading.age.value = Some(Duration::ZERO);
+            let sizing = observe(&mut sizer, &reading, Pods { replicas, ready: ready_pods, ..Pods::default() }, second);
             assert!(sizing.replicas >= replicas, "{sizing:?} in second {second}");
         }
     }
