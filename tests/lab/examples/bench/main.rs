@@ -12,6 +12,7 @@ mod queues;
 mod scenario;
 mod schedule;
 mod target;
+mod tenants;
 mod usage;
 mod wake;
 
@@ -40,6 +41,8 @@ enum Suite {
     Wake(wake::Options),
     /// Memory, CPU, connections, writes and latencies, by the number of sleeping signals
     Cost(cost::Options),
+    /// The fleet that `init` writes, with Secrets and canaries: asleep, locked out, and busy with pods that come and go
+    Fleet(tenants::Options),
     /// CPU and memory with a million scheduled Sidekiq jobs
     Schedule,
     /// Pod-seconds and waits with maxWait on the real HPA. It takes 16 minutes
@@ -69,6 +72,7 @@ async fn run(arguments: Arguments) -> Result<Vec<Target>> {
     }
     match arguments.suite {
         Suite::Cost(options) => cost::run(&queuewake, &options).await,
+        Suite::Fleet(options) => tenants::run(&queuewake, &options).await,
         Suite::MaxWait => max_wait::run(&queuewake).await,
         Suite::Schedule => schedule::run(&queuewake).await,
         Suite::Wake(options) => wake::run(&queuewake, &options).await,

@@ -10,6 +10,10 @@ pub struct Target {
 }
 
 impl Target {
+    pub fn up_to(what: &str, measured: f64, limit: f64) -> Self {
+        Self { claim: format!("{what} {measured:.1}, limit {limit:.1}"), met: measured <= limit }
+    }
+
     pub fn at_most(what: &str, measured: Duration, limit: Duration) -> Self {
         let claim = format!("{what}: {}, limit {}", show(measured), show(limit));
         Self { claim, met: measured <= limit && limit != NEVER }

@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum, value_parser};
 
 use self::case::Case;
+pub use self::contender::{USER, count};
 use crate::target::Target;
 use crate::{keda, machine};
 

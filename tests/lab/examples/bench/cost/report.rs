@@ -73,10 +73,7 @@ pub fn targets(rows: &[Row]) -> Vec<Target> {
     for row in rows.iter().filter(|row| !row.is_keda) {
         let beside = |signals| rows.iter().find(|it| !it.is_keda && it.broker == row.broker && it.signals == signals);
         let what = |part: &str| format!("{:?}, {} signals: {part}", row.broker, row.signals);
-        let at_most = |part: &str, measured: f64, limit: f64| Target {
-            claim: format!("{} {measured:.1}, limit {limit:.1}", what(part)),
-            met: measured <= limit,
-        };
+        let at_most = |part: &str, measured: f64, limit: f64| Target::up_to(&what(part), measured, limit);
         let fast = |part: &str, reads: &Reads, alone: &Reads| {
             let target = Target::at_most(&what(part), reads.p99, Duration::from_millis(2));
             let claim = format!("{} ({} with the HPA controller frozen)", target.claim, show(alone.p99));
