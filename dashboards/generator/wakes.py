@@ -3,7 +3,7 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from .parts import BY_HPA, Panel, drill, graph, listing, page, steps
-from .promql import signal_gauge, wake_quantile, waker_gauge, wakes_counted, workload_gauge
+from .promql import NAMESPACE, counted, signal_gauge, wake_quantile, waker_gauge, wakes_counted, workload_gauge
 
 
 def build() -> Dashboard:
@@ -18,6 +18,7 @@ def _percentiles(title: str, description: str, histogram: str) -> Panel:
 
 
 def _wakes() -> list[Panel]:
+    phases = counted(f"queuewake_wake_phase_seconds_bucket{{{NAMESPACE}}}")
     return [
         _percentiles("Wake latency", "From work to replicas raised.", "queuewake_wake_latency_seconds"),
         _percentiles("Cold start", "From replicas raised to the first Ready pod.", "queuewake_cold_start_seconds"),
@@ -26,9 +27,9 @@ def _wakes() -> list[Panel]:
         ),
         graph(
             "Latency by phase, p95 over $window",
-            "Percentiles do not add up, and image_pull lies inside init and start.",
+            "Of all workloads in the namespaces. Percentiles do not add up, and image_pull lies inside init and start.",
             "s",
-            {"{{phase}}": wake_quantile(0.95, "queuewake_wake_phase_seconds", "phase")},
+            {"{{phase}}": f"histogram_quantile(0.95, sum by (le, phase) ({phases}))"},
         ),
         steps(
             "Wakes in $window",

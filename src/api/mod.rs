@@ -20,7 +20,7 @@ use kube::CustomResourceExt;
 pub use broker::{Connection, QueueBroker, QueueBrokerSpec, QueueBrokerStatus, SecretValues, join_ports, secret_text};
 pub use canary::{
     BaselineStatus, CanaryPolicy, CanaryPolicySpec, CanaryPolicyStatus, Check, CheckResult, DependencySpec,
-    LimitedQuery, Measures, OnFailure, Phase,
+    LimitedQuery, Measures, OnFailure, PackedJson, Phase,
 };
 pub use clock::Now;
 pub use job_waker::{
@@ -41,6 +41,7 @@ pub use values::pod::{DELETION_COST, Exit, Pod, PodStage};
 pub use values::quantity::ExactQuantity;
 pub use values::scale::{Scale, ScaleTarget};
 pub use values::selector::Selector;
+pub use values::selector::index::{LabelIndex, NameIndex, SelectorIndex};
 pub use wake::lookup::{Lookup, LookupResult};
 pub use wake::record::{Stuck, Timeline, Trigger, WakeOutcome, WakeRecord};
 

@@ -9,7 +9,8 @@ use queuewake_core::ErrorKind;
 use super::register::{counter, histogram};
 use crate::api::Key;
 
-const READ_BUCKETS: [f64; 9] = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 3.0, 7.0];
+/// Few, since `init` gives each workload a QueueBroker of its own.
+const READ_BUCKETS: [f64; 4] = [0.025, 0.25, 3.0, 20.0];
 
 #[derive(Clone)]
 pub struct BrokerSeries {

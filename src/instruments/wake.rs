@@ -1,13 +1,19 @@
 //! The series of one workload's wakes. They appear with its first wake, and go when its meter is dropped.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use prometheus::{HistogramVec, IntCounterVec, Registry};
 
 use super::register::{counter, histogram};
 use crate::api::{Key, Trigger, WakeOutcome};
 
-const BUCKETS: [f64; 16] =
+/// Each workload has its own of these, so they are few. A wake that fails counts as 900 s.
+const LATENCY_BUCKETS: [f64; 6] = [0.01, 0.1, 0.5, 2.5, 20.0, 120.0];
+const START_BUCKETS: [f64; 7] = [2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 900.0];
+
+const PHASE_BUCKETS: [f64; 16] =
     [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0, 300.0, 900.0];
 
 /// One observation for Prometheus.
@@ -28,17 +34,34 @@ pub struct WakeSeries {
     phases: HistogramVec,
     wakes: IntCounterVec,
     failed_writes: IntCounterVec,
+    /// By namespace.
+    shared_phases: Arc<Mutex<HashMap<String, Weak<PhaseMeter>>>>,
 }
 
 impl WakeSeries {
     pub fn new(registry: &Registry) -> Self {
         let labels = ["namespace", "hpa"];
-        let times = |name, help, labels: &[&str]| histogram(registry, name, help, labels, &BUCKETS);
+        let times = |name, help, buckets: &[f64]| histogram(registry, name, help, &labels, buckets);
         Self {
-            latency: times("queuewake_wake_latency_seconds", "From work to replicas raised.", &labels),
-            cold_start: times("queuewake_cold_start_seconds", "From replicas raised to the first Ready pod.", &labels),
-            first_work: times("queuewake_time_to_first_work_seconds", "From work to the first item taken.", &labels),
-            phases: times("queuewake_wake_phase_seconds", "The phases of a wake.", &["namespace", "hpa", "phase"]),
+            latency: times("queuewake_wake_latency_seconds", "From work to replicas raised.", &LATENCY_BUCKETS),
+            cold_start: times(
+                "queuewake_cold_start_seconds",
+                "From replicas raised to the first Ready pod.",
+                &START_BUCKETS,
+            ),
+            first_work: times(
+                "queuewake_time_to_first_work_seconds",
+                "From work to the first item taken.",
+                &START_BUCKETS,
+            ),
+            phases: histogram(
+                registry,
+                "queuewake_wake_phase_seconds",
+                "The phases of a wake.",
+                &["namespace", "phase"],
+                &PHASE_BUCKETS,
+            ),
+            shared_phases: Arc::default(),
             wakes: counter(
                 registry,
                 "queuewake_wakes_total",
@@ -50,14 +73,38 @@ impl WakeSeries {
     }
 
     pub fn of(&self, hpa: &Key) -> WakeMeter {
-        WakeMeter { all: self.clone(), hpa: hpa.clone(), phases: BTreeSet::new(), endings: BTreeSet::new() }
+        let mut shared = self.shared_phases.lock();
+        let phases = shared.get(&hpa.namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let meter =
+                PhaseMeter { all: self.phases.clone(), namespace: hpa.namespace.clone(), seen: Mutex::default() };
+            let meter = Arc::new(meter);
+            shared.retain(|_, meter| meter.strong_count() > 0);
+            shared.insert(hpa.namespace.clone(), Arc::downgrade(&meter));
+            meter
+        });
+        WakeMeter { all: self.clone(), hpa: hpa.clone(), phases, endings: BTreeSet::new() }
+    }
+}
+
+/// The phases of all wakes in one namespace. For each workload, they would be most of all series.
+struct PhaseMeter {
+    all: HistogramVec,
+    namespace: String,
+    seen: Mutex<BTreeSet<&'static str>>,
+}
+
+impl Drop for PhaseMeter {
+    fn drop(&mut self) {
+        for phase in self.seen.get_mut().iter() {
+            let _ = self.all.remove_label_values(&[self.namespace.as_str(), phase]);
+        }
     }
 }
 
 pub struct WakeMeter {
     all: WakeSeries,
     hpa: Key,
-    phases: BTreeSet<&'static str>,
+    phases: Arc<PhaseMeter>,
     endings: BTreeSet<(&'static str, &'static str)>,
 }
 
@@ -69,8 +116,8 @@ impl WakeMeter {
             Measure::ColdStart(seconds) => self.all.cold_start.with_label_values(&[namespace, hpa]).observe(seconds),
             Measure::FirstWork(seconds) => self.all.first_work.with_label_values(&[namespace, hpa]).observe(seconds),
             Measure::Phase(phase, seconds) => {
-                self.phases.insert(phase);
-                self.all.phases.with_label_values(&[namespace, hpa, phase]).observe(seconds);
+                self.phases.seen.lock().insert(phase);
+                self.phases.all.with_label_values(&[namespace, phase]).observe(seconds);
             }
             Measure::Ended(trigger, outcome) => {
                 self.endings.insert((trigger.name(), outcome.name()));
@@ -91,9 +138,6 @@ impl Drop for WakeMeter {
             let _ = histogram.remove_label_values(&[namespace, hpa]);
         }
         let _ = self.all.failed_writes.remove_label_values(&[namespace, hpa]);
-        for phase in &self.phases {
-            let _ = self.all.phases.remove_label_values(&[namespace, hpa, phase]);
-        }
         for (trigger, outcome) in &self.endings {
             let _ = self.all.wakes.remove_label_values(&[namespace, hpa, trigger, outcome]);
         }

@@ -7,29 +7,35 @@ use k8s_openapi::api::core::v1::Event;
 use kube::api::{Api, ListParams};
 use serde_json::Value;
 
+use super::object_events::events_of;
 use crate::api::{GoDuration, Lookup, LookupResult, Pod, ScaleTarget, Selector, Stuck};
 use crate::k8s::{self, ScaleClient, within_deadline};
 
 /// No answer needs more objects than this.
 const MOST_ITEMS: u32 = 64;
 
+const MOST_BY_NAME: usize = 4;
+
 /// The workload that a lookup is about.
 pub struct LookupTarget<'a> {
     pub namespace: &'a str,
     pub target: &'a ScaleTarget,
     pub selector: Option<&'a Selector>,
+    /// The names of its pods, where a watch shows them.
+    pub pods: Option<&'a [String]>,
 }
 
 pub async fn look_up(scales: &ScaleClient, about: LookupTarget<'_>, lookup: Lookup) -> LookupResult {
     match lookup {
-        Lookup::ImagePull { pod } => {
-            let pulled = events(scales, about.namespace, &format!("involvedObject.uid={pod},reason=Pulled")).await;
-            let pulls = pulled.iter().filter_map(|event| pull_time(event.message.as_deref()?));
+        Lookup::ImagePull { pod, uid } => {
+            let events = events_of(scales.client(), about.namespace, &pod).await;
+            let own = events.iter().filter(|event| event.involved_object.uid.as_ref() == Some(&uid));
+            let pulls = own.filter_map(|event| pull_time(event.message.as_deref()?));
             LookupResult::ImagePull(pulls.reduce(Duration::saturating_add))
         }
         Lookup::NoPod { since } => {
             let Some(selector) = about.selector else { return LookupResult::PodsHidden };
-            let (leaving, living): (Vec<_>, Vec<_>) = match list(scales.client(), about.namespace, selector, "").await {
+            let (leaving, living): (Vec<_>, Vec<_>) = match pods(scales.client(), &about, selector).await {
                 Err(error) if error.code() == Some(403) => return LookupResult::PodsHidden,
                 pods => pods.unwrap_or_default().into_iter().partition(Pod::is_leaving),
             };
@@ -46,6 +52,18 @@ pub async fn look_up(scales: &ScaleClient, about: LookupTarget<'_>, lookup: Look
 pub async fn has_running_pod(client: &kube::Client, namespace: &str, selector: Option<&Selector>) -> Option<bool> {
     let not_ended = "status.phase!=Failed,status.phase!=Succeeded";
     Some(list(client, namespace, selector?, not_ended).await.ok()?.iter().any(Pod::has_run))
+}
+
+/// A list by label goes through all the pods of the namespace, and one by name does not.
+async fn pods(client: &kube::Client, about: &LookupTarget<'_>, selector: &Selector) -> Result<Vec<Pod>, k8s::Error> {
+    let Some(names) = about.pods.filter(|names| names.len() <= MOST_BY_NAME) else {
+        return list(client, about.namespace, selector, "").await;
+    };
+    let mut pods = Vec::new();
+    for name in names {
+        pods.extend(list(client, about.namespace, selector, &format!("metadata.name={name}")).await?);
+    }
+    Ok(pods)
 }
 
 async fn list(
@@ -67,18 +85,14 @@ async fn refusal(scales: &ScaleClient, about: &LookupTarget<'_>, since: Timestam
         let failure = object.data["status"]["conditions"].as_array()?.iter().find(is_failure)?;
         return failure["message"].as_str().map(str::to_owned);
     }
-    let fields = format!("involvedObject.kind={kind},involvedObject.name={name},reason=FailedCreate");
-    let latest =
-        events(scales, about.namespace, &fields).await.into_iter().max_by_key(|event| event.last_timestamp.clone())?;
+    let is_refusal = |event: &Event| {
+        event.involved_object.kind.as_ref() == Some(kind) && event.reason.as_deref() == Some("FailedCreate")
+    };
+    let events = events_of(scales.client(), about.namespace, name).await;
+    let latest = events.into_iter().filter(is_refusal).max_by_key(|event| event.last_timestamp.clone())?;
     // Events outlive their cause by an hour.
     let is_recent = latest.last_timestamp.is_some_and(|at| at.0.as_second() >= since.as_second());
     if is_recent { latest.message } else { None }
-}
-
-async fn events(scales: &ScaleClient, namespace: &str, fields: &str) -> Vec<Event> {
-    let api = Api::namespaced(scales.client().clone(), namespace);
-    let list = within_deadline(api.list(&ListParams::default().fields(fields).limit(MOST_ITEMS))).await;
-    list.map(|list| list.items).unwrap_or_default()
 }
 
 fn explain(refusal: &str) -> Stuck {

@@ -7,6 +7,7 @@ mod events;
 mod lease;
 mod listeners;
 mod lookup;
+mod object_events;
 mod pages;
 mod queue;
 mod retry;

@@ -8,7 +8,7 @@ use queuewake_core::SourceId;
 
 use super::objects::{Broker, Canary, Signal, Subscription, WakeLog};
 use super::work_queues::WorkQueues;
-use crate::api::{Key, Metric, MetricUnavailable, MetricValue, Now, in_namespace};
+use crate::api::{Key, LabelIndex, Metric, MetricUnavailable, MetricValue, NameIndex, Now};
 use crate::instruments::Meters;
 use crate::k8s::Role;
 use crate::scaling::rule::{Reader, answer};
@@ -17,8 +17,11 @@ use crate::scaling::workload::{Hpa, NamedHpas, NamespacePods, Route, Workload, W
 #[derive(Default)]
 pub struct Store {
     pub(super) signals: BTreeMap<Key, Signal>,
+    pub(super) signals_by_label: LabelIndex,
+    pub(super) signals_by_broker: NameIndex,
     pub(super) brokers: BTreeMap<Key, Broker>,
     pub(super) canaries: BTreeMap<Key, Canary>,
+    pub(super) canaries_by_hpa: NameIndex,
     pub(super) workloads: Workloads,
     /// The HPAs that read no signal. A signal may yet name one.
     pub(super) other_hpas: BTreeMap<Key, Hpa>,
@@ -136,12 +139,12 @@ impl Store {
     /// The signals of one namespace that a request selects.
     pub fn selected(&self, namespace: &str, route: &Route) -> Vec<(&Key, &Signal)> {
         let selects = |(key, signal): &(&Key, &Signal)| route.selects(signal.labels(key));
-        match route.names() {
-            Some(names) => {
-                let named = names.iter().filter_map(|name| self.signals.get_key_value(&Key::new(namespace, name)));
-                named.filter(selects).collect()
+        let named = |name: &str| self.signals.get_key_value(&Key::new(namespace, name)).filter(selects);
+        match route.label_selector() {
+            Some(selector) => {
+                self.signals_by_label.candidates(namespace, selector).into_iter().filter_map(named).collect()
             }
-            None => in_namespace(&self.signals, namespace).filter(selects).collect(),
+            None => route.names().unwrap_or_default().iter().filter_map(|name| named(name)).collect(),
         }
     }
 
@@ -155,7 +158,9 @@ impl Store {
     }
 
     pub fn signals_on_broker<'a>(&'a self, broker: &Key) -> impl Iterator<Item = (&'a Key, &'a Signal)> {
-        in_namespace(&self.signals, &broker.namespace).filter(|(_, signal)| signal.broker_name() == Some(&broker.name))
+        let signals =
+            self.signals_by_broker.get(broker).filter_map(|name| self.signals.get_key_value(&broker.sibling(name)));
+        signals.filter(|(_, signal)| signal.broker_name() == Some(&broker.name))
     }
 
     /// The HPAs that read a signal, with their workloads.

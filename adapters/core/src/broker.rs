@@ -36,17 +36,33 @@ pub struct Query<S> {
 
 /// On while a source's workload sleeps or wakes. A broker that cannot push polls such sources more often.
 #[derive(Clone, Debug, Default)]
-pub struct Urgency(Arc<AtomicBool>);
+pub struct Urgency(Arc<UrgencyFlags>);
+
+#[derive(Debug, Default)]
+struct UrgencyFlags {
+    is_on: AtomicBool,
+    has_no_worker: AtomicBool,
+}
 
 impl Urgency {
     /// Whether it is on now.
     pub fn is_on(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.0.is_on.load(Ordering::Relaxed)
     }
 
     /// Turns it on or off for every clone.
     pub fn set(&self, on: bool) {
-        self.0.store(on, Ordering::Relaxed);
+        self.0.is_on.store(on, Ordering::Relaxed);
+    }
+
+    /// Whether the source's workloads are at zero and their pods are gone, so that only new work matters.
+    pub fn has_no_worker(&self) -> bool {
+        self.0.has_no_worker.load(Ordering::Relaxed)
+    }
+
+    /// Sets that for every clone.
+    pub fn set_no_worker(&self, has_no_worker: bool) {
+        self.0.has_no_worker.store(has_no_worker, Ordering::Relaxed);
     }
 }
 

@@ -55,7 +55,7 @@ pub struct Holder {
 /// What the workers of a whole broker say of themselves. Only a workload's pods tell which of them are a source's.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Heartbeats {
-    /// Each worker that has been heard lately.
+    /// Each worker that has been heard lately, in the order of [`Heartbeat::short_host`].
     pub workers: Arc<[Heartbeat]>,
     /// The queues' in-flight counts include the running jobs already.
     pub jobs_are_counted: bool,
@@ -72,6 +72,13 @@ pub struct Heartbeat {
     pub started: u64,
     /// For how long it has had a job and finished none.
     pub busy_for: Duration,
+}
+
+impl Heartbeat {
+    /// Its host's name without a domain.
+    pub fn short_host(&self) -> &str {
+        self.host.split('.').next().unwrap_or_default()
+    }
 }
 
 /// One queue at one moment. What the broker cannot show is unknown, never 0.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use queuewake_core::{ErrorKind, READ_DEADLINE, ReadError, Sample, Warning};
+use queuewake_core::{ErrorKind, LONGEST_READ, READ_DEADLINE, ReadError, Sample, Warning};
 use tokio::time::Instant;
 
 use crate::amqp::{Amqp, Declares};
@@ -39,8 +39,15 @@ impl<'a> Batch<'a> {
         queues: impl ExactSizeIterator<Item = &'q Arc<TrackedQueue>>,
     ) -> Self {
         let round_trip = management.map_or(Duration::ZERO, Management::round_trip);
-        let deadline = Instant::now() + READ_DEADLINE - DEADLINE_MARGIN + EXTRA_ROUND_TRIPS * round_trip;
-        Self { deadline, round_trip, totals: management.map(|api| api.begin(queues)), declares: amqp.map(Amqp::begin) }
+        let totals = management.map(|api| api.begin(queues));
+        let for_size = totals.iter().flatten().map(|totals| totals.extra_time).sum::<Duration>();
+        let allowed = (READ_DEADLINE + EXTRA_ROUND_TRIPS * round_trip + for_size).min(LONGEST_READ);
+        Self {
+            deadline: Instant::now() + allowed - DEADLINE_MARGIN,
+            round_trip,
+            totals,
+            declares: amqp.map(Amqp::begin),
+        }
     }
 
     /// The name of every queue of the vhost.

@@ -82,6 +82,8 @@ struct NewestItem {
     marker: Option<Arc<[u8]>>,
     /// The newest item is in the list more than once, so it cannot be a marker.
     has_duplicates: bool,
+    /// Nor can an item that is over the limit.
+    is_too_large: bool,
     end: ListEnd,
     /// The marker before this one had gone.
     had_lost_marker: bool,
@@ -108,6 +110,7 @@ pub async fn count(reader: &Reader, list: CountedList<'_>, is_waking: bool, samp
         key: list.key.into(),
         marker: None,
         has_duplicates: false,
+        is_too_large: false,
         end: list.newest_end,
         had_lost_marker: false,
         version,
@@ -118,7 +121,8 @@ pub async fn count(reader: &Reader, list: CountedList<'_>, is_waking: bool, samp
     } else if is_waking {
         // A wake is waiting for this answer.
         (Arrivals::AtLeast(list.length), Some(unmarked))
-    } else if is_unchanged && last.is_some_and(|last| last.marker.is_some() || last.has_duplicates) {
+    } else if is_unchanged && last.is_some_and(|last| last.marker.is_some() || last.has_duplicates || last.is_too_large)
+    {
         (Arrivals::Exactly(0), last.cloned())
     } else if let Some((arrivals, current)) = search(reader, &list, last, unmarked).await {
         (if is_unchanged { Arrivals::Exactly(0) } else { arrivals }, Some(current))
@@ -160,7 +164,8 @@ async fn search(
     // A list that was empty, or another of the queue's lists, has left nothing behind.
     let last = last.filter(|last| last.key == key);
     let without_marker = if last.is_none() { Arrivals::AtLeast(list.length) } else { Arrivals::Unknown };
-    let Some(newest) = reply::bytes(&newest).filter(|item| item.len() <= MAX_MARKER) else {
+    current.is_too_large = reply::bytes(&newest).is_some_and(|item| item.len() > MAX_MARKER);
+    let Some(newest) = reply::bytes(&newest).filter(|_| !current.is_too_large) else {
         return Some((without_marker, current));
     };
 

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use futures::stream::{self, BoxStream};
-use queuewake_core::{Answer, Broker, Hint, Query, ReadError, SourceId};
+use parking_lot::Mutex;
+use queuewake_core::{Answer, Broker, Hint, Query, ReadError, Sample, SourceId};
 
 use crate::batch::Batch;
 use crate::discover::{self, Discovery};
 use crate::reader::Reader;
 use crate::scan::Scans;
 use crate::topology::Servers;
-use crate::watches::Watches;
-use crate::{Settings, Source};
+use crate::watches::{SourceState, Watches};
+use crate::{Settings, Source, rest};
 
 /// A read-only client for one Redis, with at most two connections to each server that holds data, and one to each
 /// Sentinel or cluster primary that is asked who those are. They close when it is dropped.
@@ -49,18 +50,12 @@ impl Broker for Redis {
 
     fn read(&self, queries: Vec<Query<Source>>) -> BoxStream<'_, Answer> {
         let batch = Arc::new(Batch::new(self.servers.clone(), self.scans.clone(), self.watches.clone()));
-        batch.clone().run(queries.into_iter().map(|Query { id, source, look_ahead, .. }| {
-            let state = self.watches.watch(id, || source.layout().keys());
-            let reader = Reader::new(batch.clone(), state, look_ahead);
-            let read = async move {
-                reader.prepare().await?;
-                match source.layout().read(&reader).await {
-                    Ok(queues) => Ok(reader.into_sample(queues)),
-                    Err(error) => Err(reader.explain(error).await),
-                }
-            };
-            (id, read)
-        }))
+        let states: Vec<_> = queries.iter().map(|it| self.watches.watch(it.id, || it.source.layout().keys())).collect();
+        let sleepers =
+            queries.iter().zip(&states).map(|(query, state)| query.urgency.has_no_worker().then_some(&**state));
+        let checks = rest::checks(&batch, sleepers);
+        let sources = queries.into_iter().zip(states).zip(checks);
+        batch.clone().run(sources.map(|((query, state), check)| (query.id, read(batch.clone(), query, state, check))))
     }
 
     fn hints(&self) -> BoxStream<'_, Hint> {
@@ -71,4 +66,42 @@ impl Broker for Redis {
         self.watches.forget(id);
         self.scans.drop_unused();
     }
+}
+
+async fn read(
+    batch: Arc<Batch>,
+    query: Query<Source>,
+    state: Arc<Mutex<SourceState>>,
+    check: Option<rest::Check>,
+) -> Result<Sample, ReadError> {
+    if let Some(check) = check {
+        let is_confirmed = check.await;
+        if let Some(sample) = rest::repeat(&mut state.lock(), is_confirmed == Ok(true)) {
+            return Ok(sample);
+        }
+        is_confirmed?;
+    }
+    // Boxed, since ten thousand sources that rest have no use for its memory.
+    Box::pin(read_in_full(batch, query, state)).await
+}
+
+async fn read_in_full(
+    batch: Arc<Batch>,
+    query: Query<Source>,
+    state: Arc<Mutex<SourceState>>,
+) -> Result<Sample, ReadError> {
+    // What this read finds outdates a rest, also where no push has told of it.
+    let rest = state.lock().rest.take();
+    let reader = Reader::new(batch.clone(), state.clone(), query.look_ahead);
+    reader.prepare().await?;
+    let queues = match query.source.layout().read(&reader).await {
+        Ok(queues) => queues,
+        Err(error) => return Err(reader.explain(error).await),
+    };
+    let may_rest = query.urgency.has_no_worker() && reader.is_tracked();
+    let sample = reader.into_sample(queues);
+    if may_rest {
+        rest::begin(&batch, &state, rest, &sample).await;
+    }
+    Ok(sample)
 }

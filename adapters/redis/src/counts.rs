@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use queuewake_core::{Address, ErrorKind, READ_DEADLINE, ReadError, Warning};
-use redis::{Cmd, Pipeline, Value};
+use redis::{Arg, Cmd, Pipeline, Value};
 use tokio::time::{Instant, timeout};
 
 use crate::connection::{ConnectionOptions, Link, Listener};
@@ -61,8 +61,8 @@ pub struct CountConnection {
     link: Link,
     primary_only: bool,
     role_history: Arc<RoleHistory>,
-    /// Seconds by which the server's clock is ahead of ours.
-    clock_offset: Mutex<f64>,
+    /// Seconds by which the server's clock is ahead of ours, if it has told its time.
+    clock_offset: Mutex<Option<f64>>,
     round_trip: Mutex<Duration>,
 }
 
@@ -75,7 +75,7 @@ impl CountConnection {
         listener: Arc<dyn Listener>,
     ) -> Self {
         let link = Link::new(address, access, ConnectionOptions { byte_limit: BYTE_LIMIT, listener: Some(listener) });
-        Self { link, primary_only, role_history, clock_offset: Mutex::new(0.0), round_trip: Mutex::default() }
+        Self { link, primary_only, role_history, clock_offset: Mutex::default(), round_trip: Mutex::default() }
     }
 
     pub fn address(&self) -> &Address {
@@ -87,7 +87,7 @@ impl CountConnection {
     }
 
     pub fn clock_offset(&self) -> f64 {
-        *self.clock_offset.lock()
+        self.clock_offset.lock().unwrap_or(0.0)
     }
 
     /// Whether the server speaks RESP3.
@@ -113,10 +113,14 @@ impl CountConnection {
         }
         // ROLE goes first, or a replica could answer 0 and then finish its sync.
         pipeline.cmd("ROLE");
+        // Some hosts bill each command, and a check of resting sources has no use for the time.
+        let reads_clock = self.clock_offset.lock().is_none() || !commands.iter().all(is_exists);
         for command in commands {
             pipeline.add_command(command);
         }
-        pipeline.cmd("TIME");
+        if reads_clock {
+            pipeline.cmd("TIME");
+        }
 
         connection.meter.reset();
         let mut sender = connection.commands.clone();
@@ -148,16 +152,22 @@ impl CountConnection {
             role => role,
         };
         self.link.succeeded();
-        let server_time = replies.next_back().as_ref().and_then(seconds);
-        *self.clock_offset.lock() = server_time.map_or(0.0, |server_time| server_time - time::local());
+        if reads_clock {
+            let server_time = replies.next_back().as_ref().and_then(seconds);
+            *self.clock_offset.lock() = server_time.map(|server_time| server_time - time::local());
+        }
         let features = ServerFeatures {
             tracking: connection.tracking.load(Relaxed),
             role: role?,
-            time: server_time.is_some(),
+            time: self.clock_offset.lock().is_some(),
             replica,
         };
         Ok((replies.collect(), features))
     }
+}
+
+fn is_exists(command: &Cmd) -> bool {
+    matches!(command.args_iter().next(), Some(Arg::Simple(b"EXISTS")))
 }
 
 fn seconds(time: &Value) -> Option<f64> {

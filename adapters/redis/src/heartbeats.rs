@@ -50,12 +50,14 @@ impl HeartbeatStore {
         }
     }
 
-    /// The workers with a recent heartbeat on a channel.
+    /// The workers with a recent heartbeat on a channel, in the order of their short host names.
     pub fn workers(&self, channel: &str) -> Arc<[Heartbeat]> {
         let mut store = self.0.lock();
         let Some(workers) = store.get_mut(channel.as_bytes()) else { return Arc::default() };
         workers.retain(|_, last| last.at.elapsed() < last.valid_for);
-        workers.values().map(|last| last.heartbeat.clone()).collect()
+        let mut heartbeats: Vec<_> = workers.values().map(|last| last.heartbeat.clone()).collect();
+        heartbeats.sort_by(|a, b| a.short_host().cmp(b.short_host()));
+        heartbeats.into()
     }
 }
 

@@ -15,7 +15,7 @@ use crate::command::{command, key_of};
 use crate::payloads::{FETCH_TIMEOUT, FetchAccount, FetchError, ReplySize};
 use crate::scan::{KeyShape, ScanFormat, ScanRequest, ScanResult};
 use crate::topology::Route;
-use crate::watches::SourceState;
+use crate::watches::{SourceState, Watches};
 use crate::{errors, reply, time};
 
 /// If our forecast of the server's clock was off by more seconds than this, we count again.
@@ -239,6 +239,11 @@ impl Reader {
     ) -> Option<Arc<T>> {
         let cell = self.batch.shared.lock().entry((name, self.second_read_began.get().is_some())).or_default().clone();
         cell.get_or_init(|| async { Arc::new(find.await) as _ }).await.clone().downcast().ok()
+    }
+
+    /// What all sources of this broker share between reads.
+    pub fn watches(&self) -> &Watches {
+        &self.batch.watches
     }
 
     /// How many lists all the sources of this read have checked for a framework's keys.

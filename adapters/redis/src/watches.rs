@@ -14,6 +14,7 @@ use crate::connection::Listener;
 use crate::heartbeats::HeartbeatStore;
 use crate::payloads::{BytesFetched, ReplySize};
 use crate::reply;
+use crate::rest::Rest;
 use crate::scan::{Scan, ScanId};
 
 /// A key whose change is a reason to read its source.
@@ -32,6 +33,8 @@ impl WatchedKey {
 /// What outlives one read of a source.
 #[derive(Default)]
 pub struct SourceState {
+    pub keys: Vec<WatchedKey>,
+    pub rest: Option<Box<Rest>>,
     /// Rises with every push for the source, and whenever pushes may have been missed.
     pub changes: u64,
     /// When `changes` last rose, or else when the first read began.
@@ -59,20 +62,19 @@ impl SourceState {
     }
 }
 
-struct WatchedSource {
-    keys: Vec<WatchedKey>,
-    state: Arc<Mutex<SourceState>>,
-}
-
 #[derive(Default)]
 struct WatchIndex {
-    sources: HashMap<SourceId, WatchedSource>,
+    sources: HashMap<SourceId, Arc<Mutex<SourceState>>>,
     /// The sources of each key, and whether it is ready work to them.
     keys: HashMap<Arc<[u8]>, Vec<(SourceId, bool)>>,
     /// Hints not yet taken, at most one a source, with their `traffic`.
     pending: BTreeMap<SourceId, bool>,
     /// Hints are taken round-robin from here, so that a busy source starves no other.
     last_hinted: Option<SourceId>,
+    /// A change has been pushed since a connection was last lost.
+    has_pushed: bool,
+    /// Answers that are too costly to find in each read, and until when they serve.
+    kept: HashMap<String, (Instant, Arc<dyn Any + Send + Sync>)>,
 }
 
 #[derive(Default)]
@@ -86,20 +88,42 @@ impl Watches {
     /// Call it before the source's keys are read, so that no push finds them unknown.
     pub fn watch(&self, id: SourceId, keys: impl FnOnce() -> Vec<WatchedKey>) -> Arc<Mutex<SourceState>> {
         let index = &mut *self.index.lock();
-        let watch = index.sources.entry(id).or_insert_with(|| {
+        let state = index.sources.entry(id).or_insert_with(|| {
             let keys = keys();
             for key in &keys {
                 index.keys.entry(key.name.clone()).or_default().push((id, key.ready_work));
             }
-            WatchedSource { keys, state: Arc::default() }
+            Arc::new(Mutex::new(SourceState { keys, ..SourceState::default() }))
         });
-        watch.state.clone()
+        state.clone()
+    }
+
+    pub fn source_count(&self) -> usize {
+        self.index.lock().sources.len()
+    }
+
+    /// A proxy may agree to `CLIENT TRACKING` and then pass nothing on.
+    pub fn has_pushed(&self) -> bool {
+        self.index.lock().has_pushed
+    }
+
+    /// Keeps an answer for the reads of all sources, for a while.
+    pub fn keep<T: Send + Sync + 'static>(&self, name: &str, answer: Arc<T>, until: Instant) {
+        let kept = &mut self.index.lock().kept;
+        kept.retain(|_, (until, _)| Instant::now() < *until);
+        kept.insert(name.to_owned(), (until, answer));
+    }
+
+    pub fn kept<T: Send + Sync + 'static>(&self, name: &str) -> Option<Arc<T>> {
+        let (until, answer) = self.index.lock().kept.get(name)?.clone();
+        if Instant::now() < until { answer.downcast().ok() } else { None }
     }
 
     pub fn forget(&self, id: SourceId) {
         let index = &mut *self.index.lock();
         index.pending.remove(&id);
-        for key in index.sources.remove(&id).into_iter().flat_map(|watch| watch.keys) {
+        let Some(state) = index.sources.remove(&id) else { return };
+        for key in &state.lock().keys {
             let Some(readers) = index.keys.get_mut(&key.name) else { continue };
             readers.retain(|(reader, _)| *reader != id);
             if readers.is_empty() {
@@ -125,7 +149,7 @@ impl Watches {
         let (&id, &traffic) = index.pending.range((after, Unbounded)).chain(&index.pending).next()?;
         index.pending.remove(&id);
         index.last_hinted = Some(id);
-        index.sources.get(&id)?.state.lock().hinted = true;
+        index.sources.get(&id)?.lock().hinted = true;
         Some(Hint { id, traffic })
     }
 }
@@ -141,9 +165,10 @@ impl Listener for Watches {
         // A flush names no keys.
         let Some(keys) = push.data.first().and_then(reply::items) else { return self.lost() };
         let index = &mut *self.index.lock();
+        index.has_pushed = true;
         for &(id, traffic) in keys.iter().filter_map(|key| index.keys.get(reply::bytes(key)?)).flatten() {
-            if let Some(watch) = index.sources.get(&id) {
-                let mut state = watch.state.lock();
+            if let Some(state) = index.sources.get(&id) {
+                let mut state = state.lock();
                 state.change();
                 if traffic {
                     state.traffic_at = state.changed_at;
@@ -156,8 +181,10 @@ impl Listener for Watches {
 
     fn lost(&self) {
         let index = &mut *self.index.lock();
-        for (&id, watch) in &index.sources {
-            let mut state = watch.state.lock();
+        index.has_pushed = false;
+        index.kept.clear();
+        for (&id, state) in &index.sources {
+            let mut state = state.lock();
             state.change();
             state.missed_pushes = true;
             index.pending.entry(id).or_default();

@@ -2,12 +2,14 @@
 
 #![allow(clippy::duplicated_attributes, reason = "clippy takes two printer columns of one type for a repeat")]
 
+mod packed;
 mod status;
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::packed::PackedJson;
 pub use self::status::{BaselineStatus, CanaryPolicyStatus, Check, CheckResult, Measures, Phase};
 use crate::api::GoDuration;
 use crate::api::broker::{Url, ValueFrom};

@@ -4,6 +4,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use super::packed::PackedJson;
+
 /// The verdict and its evidence. What is unknown is absent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -38,7 +40,7 @@ pub struct CanaryPolicyStatus {
     /// What the verdict is computed from. Its form depends on its version.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
-    pub evidence: Option<serde_json::Value>,
+    pub evidence: Option<PackedJson>,
     /// Finished is True once there is a verdict. Passed is True, False, or Unknown before that.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]

@@ -9,7 +9,7 @@ use crate::api::{Pod, Stuck};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Lookup {
     NoPod { since: Timestamp },
-    ImagePull { pod: String },
+    ImagePull { pod: String, uid: String },
 }
 
 #[derive(Debug)]

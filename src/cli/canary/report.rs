@@ -76,7 +76,7 @@ impl CanaryReport {
             return blank.unreadable(&refusal.message);
         }
         let Some(phase) = status.phase else { return blank };
-        let run = match status.evidence.take().as_ref().map_or(Err(Unreadable::Damaged), Evidence::open) {
+        let run = match status.evidence.take().map_or(Err(Unreadable::Damaged), |it| Evidence::open(&it.unpack())) {
             Ok(evidence) => evidence.run,
             Err(why) => return blank.unreadable(&why.to_string()),
         };

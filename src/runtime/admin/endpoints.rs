@@ -1,22 +1,24 @@
 //! `/metrics`, `/livez` and `/readyz`, over plain HTTP.
 
 use std::convert::Infallible;
+use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::sync::Semaphore;
 
 use super::snapshot;
-use crate::api::Now;
 use crate::instruments::{Gauges, Health};
 use crate::k8s::Listeners;
 use crate::store::SharedStore;
@@ -75,15 +77,37 @@ async fn ready(State(sources): State<Sources>) -> (StatusCode, String) {
     check(sources.health.ready(|| sources.store.lock().readiness()))
 }
 
-async fn metrics(State(sources): State<Sources>) -> Response {
-    match tokio::task::spawn_blocking(move || snapshot::render(&sources.store, (sources.other_gauges)(), Now::read()))
-        .await
-    {
+async fn metrics(State(sources): State<Sources>, headers: HeaderMap) -> Response {
+    // A scrape takes memory in step with the fleet, so they take turns.
+    static TURN: Semaphore = Semaphore::const_new(1);
+    let turn = TURN.acquire().await;
+    let in_gzip = accepts_gzip(&headers);
+    let render = move || {
+        let _turn = turn;
+        let parts = snapshot::render(&sources.store, (sources.other_gauges)())?;
+        anyhow::Ok(if in_gzip { vec![gzip(parts)?] } else { parts.into_iter().map(String::into_bytes).collect() })
+    };
+    match tokio::task::spawn_blocking(render).await {
         Ok(Ok(parts)) => {
             let body = Body::from_stream(futures::stream::iter(parts.into_iter().map(Ok::<_, Infallible>)));
-            ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], body).into_response()
+            let encoding = in_gzip.then_some([(header::CONTENT_ENCODING, "gzip")]);
+            ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], encoding, body).into_response()
         }
         Ok(Err(error)) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
+}
+
+/// Plain text is always right, so `gzip` with a weight is passed over.
+fn accepts_gzip(headers: &HeaderMap) -> bool {
+    let lists = headers.get_all(header::ACCEPT_ENCODING).iter().filter_map(|list| list.to_str().ok());
+    lists.flat_map(|list| list.split(',')).any(|encoding| encoding.trim().eq_ignore_ascii_case("gzip"))
+}
+
+fn gzip(parts: Vec<String>) -> std::io::Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    for part in parts {
+        encoder.write_all(part.as_bytes())?;
+    }
+    encoder.finish()
 }

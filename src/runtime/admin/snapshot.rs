@@ -1,37 +1,47 @@
 //! Gauges, made from the store at each scrape, so that a deleted object's series go with it.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
+use std::time::Instant;
 
+use parking_lot::MutexGuard;
 use queuewake_core::{Rates, Unknown};
 use strum::VariantArray;
 
-use crate::api::{Metric, Now, Phase, Pin};
+use crate::api::{Key, Metric, Now, Phase, Pin};
 use crate::instruments::{Gauges, gather_process_metrics};
 use crate::scaling::workload::Route;
 use crate::store::{SharedStore, Store};
 
+const AT_A_TIME: usize = 16;
+
 /// All metrics in the text format, in parts that are not worth copying into one.
-pub fn render(store: &SharedStore, other_gauges: Vec<Gauges>, now: Now) -> prometheus::Result<Vec<String>> {
-    let (gauges, registry) = {
+pub fn render(store: &SharedStore, other_gauges: Vec<Gauges>) -> prometheus::Result<Vec<String>> {
+    let (role, registry) = {
         let store = store.lock();
-        let mut leader = Gauges::new("queuewake_leader", "1 while this replica holds the Lease.");
-        leader.add([], store.role().may_write(now.mono).into());
-        let gauges = [
-            vec![leader],
-            signals(&store, now),
-            progress(&store, now),
-            served(&store, now),
-            workloads(&store),
-            canaries(&store),
-        ];
-        (gauges, store.meters().registry.clone())
+        (store.role(), store.meters().registry.clone())
     };
+    let mut leader = Gauges::new("queuewake_leader", "1 while this replica holds the Lease.");
+    leader.add([], role.may_write(Instant::now()).into());
+    let gauges = [vec![leader], signals(store), progress(store), served(store), workloads(store), canaries(store)];
     let gauges = gauges.into_iter().flatten().chain(other_gauges).chain(work_queues()).chain([tasks()]);
     let mut parts: Vec<_> = gauges.map(Gauges::into_text).collect();
     for families in [registry.gather(), gather_process_metrics()] {
         parts.push(prometheus::TextEncoder::new().encode_to_string(&families)?);
     }
     Ok(parts)
+}
+
+/// Visits each object of a map. The lock is given up after every few, so that no wake waits for a scrape.
+fn each<V>(shared: &SharedStore, map: fn(&Store) -> &BTreeMap<Key, V>, mut visit: impl FnMut(&Store, &Key, &V, Now)) {
+    let mut after = Unbounded;
+    loop {
+        let (store, now) = (shared.lock(), Now::read());
+        let objects = map(&store).range((after, Unbounded)).take(AT_A_TIME);
+        let Some((last, _)) = objects.inspect(|(key, object)| visit(&store, key, object, now)).last() else { return };
+        after = Excluded(last.clone());
+        MutexGuard::unlock_fair(store);
+    }
 }
 
 fn tasks() -> Gauges {
@@ -54,7 +64,7 @@ fn work_queues() -> Vec<Gauges> {
     vec![depth, retrying, age]
 }
 
-fn signals(store: &Store, now: Now) -> Vec<Gauges> {
+fn signals(store: &SharedStore) -> Vec<Gauges> {
     let mut depth = Gauges::new("queuewake_queue_depth", "Ready, in flight and due, at least. Absent while stale.");
     let mut uncertain = Gauges::new("queuewake_queue_depth_uncertain", "1 while the depth has no upper bound.");
     let mut kept_awake = Gauges::new("queuewake_signal_kept_awake", "1 while sleeping would strand or lose work.");
@@ -65,7 +75,7 @@ fn signals(store: &Store, now: Now) -> Vec<Gauges> {
     let mut hpa_info = Gauges::new("queuewake_hpa_info", "1 for each HPA that reads the signal.");
     let mut stranded = Gauges::new("queuewake_work_stranded", "1 while work waits at zero and nothing will wake it.");
     let mut pinned = Gauges::new("queuewake_signal_pinned", "1 while the signal has a pin.");
-    for (key, signal) in store.signals() {
+    each(store, Store::signals, |store, key, signal, now| {
         let labels = [("namespace", key.namespace.as_str()), ("signal", key.name.as_str())];
         if let Some(reading) = signal.fresh_reading(now.mono) {
             depth.add(labels, reading.depth().least() as f64);
@@ -99,12 +109,12 @@ fn signals(store: &Store, now: Now) -> Vec<Gauges> {
             let target = [("hpa", hpa.name.as_str()), ("workload", &workload.hpa.target.name)];
             hpa_info.add(labels.into_iter().chain(target), 1.0);
         }
-    }
+    });
     [depth, uncertain, kept_awake, parts, held, sample_age, never_seen, hpa_info, stranded, pinned].into()
 }
 
 /// How each signal's backlog is being cleared.
-fn progress(store: &Store, now: Now) -> Vec<Gauges> {
+fn progress(store: &SharedStore) -> Vec<Gauges> {
     let mut age = Gauges::new("queuewake_oldest_message_age_seconds", "The oldest item's wait. Absent while unknown.");
     let mut kind = Gauges::new("queuewake_oldest_message_age_kind", "1 for the kind of that age.");
     let mut arrivals = Gauges::new("queuewake_arrival_rate", "Items that come, a second. Absent while unknown.");
@@ -113,9 +123,9 @@ fn progress(store: &Store, now: Now) -> Vec<Gauges> {
     let mut pod_rate =
         Gauges::new("queuewake_pod_rate", "With maxWait, the items that one busy pod finishes a second.");
     let mut not_draining = Gauges::new("queuewake_not_draining", "1 while more pods would not clear the backlog.");
-    for (key, signal) in store.signals() {
+    each(store, Store::signals, |store, key, signal, now| {
         let labels = [("namespace", key.namespace.as_str()), ("signal", key.name.as_str())];
-        let Some(reading) = signal.fresh_reading(now.mono) else { continue };
+        let Some(reading) = signal.fresh_reading(now.mono) else { return };
         if let Some(max_wait) = &signal.max_wait {
             max_wait.sizer.learned().into_iter().for_each(|learned| pod_rate.add(labels, learned.pod_rate));
             if let Some(cause) = max_wait.sizing.and_then(|sizing| sizing.not_draining) {
@@ -133,18 +143,18 @@ fn progress(store: &Store, now: Now) -> Vec<Gauges> {
         if store.crashing_workload(key, now.mono).is_some() {
             crashing.add(labels, 1.0);
         }
-    }
+    });
     [age, kind, arrivals, processing, crashing, pod_rate, not_draining].into()
 }
 
 /// What the metrics APIs would answer, for an HPA that reads it through Prometheus.
-fn served(store: &Store, now: Now) -> Vec<Gauges> {
+fn served(store: &SharedStore) -> Vec<Gauges> {
     let of_metric = |&metric: &Metric| {
         let mut gauges = Gauges::new(metric.gauge(), "What an HPA gets. Absent while withheld, or if none reads it.");
-        for (key, signal) in store.signals() {
+        each(store, Store::signals, |store, key, signal, now| {
             // With no HPA known, a hold would have no replicas to protect, and so would let any value through.
             if store.workloads().readers(&[signal.labels(key)], metric, None).is_empty() {
-                continue;
+                return;
             }
             let route = Route::Object(key.name.clone());
             if signal.named_hpa.is_some() {
@@ -155,48 +165,58 @@ fn served(store: &Store, now: Now) -> Vec<Gauges> {
                 let labels = [("namespace", key.namespace.as_str()), ("signal", key.name.as_str())];
                 gauges.add(labels, item.value.0 as f64 / 1000.0);
             }
-        }
+        });
         gauges
     };
     Metric::VARIANTS.iter().map(of_metric).collect()
 }
 
-fn workloads(store: &Store) -> Vec<Gauges> {
+fn workloads(store: &SharedStore) -> Vec<Gauges> {
     let mut asleep = Gauges::new("queuewake_scaled_to_zero", "1 while the workload is at zero replicas.");
     let mut replicas = Gauges::new("queuewake_replicas", "The replicas that the workload asks for.");
     let mut ready = Gauges::new("queuewake_ready_pods", "The workload's Ready pods.");
     let mut stuck = Gauges::new("queuewake_wake_stuck", "1 while a wake is stuck.");
-    for (hpa, workload) in store.workloads().iter().filter(|(hpa, _)| !store.signals_of(hpa).is_empty()) {
-        let labels = [("namespace", hpa.namespace.as_str()), ("hpa", hpa.name.as_str())];
-        if let Some(count) = workload.replicas {
-            asleep.add(labels, (count == 0).into());
-            replicas.add(labels, count.into());
-        }
-        if let Some(pods) = &workload.pods {
-            ready.add(labels, pods.ready.into());
-        }
-        if let Some(cause) = store.wake_log(hpa).and_then(|log| log.stuck()) {
-            stuck.add(labels.into_iter().chain([("reason", cause.reason.as_str())]), 1.0);
-        }
-    }
+    each(
+        store,
+        |store| store.workloads().by_hpa(),
+        |store, hpa, workload, _| {
+            if store.signals_of(hpa).is_empty() {
+                return;
+            }
+            let labels = [("namespace", hpa.namespace.as_str()), ("hpa", hpa.name.as_str())];
+            if let Some(count) = workload.replicas {
+                asleep.add(labels, (count == 0).into());
+                replicas.add(labels, count.into());
+            }
+            if let Some(pods) = &workload.pods {
+                ready.add(labels, pods.ready.into());
+            }
+            if let Some(cause) = store.wake_log(hpa).and_then(|log| log.stuck()) {
+                stuck.add(labels.into_iter().chain([("reason", cause.reason.as_str())]), 1.0);
+            }
+        },
+    );
     [asleep, replicas, ready, stuck].into()
 }
 
-fn canaries(store: &Store) -> Vec<Gauges> {
+fn canaries(store: &SharedStore) -> Vec<Gauges> {
     let mut phases = Gauges::new("queuewake_canary_phase", "1 for the policy's phase, and 0 for the others.");
     let mut checks = Gauges::new("queuewake_canary_check", "1 for the present result of each check.");
     let mut slo = Gauges::new("queuewake_canary_slo_seconds", "The longest that a message may wait.");
     let mut error_rate = Gauges::new("queuewake_dependency_error_rate", "The policy's query. Absent while unknown.");
     let mut rates = BTreeMap::<_, f64>::new();
-    for (key, canary) in store.canaries() {
+    each(store, Store::canaries, |_, key, canary, _| {
         let labels =
             [("namespace", key.namespace.as_str()), ("hpa", canary.spec.hpa.as_str()), ("policy", key.name.as_str())];
         slo.add(labels, canary.spec.slo.0.as_secs_f64());
         if let Some(rate) = canary.error_rate {
             // This series is by workload, and two policies may judge one.
-            rates.entry([labels[0], labels[1]]).and_modify(|highest| *highest = highest.max(rate)).or_insert(rate);
+            rates
+                .entry(key.sibling(&canary.spec.hpa))
+                .and_modify(|highest| *highest = highest.max(rate))
+                .or_insert(rate);
         }
-        let Some(current) = canary.phase() else { continue };
+        let Some(current) = canary.phase() else { return };
         for phase in Phase::ALL {
             phases.add(labels.into_iter().chain([("phase", phase.name())]), (phase == current).into());
         }
@@ -204,7 +224,9 @@ fn canaries(store: &Store) -> Vec<Gauges> {
             checks
                 .add(labels.into_iter().chain([("check", check.name.as_str()), ("result", check.result.name())]), 1.0);
         }
+    });
+    for (hpa, rate) in rates {
+        error_rate.add([("namespace", hpa.namespace.as_str()), ("hpa", hpa.name.as_str())], rate);
     }
-    rates.into_iter().for_each(|(labels, rate)| error_rate.add(labels, rate));
     [phases, checks, slo, error_rate].into()
 }

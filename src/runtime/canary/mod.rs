@@ -5,7 +5,7 @@
 //! Prometheus ──▶ dependency ──┘
 //! ```
 //!
-//! From `Observation` on it is all pure. `controller` runs that chain once a second for each policy.
+//! From `Observation` on it is all pure. `task` runs that chain once a second for each policy.
 
 mod baseline;
 mod checks;
@@ -21,6 +21,8 @@ mod sampler;
 mod series;
 mod status;
 mod stops;
+mod storage;
+mod task;
 mod verdict;
 
 pub use checks::cold_start_limit;

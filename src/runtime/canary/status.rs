@@ -13,7 +13,7 @@ use super::observation::NotObservable;
 use super::run::Run;
 use crate::api::{
     BaselineStatus, CanaryPolicySpec, CanaryPolicyStatus, Check, CheckResult, ConditionBuilder, Measures, OnFailure,
-    Phase,
+    PackedJson, Phase,
 };
 
 const DAY: f64 = 86_400.0;
@@ -57,7 +57,7 @@ pub fn render(
         ends_at: run.and_then(ends_at).and_then(second),
         measures: run.map(|run| measures(spec, run)),
         baseline: Some(baseline),
-        evidence: serde_json::to_value(evidence).ok(),
+        evidence: PackedJson::of(evidence),
         conditions: conditions(phase.is_verdict(), phase == Phase::Passed, phase.name(), &message, builder),
         message: Some(message),
         checks,

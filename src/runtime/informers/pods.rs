@@ -40,6 +40,10 @@ async fn watch_pods(store: SharedStore, client: kube::Client, namespace: String)
                 store.lock().listed_pods(&namespace, &keys, Now::read().mono);
                 return false;
             }
+            Change::Forbidden => {
+                store.lock().pods_forbidden(&namespace);
+                return false;
+            }
             _ => return false,
         };
         store.lock().saw_pod(&key, &pod, event, Now::read());
@@ -49,10 +53,11 @@ async fn watch_pods(store: SharedStore, client: kube::Client, namespace: String)
 }
 
 async fn run_lookup(store: &SharedStore, scales: &ScaleClient, hpa: Key) -> Result<(), Retry> {
-    let Some(PendingLookup { raised_at, target, selector, lookup }) = store.lock().take_lookup(&hpa) else {
+    let Some(PendingLookup { raised_at, target, selector, pods, lookup }) = store.lock().take_lookup(&hpa) else {
         return Ok(());
     };
-    let about = LookupTarget { namespace: &hpa.namespace, target: &target, selector: selector.as_ref() };
+    let about =
+        LookupTarget { namespace: &hpa.namespace, target: &target, selector: selector.as_ref(), pods: pods.as_deref() };
     let result = look_up(scales, about, lookup).await;
     store.lock().end_lookup(&hpa, raised_at, result, Now::read());
     Ok(())

@@ -139,7 +139,8 @@ async fn run_lookups(wakers: &SharedWakers, scales: &ScaleClient, key: &Key) {
     let lookups = wakers.lock().get_mut(key).map(|waker| waker.wakes.take_lookups()).unwrap_or_default();
     for (job, selector, lookup) in lookups {
         let target = ScaleTarget { api_version: "batch/v1".into(), kind: "Job".into(), name: job.clone() };
-        let about = LookupTarget { namespace: &key.namespace, target: &target, selector: selector.as_ref() };
+        let about =
+            LookupTarget { namespace: &key.namespace, target: &target, selector: selector.as_ref(), pods: None };
         let result = look_up(scales, about, lookup).await;
         if let Some(waker) = wakers.lock().get_mut(key) {
             waker.wakes.learn(&job, result, Instant::now());

@@ -101,7 +101,8 @@ pub fn read<B: Broker>(broker: &B, queries: Vec<Query<B::Source>>) -> BoxStream<
             let message = format!("the broker gave no answer within {LONGEST_READ:?}: check its load and the network");
             (any_open, Err(ReadError::new(ErrorKind::Timeout, message)))
         });
-        let outcome = open.remove(&id).then_some(ReadOutcome { id, asked: started.into_std(), result });
+        let outcome =
+            open.remove(&id).then_some(ReadOutcome { id, asked: started.into_std(), interval: Duration::ZERO, result });
         Some((stream::iter(outcome), (answers, open)))
     });
     outcomes.flatten().boxed()

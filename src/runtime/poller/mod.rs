@@ -6,6 +6,7 @@
 mod client;
 mod hosts;
 mod once;
+mod pace;
 mod poll_loop;
 mod pool;
 mod schedule;

@@ -1,14 +1,18 @@
 //! The poll loop of one broker.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::time::Duration;
 
 use futures::stream::SelectAll;
 use futures::{FutureExt, StreamExt};
+use parking_lot::Mutex;
 use queuewake_core::{Broker, Hint, Query, SourceId};
 use tokio::sync::{broadcast, watch};
 use tokio::time::{Instant, sleep_until};
 
 use super::client::read;
+use super::pace::{Cost, Pace};
 use super::schedule::Schedule;
 use crate::store::ReadOutcome;
 
@@ -18,6 +22,8 @@ const BATCH: usize = 64;
 /// What one loop reads, and how often.
 pub struct PollPlan<S> {
     pub interval: Duration,
+    /// How far the interval may be stretched under load.
+    pub longest_interval: Duration,
     pub queries: Vec<Query<S>>,
 }
 
@@ -31,8 +37,29 @@ pub trait Sink {
 }
 
 /// Polls until the plan's sender is dropped.
-pub async fn poll<B: Broker>(broker: B, mut plan: watch::Receiver<PollPlan<B::Source>>, sink: impl Sink) {
+pub async fn poll<B: Broker>(broker: B, plan: watch::Receiver<PollPlan<B::Source>>, sink: impl Sink) {
+    let own_time = Mutex::new(Duration::ZERO);
+    let mut polling = pin!(poll_at_pace(broker, plan, sink, &own_time));
+    poll_fn(|context| {
+        let began = Instant::now();
+        let progress = polling.as_mut().poll(context);
+        *own_time.lock() += began.elapsed();
+        progress
+    })
+    .await;
+}
+
+/// `own_time` is how long this future has run since that was last taken.
+async fn poll_at_pace<B: Broker>(
+    broker: B,
+    mut plan: watch::Receiver<PollPlan<B::Source>>,
+    sink: impl Sink,
+    own_time: &Mutex<Duration>,
+) {
     let mut schedule = Schedule::default();
+    let mut pace = Pace::default();
+    // The interval, while it is longer than planned.
+    let mut stretched = Duration::ZERO;
     let mut reads = SelectAll::new();
     let mut hints = broker.hints();
     let mut requests = sink.requests();
@@ -49,7 +76,7 @@ pub async fn poll<B: Broker>(broker: B, mut plan: watch::Receiver<PollPlan<B::So
                 }
                 let plan = plan.borrow_and_update();
                 schedule.replace(&plan.queries, Instant::now()).into_iter().for_each(|gone| broker.forget(gone));
-                next_poll = next_poll.min(Instant::now() + plan.interval);
+                next_poll = next_poll.min(Instant::now() + plan.interval.max(stretched));
             }
             Some(hint) = hints.next() => {
                 let more = std::iter::from_fn(|| hints.next().now_or_never().flatten()).take(BATCH - 1);
@@ -69,7 +96,7 @@ pub async fn poll<B: Broker>(broker: B, mut plan: watch::Receiver<PollPlan<B::So
                     if !schedule.contains(outcome.id) {
                         broker.forget(outcome.id);
                     }
-                    outcomes.extend(schedule.finish(outcome, now));
+                    outcomes.extend(schedule.finish(ReadOutcome { interval: stretched, ..outcome }, now));
                 }
                 sink.outcomes(outcomes);
                 // Answers that are ready never wait, so a large poll would keep this thread from every request.
@@ -78,8 +105,15 @@ pub async fn poll<B: Broker>(broker: B, mut plan: watch::Receiver<PollPlan<B::So
             () = sleep_until(wake_at) => {
                 let now = Instant::now();
                 if now >= next_poll {
-                    next_poll = (next_poll + plan.borrow().interval).max(now);
-                    if !(broker.reads_in_bulk() && schedule.is_overrunning(now)) {
+                    let PollPlan { interval, longest_interval, .. } = *plan.borrow();
+                    if broker.reads_in_bulk() && schedule.is_overrunning(now) {
+                        next_poll = now + interval;
+                    } else {
+                        let wait = schedule.take_mean_wait().filter(|_| broker.reads_in_bulk()).unwrap_or_default();
+                        let cost = Cost { own: std::mem::take(&mut *own_time.lock()), broker: wait };
+                        let next = pace.next_interval(cost, interval, longest_interval);
+                        stretched = if next > interval { next } else { Duration::ZERO };
+                        next_poll = (next_poll + next).max(now);
                         polled = schedule.start_all(now);
                     }
                 }

@@ -9,12 +9,15 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use super::client::Client;
 use super::poll_loop::{PollPlan, Sink, poll};
-use super::secrets::keep_settings_current;
+use super::secrets::{RetryTurns, keep_settings_current};
 use crate::api::{Connection, Now, Source};
 use crate::store::{PollTarget, ReadOutcome, SharedStore};
 
 /// Planning looks at every signal, so a burst of changes is planned in a few steps, not one each.
 const REPLAN_GAP: Duration = Duration::from_millis(50);
+
+/// Under load, each sync of an HPA still finds a new reading.
+const LONGEST_STRETCH: Duration = Duration::from_secs(15);
 
 /// QueueBrokers share a loop, and so its connections, only when all of this is equal.
 #[derive(Clone, PartialEq)]
@@ -27,6 +30,7 @@ struct Pool {
     store: SharedStore,
     client: kube::Client,
     tasks: JoinSet<()>,
+    retry_turns: RetryTurns,
     /// A loop ends when its sender is dropped.
     loops: Vec<(LoopKey, watch::Sender<PollPlan<Source>>)>,
     /// By the broker's uid and generation.
@@ -36,7 +40,14 @@ struct Pool {
 /// Keeps every signal read. It never returns.
 pub async fn run(store: SharedStore, client: kube::Client) {
     let work = store.lock().work_queues();
-    let mut pool = Pool { store, client, tasks: JoinSet::new(), loops: Vec::new(), settings_tasks: HashMap::new() };
+    let mut pool = Pool {
+        store,
+        client,
+        tasks: JoinSet::new(),
+        retry_turns: RetryTurns::default(),
+        loops: Vec::new(),
+        settings_tasks: HashMap::new(),
+    };
     loop {
         tokio::select! {
             () = work.replan.notified() => {}
@@ -60,9 +71,15 @@ impl Pool {
             let Some(spec) = &broker.spec else { continue };
             let version = (broker.uid.clone(), broker.generation);
             let task = outdated.remove(&version).unwrap_or_else(|| {
-                let refresh = broker.refresh_settings.clone();
-                let task =
-                    keep_settings_current(self.store.clone(), self.client.clone(), key.clone(), spec.clone(), refresh);
+                let (refresh, turns) = (broker.refresh_settings.clone(), self.retry_turns.clone());
+                let task = keep_settings_current(
+                    self.store.clone(),
+                    self.client.clone(),
+                    key.clone(),
+                    spec.clone(),
+                    refresh,
+                    turns,
+                );
                 self.tasks.spawn(task)
             });
             self.settings_tasks.insert(version, task);
@@ -98,12 +115,14 @@ fn group(targets: Vec<PollTarget>) -> Vec<(LoopKey, PollPlan<Source>)> {
         let key = LoopKey { connection, poll_interval };
         // Poll often enough that no signal goes stale between two good reads.
         let interval = poll_interval.min(max_sample_age / 2);
+        let longest_interval = LONGEST_STRETCH.min(max_sample_age / 4);
         match plans.iter_mut().find(|(known, _)| *known == key) {
             Some((_, shared)) => {
                 shared.interval = shared.interval.min(interval);
+                shared.longest_interval = shared.longest_interval.min(longest_interval);
                 shared.queries.extend(queries);
             }
-            None => plans.push((key, PollPlan { interval, queries })),
+            None => plans.push((key, PollPlan { interval, longest_interval, queries })),
         }
     }
     plans

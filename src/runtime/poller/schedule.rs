@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use queuewake_core::{Query, READ_DEADLINE, Sample, SourceId};
+use queuewake_core::{LONGEST_READ, Query, Sample, SourceId};
 use tokio::time::Instant;
 
 use crate::store::ReadOutcome;
@@ -21,6 +21,8 @@ pub struct Schedule<S> {
     sources: BTreeMap<SourceId, Polled<S>>,
     extras: BTreeSet<(Instant, SourceId)>,
     polled_at: Option<Instant>,
+    /// The sum of the times that the answers since the last poll took, and their number.
+    waits: (Duration, u32),
 }
 
 struct Polled<S> {
@@ -44,7 +46,7 @@ enum ReadHealth {
 
 impl<S> Default for Schedule<S> {
     fn default() -> Self {
-        Self { sources: BTreeMap::new(), extras: BTreeSet::new(), polled_at: None }
+        Self { sources: BTreeMap::new(), extras: BTreeSet::new(), polled_at: None, waits: Default::default() }
     }
 }
 
@@ -88,8 +90,14 @@ impl<S> Schedule<S> {
 
     /// Whether a large poll overruns, so that another now would read only some sources, at the cost of reading all.
     pub fn is_overrunning(&self, now: Instant) -> bool {
-        self.polled_at.is_some_and(|at| now < at + READ_DEADLINE)
+        self.polled_at.is_some_and(|at| now < at + LONGEST_READ)
             && self.sources.values().filter(|polled| polled.reading).count() > MANY_READS
+    }
+
+    /// How long the answers since the last call took on average, if there were many.
+    pub fn take_mean_wait(&mut self) -> Option<Duration> {
+        let (sum, count) = std::mem::take(&mut self.waits);
+        (count as usize > MANY_READS).then(|| sum / count)
     }
 
     pub fn start_all(&mut self, now: Instant) -> Vec<Query<S>> {
@@ -113,6 +121,7 @@ impl<S> Schedule<S> {
     /// The outcome, unless it is a first failure.
     pub fn finish(&mut self, mut outcome: ReadOutcome, now: Instant) -> Option<ReadOutcome> {
         let id = outcome.id;
+        self.waits = (self.waits.0 + now.into_std().saturating_duration_since(outcome.asked), self.waits.1 + 1);
         let retry_batch = self.next_extra().filter(|at| *at <= now + RETRY_AFTER);
         let polled = self.sources.get_mut(&id)?;
         polled.reading = false;

@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use crate::api::QueueSignalStatus;
+use crate::api::{QueueSignalStatus, State};
 
 /// Brokers stamp items in whole seconds, so one moment seems to move by about this many.
 const SAME_TIME: i64 = 2;
@@ -12,6 +12,8 @@ pub enum Difference {
     None,
     /// Written slowly.
     Numbers,
+    /// It has become stale, or is no longer. That can happen to all signals at once, so it is written at a bounded rate.
+    Health,
     /// Written at once.
     State,
 }
@@ -23,17 +25,22 @@ pub fn difference(stored: &QueueSignalStatus, new: &QueueSignalStatus) -> Differ
     // A restart takes its linger from these, so becoming busy is written at once. Going quiet is not, lest it flap.
     let busy = |status: &QueueSignalStatus| status.depth > Some(0) || status.linger_until.is_some();
     let slow_at = |status: &QueueSignalStatus| status.sizing.as_ref().and_then(|sizing| sizing.slow_at_replicas);
-    if stored.conditions != new.conditions
-        || stored.state != new.state
+    if stored.observed_generation != new.observed_generation
         || stored.hpas != new.hpas
         || stored.sleepers != new.sleepers
         || slow_at(stored) != slow_at(new)
         || stored.going_to_sleep != new.going_to_sleep
         || (busy(new) && !busy(stored))
         || wakes(stored) != wakes(new)
-        || !is_same_time(&stored.recovering_until, &new.recovering_until)
     {
         return Difference::State;
+    }
+    let is_held = |status: &QueueSignalStatus| status.state != Some(State::Fresh);
+    if stored.conditions != new.conditions
+        || stored.state != new.state
+        || !is_same_time(&stored.recovering_until, &new.recovering_until)
+    {
+        return if is_held(stored) || is_held(new) { Difference::Health } else { Difference::State };
     }
     // One item that goes on waiting is no change: `oldestSince` ages by itself.
     let timeless = |status: &QueueSignalStatus| QueueSignalStatus {

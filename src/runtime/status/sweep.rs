@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::sleep;
 
 use super::broker::{self, Usage};
 use super::difference::{Difference, difference};
@@ -25,8 +25,18 @@ const NUMBERS_EVERY: Duration = Duration::from_secs(10);
 /// ...and those of all signals together at most this many to a sweep, the longest unwritten first.
 const NUMBERS_A_SWEEP: usize = 3;
 
+/// The same for changes of health. In an overload, a write for each would add to the load that caused them.
+const HEALTH_A_SWEEP: usize = 10;
+
+/// After a sweep, the next waits this many times as long as that held the lock, up to the longest wait.
+const REST_FACTOR: u32 = 30;
+const LONGEST_REST: Duration = Duration::from_secs(5);
+
 /// Signals that are looked at in one hold of the lock. In an outage all need a look, and no request may wait for that.
 const AT_A_TIME: usize = 8;
+
+/// A longer hold than this was spent waiting for a core.
+const LONGEST_HOLD: Duration = Duration::from_millis(2);
 
 const WRITES_AT_ONCE: usize = 4;
 
@@ -37,12 +47,12 @@ pub async fn run(store: SharedStore, client: kube::Client, health: Arc<Health>) 
     let writer = Writer::new(&store, client);
     let mut sweeper = Sweeper { signal_writes: &signal_writes, broker_writes: &broker_writes, logged: HashMap::new() };
     let sweeps = async {
-        let mut ticks = interval(SWEEP);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut rest = SWEEP;
         loop {
-            ticks.tick().await;
-            sweeper.sweep(&store).await;
+            let took = sweeper.sweep(&store, rest.div_duration_f64(SWEEP) as usize).await;
             health.beat();
+            rest = (took * REST_FACTOR).clamp(SWEEP, LONGEST_REST);
+            sleep(rest).await;
         }
     };
     tokio::join!(
@@ -64,25 +74,34 @@ struct Sweeper<'a> {
 struct Pending {
     /// Signals of which only the numbers have changed, and when each was last written.
     numbers: Vec<(Option<Instant>, Key)>,
+    /// The same for those whose health has changed.
+    health: Vec<(Option<Instant>, Key)>,
     /// The brokers of the signals that have changed.
     brokers: BTreeSet<Key>,
 }
 
 impl Sweeper<'_> {
-    async fn sweep(&mut self, shared: &SharedStore) {
-        let Some(dirty) = self.dirty_signals(&shared.lock(), Instant::now()) else { return };
+    /// `periods` is how many sweeps it stands for. Returns the time that the signals took.
+    async fn sweep(&mut self, shared: &SharedStore, periods: usize) -> Duration {
+        let mut took = Duration::ZERO;
+        let Some(dirty) = self.dirty_signals(&shared.lock(), Instant::now()) else { return took };
         let mut pending = Pending::default();
         for keys in dirty.chunks(AT_A_TIME) {
             {
                 let mut store = shared.lock();
+                let began = Instant::now();
                 keys.iter().for_each(|key| self.check_signal(&mut store, key, &mut pending, Now::read()));
+                took += began.elapsed().min(LONGEST_HOLD);
                 MutexGuard::unlock_fair(store);
             }
             tokio::task::yield_now().await;
         }
-        pending.numbers.sort();
-        pending.numbers.iter().take(NUMBERS_A_SWEEP).for_each(|(_, key)| self.signal_writes.add(key));
+        for (mut keys, most) in [(pending.health, HEALTH_A_SWEEP * periods), (pending.numbers, NUMBERS_A_SWEEP)] {
+            keys.sort();
+            keys.iter().take(most).for_each(|(_, key)| self.signal_writes.add(key));
+        }
         self.check_brokers(&mut shared.lock(), pending.brokers, Now::read());
+        took
     }
 
     /// `None` for a replica that may not write, which only logs.
@@ -108,6 +127,7 @@ impl Sweeper<'_> {
         let status = signal::render(store, key, signal, now);
         match difference(&signal.stored.status, &status) {
             Difference::State => self.signal_writes.add(key),
+            Difference::Health => pending.health.push((signal.stored.written_at, key.clone())),
             Difference::Numbers => {
                 if signal.stored.written_at.is_none_or(|at| at + NUMBERS_EVERY <= now.mono) {
                     pending.numbers.push((signal.stored.written_at, key.clone()));

@@ -28,6 +28,7 @@ pub enum PodEvent {
 
 #[derive(Clone, Debug)]
 pub struct PodProgress {
+    pub name: String,
     pub uid: String,
     /// The furthest step, which a later crash does not undo.
     pub step: PodStage,
@@ -48,6 +49,7 @@ impl PodProgress {
             times[PodStage::Created as usize] = Some(now);
         }
         Self {
+            name: pod.metadata.name.clone().unwrap_or_default(),
             uid: uid.to_owned(),
             step: pod.stage(),
             step_since: now,

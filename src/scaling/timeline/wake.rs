@@ -181,14 +181,15 @@ impl Wake {
             self.pods.furthest().filter(|pod| pod.step >= PodStage::Started && self.pull == PullLookup::NotAsked)
         {
             self.pull = PullLookup::Asked;
-            return Some(Lookup::ImagePull { pod: pod.uid.clone() });
+            return Some(Lookup::ImagePull { pod: pod.name.clone(), uid: pod.uid.clone() });
         }
         if self.pods.furthest_living().is_some() || self.pods_hidden || now < self.ask_at {
             return None;
         }
         // A wake that has been stuck for long is asked about less often.
         let stuck_for = now.saturating_duration_since(self.raised);
-        self.ask_at = now + (stuck_for / 10).clamp(ASK_EVERY, DELAY_AFTER);
+        let longest = if self.pods_known { DELAY_AFTER } else { ASK_EVERY };
+        self.ask_at = now + (stuck_for / 10).clamp(ASK_EVERY, longest);
         Some(Lookup::NoPod { since: self.record.raised_at.0 })
     }
 

@@ -13,22 +13,21 @@ use crate::api::Selector;
 pub struct WorkerPods<'a> {
     /// Those of its workloads that may be running a job.
     pub own: HashSet<&'a str>,
-    /// Every pod of its namespace.
-    pub known: HashSet<&'a str>,
+    /// All the pods of its workloads, also those that are stopping.
+    pub all: HashSet<&'a str>,
+    /// A worker is no pod of its namespace.
+    pub has_stranger: bool,
     /// One of its workloads' pods runs `celery worker -B`.
     pub runs_beat: bool,
 }
 
 impl<'a> WorkerPods<'a> {
     /// Adds the workload that has this selector.
-    pub fn add(&mut self, namespace: &'a NamespacePods, selector: &Selector) {
-        self.known.extend(namespace.gone.keys().map(String::as_str));
-        for pod in namespace.by_name.values() {
-            self.known.insert(&pod.hostname);
-            if pod.is_of(selector) {
-                if pod.may_work {
-                    self.own.insert(&pod.hostname);
-                }
+    pub fn add(&mut self, namespace: &'a NamespacePods, selector: &Selector, is_asleep: bool) {
+        for (_, pod) in namespace.selected(selector) {
+            self.all.insert(&pod.hostname);
+            if !is_asleep {
+                self.own.extend(pod.may_work.then_some(pod.hostname.as_str()));
                 self.runs_beat |= pod.runs_beat;
             }
         }
@@ -53,22 +52,20 @@ const BEAT: &str = "the worker runs celery beat itself (-B), so its periodic tas
 
 /// Adds the jobs that the workload's own pods report to a sample. The count is exact only if every pod is heard.
 ///
-/// Returns the hosts that run a job of which the broker has no copy.
+/// Returns the hosts of its pods that run a job of which the broker has no copy.
 pub fn join_heartbeats(sample: &mut Sample, pods: Option<&WorkerPods>) -> Vec<String> {
     let (Some(Heartbeats { workers, jobs_are_counted }), Some(first)) =
         (sample.heartbeats.take(), sample.queues.first_mut())
     else {
         return Vec::new();
     };
-    let own: Vec<_> = workers.iter().filter_map(|it| Some((find(&pods?.own, it)?, it))).collect();
+    let own = pods.map(|pods| in_pods(&workers, &pods.own)).unwrap_or_default();
     sample.holders = Holders::Found(own.iter().filter_map(|(_, worker)| holder(worker)).collect());
     let heard: HashSet<_> = own.iter().map(|(pod, _)| *pod).collect();
     let why_unseen = match pods {
         None => Some(NO_PODS),
         Some(pods) if heard.len() < pods.own.len() => Some(NOT_HEARD),
-        Some(pods) if !heard.is_empty() && workers.iter().any(|it| find(&pods.known, it).is_none()) => {
-            Some(UNKNOWN_WORKER)
-        }
+        Some(pods) if !heard.is_empty() && pods.has_stranger => Some(UNKNOWN_WORKER),
         Some(_) => None,
     };
     let sum = |field: fn(&Heartbeat) -> u64| own.iter().map(|(_, it)| field(it)).fold(0, u64::saturating_add);
@@ -94,7 +91,8 @@ pub fn join_heartbeats(sample: &mut Sample, pods: Option<&WorkerPods>) -> Vec<St
             }
         }
     }
-    workers.iter().filter(|worker| worker.running > 0).map(|worker| worker.host.clone()).collect()
+    let all = pods.map(|pods| in_pods(&workers, &pods.all)).unwrap_or_default();
+    all.into_iter().filter(|(_, worker)| worker.running > 0).map(|(_, worker)| worker.host.clone()).collect()
 }
 
 /// A heartbeat does not say which tasks run. While none has been finished, the oldest is still the same.
@@ -114,10 +112,19 @@ pub fn is_host_of_pod(host: &str, pod_hostname: &str) -> bool {
     host == pod_hostname || host.split('.').next() == Some(pod_hostname)
 }
 
-/// The pod that a worker runs in, by the same rule.
-fn find<'a>(pods: &HashSet<&'a str>, worker: &Heartbeat) -> Option<&'a str> {
-    let short = worker.host.split('.').next().unwrap_or_default();
-    pods.get(worker.host.as_str()).or_else(|| pods.get(short)).copied()
+/// The workers that run in one of these pods, each with its pod.
+fn in_pods<'a>(workers: &'a [Heartbeat], pods: &HashSet<&'a str>) -> Vec<(&'a str, &'a Heartbeat)> {
+    let mut found = Vec::new();
+    for &pod in pods {
+        let short = pod.split('.').next().unwrap_or_default();
+        let from = workers.partition_point(|worker| worker.short_host() < short);
+        let alike = workers[from..].iter().take_while(|worker| worker.short_host() == short);
+        // A pod whose name is the whole host's comes first.
+        let is_here = |it: &&Heartbeat| it.host == pod || (pod == short && !pods.contains(it.host.as_str()));
+        found.extend(alike.filter(is_here).map(|worker| (pod, worker)));
+    }
+    found.sort_by_key(|(pod, _)| *pod);
+    found
 }
 
 #[cfg(test)]
@@ -140,7 +147,7 @@ mod tests {
         };
         let pods = own.map(|own| WorkerPods {
             own: own.iter().copied().collect(),
-            known: ["a", "b", "other"].into(),
+            has_stranger: hosts.contains(&"laptop"),
             ..WorkerPods::default()
         });
         join_heartbeats(&mut sample, pods.as_ref());

@@ -1,25 +1,31 @@
-//! Finds the HPAs of a signal without scanning its namespace.
+//! Finds the HPAs of a signal or a pod without scanning its namespace.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use super::hpa::Hpa;
-use super::route::{Labels, Route};
+use super::route::{Labels, Route, pairs};
 use super::state::Workload;
-use crate::api::{Key, Metric, in_namespace};
+use crate::api::{Key, Metric, Scale, Selector, SelectorIndex, in_namespace};
 use crate::scaling::rule::Reader;
 
 /// Every HPA that reads one of our metrics.
 #[derive(Debug, Default)]
 pub struct Workloads {
     by_hpa: BTreeMap<Key, Workload>,
-    /// From a signal to the HPAs that name it. HPAs that select by other labels are under the empty name.
+    /// From a signal to the HPAs that name it.
     by_signal: BTreeMap<Key, BTreeSet<String>>,
+    by_signal_labels: SelectorIndex,
+    by_pod_labels: SelectorIndex,
 }
 
 impl Workloads {
     pub fn get(&self, hpa: &Key) -> Option<&Workload> {
         self.by_hpa.get(hpa)
+    }
+
+    pub fn by_hpa(&self) -> &BTreeMap<Key, Workload> {
+        &self.by_hpa
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Key, &Workload)> {
@@ -36,6 +42,7 @@ impl Workloads {
         for signal in signal_keys(key, &hpa) {
             self.by_signal.entry(signal).or_default().insert(key.name.clone());
         }
+        label_selectors(&hpa).for_each(|selector| self.by_signal_labels.insert(key, selector));
         let replicas = hpa.counts.map(|counts| counts.desired);
         let (workload, changed) = match before {
             // The HPA's status may still be about its old target.
@@ -46,6 +53,7 @@ impl Workloads {
             }
             None => (Workload::new(hpa, replicas, 0), true),
         };
+        workload.selector.iter().for_each(|selector| self.by_pod_labels.insert(key, selector));
         self.by_hpa.insert(key.clone(), workload);
         changed
     }
@@ -59,7 +67,26 @@ impl Workloads {
                 self.by_signal.remove(&signal);
             }
         }
+        label_selectors(&workload.hpa).for_each(|selector| self.by_signal_labels.remove(key, selector));
+        workload.selector.iter().for_each(|selector| self.by_pod_labels.remove(key, selector));
         Some(workload)
+    }
+
+    pub fn set_scale(&mut self, hpa: &Key, scale: Scale) {
+        let Some(workload) = self.by_hpa.get_mut(hpa) else { return };
+        workload.selector.iter().for_each(|selector| self.by_pod_labels.remove(hpa, selector));
+        workload.set_scale(scale);
+        workload.selector.iter().for_each(|selector| self.by_pod_labels.insert(hpa, selector));
+    }
+
+    /// The HPAs whose workloads select a pod with these labels.
+    pub fn of_pod(&self, namespace: &str, labels: &BTreeMap<String, String>) -> Vec<Key> {
+        let is_owner = |hpa: &Key| {
+            let selector = self.by_hpa.get(hpa).and_then(|workload| workload.selector.as_ref());
+            selector.is_some_and(|selector| selector.matches(|label| labels.get(label).map(String::as_str)))
+        };
+        let candidates = self.by_pod_labels.candidates(namespace, pairs(labels));
+        candidates.into_iter().map(|name| Key::new(namespace, name)).filter(is_owner).collect()
     }
 
     pub fn get_mut(&mut self, hpa: &Key) -> Option<&mut Workload> {
@@ -76,8 +103,8 @@ impl Workloads {
 
     /// The HPAs that read this signal, in the order of their names.
     pub fn of_signal(&self, signal: Labels) -> Vec<(&Key, &Workload)> {
-        let listed = [self.by_signal.get(signal.key), self.by_signal.get(&signal.key.sibling(""))];
-        let names: BTreeSet<_> = listed.into_iter().flatten().flatten().collect();
+        let mut names = self.by_signal_labels.candidates(&signal.key.namespace, signal.iter());
+        names.extend(self.by_signal.get(signal.key).into_iter().flatten().map(String::as_str));
         let workloads = names.into_iter().filter_map(|name| self.by_hpa.get_key_value(&signal.key.sibling(name)));
         workloads.filter(|(_, workload)| workload.metrics_on(signal).next().is_some()).collect()
     }
@@ -104,6 +131,13 @@ impl Workloads {
 }
 
 fn signal_keys(key: &Key, hpa: &Hpa) -> Vec<Key> {
-    let any = [String::new()];
-    hpa.metrics.iter().flat_map(|metric| metric.route.names().unwrap_or(&any)).map(|name| key.sibling(name)).collect()
+    hpa.metrics
+        .iter()
+        .flat_map(|metric| metric.route.names().unwrap_or_default())
+        .map(|name| key.sibling(name))
+        .collect()
+}
+
+fn label_selectors(hpa: &Hpa) -> impl Iterator<Item = &Selector> {
+    hpa.metrics.iter().filter_map(|metric| metric.route.label_selector())
 }

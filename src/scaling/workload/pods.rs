@@ -1,10 +1,14 @@
 //! What is kept of the pods of a namespace, and what that says of one workload.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use queuewake_core::Heartbeat;
+
 use super::members::{Member, Members, StopOrder};
-use crate::api::{Now, Pod, Selector};
+use super::route::pairs;
+use crate::api::{Key, LabelIndex, Now, Pod, Selector};
 
 /// A pod's last heartbeat is believed for less than this after the pod has gone.
 const REMEMBERED_FOR: Duration = Duration::from_secs(60);
@@ -41,7 +45,7 @@ pub(super) struct Crash {
 }
 
 impl PodInfo {
-    pub(super) fn is_of(&self, selector: &Selector) -> bool {
+    fn is_of(&self, selector: &Selector) -> bool {
         selector.matches(|label| self.labels.get(label).map(String::as_str))
     }
 }
@@ -61,10 +65,15 @@ pub struct PodCounts {
 /// The pods of one namespace.
 #[derive(Debug, Default)]
 pub struct NamespacePods {
-    pub(super) by_name: HashMap<String, PodInfo>,
+    by_name: HashMap<String, PodInfo>,
+    by_label: LabelIndex,
     /// The host names of pods that have gone, and when.
-    pub(super) gone: HashMap<String, Instant>,
+    gone: HashMap<String, Instant>,
+    /// The last heartbeats that were compared with the pods, and whether one was of none of them.
+    stranger: Option<(Arc<[Heartbeat]>, bool)>,
     pub is_synced: bool,
+    /// The watch has been refused, so pods may come and go unseen.
+    pub is_forbidden: bool,
 }
 
 impl NamespacePods {
@@ -86,19 +95,56 @@ impl NamespacePods {
             runs_beat: pod.runs_celery_beat(),
             crash,
         };
+        self.take(name);
+        self.by_label.insert(&index_key(name), pairs(&info.labels));
         self.by_name.insert(name.to_owned(), info);
     }
 
-    /// Removes the pods for whose names `has_gone` is true.
-    pub fn remove(&mut self, has_gone: impl Fn(&str) -> bool, now: Instant) {
+    pub fn remove(&mut self, name: &str, now: Instant) {
+        if let Some(pod) = self.take(name) {
+            self.gone.insert(pod.hostname, now);
+        }
+    }
+
+    fn take(&mut self, name: &str) -> Option<PodInfo> {
+        let pod = self.by_name.remove(name)?;
+        self.by_label.remove(&index_key(name), pairs(&pod.labels));
+        Some(pod)
+    }
+
+    pub fn forget_long_gone(&mut self, now: Instant) {
         self.gone.retain(|_, at| now < *at + REMEMBERED_FOR);
-        self.gone.extend(self.by_name.extract_if(|name, _| has_gone(name)).map(|(_, pod)| (pod.hostname, now)));
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.by_name.keys()
+    }
+
+    pub fn names_of(&self, selector: &Selector) -> Vec<String> {
+        self.selected(selector).map(|(name, _)| name.clone()).collect()
+    }
+
+    pub(super) fn selected<'a>(&'a self, selector: &Selector) -> impl Iterator<Item = (&'a String, &'a PodInfo)> {
+        let candidates = self.by_label.candidates("", selector).into_iter();
+        candidates.filter_map(|name| self.by_name.get_key_value(name)).filter(|(_, pod)| pod.is_of(selector))
+    }
+
+    /// Whether one of the workers is no pod of this namespace. All the signals of one poll share the answer.
+    pub fn has_stranger(&mut self, workers: &Arc<[Heartbeat]>) -> bool {
+        if let Some((_, found)) = self.stranger.as_ref().filter(|(compared, _)| Arc::ptr_eq(compared, workers)) {
+            return *found;
+        }
+        let hostnames = self.by_name.values().map(|pod| &pod.hostname).chain(self.gone.keys());
+        let known: HashSet<_> = hostnames.map(String::as_str).collect();
+        let found = workers.iter().any(|it| !known.contains(it.host.as_str()) && !known.contains(it.short_host()));
+        self.stranger = Some((workers.clone(), found));
+        found
     }
 
     /// The pods of one workload that may be running a job.
     pub fn members(&self, selector: &Selector) -> Members {
         let mut members = Members::default();
-        for (name, pod) in self.by_name.iter().filter(|(_, pod)| pod.is_of(selector)) {
+        for (name, pod) in self.selected(selector) {
             let PodInfo { order, grace_period, is_ready, may_work, .. } = *pod;
             let member = may_work.then_some(Member { order, grace_period, is_ready });
             members.insert(name, member, pod.addresses.iter().chain([&pod.hostname]));
@@ -108,7 +154,7 @@ impl NamespacePods {
 
     pub fn count(&self, selector: &Selector, now: Instant) -> PodCounts {
         let mut pods = PodCounts::default();
-        for (name, pod) in self.by_name.iter().filter(|(_, pod)| pod.is_of(selector)) {
+        for (name, pod) in self.selected(selector) {
             pods.ready += u32::from(pod.is_ready);
             pods.stopping += u32::from(pod.told_to_stop_at.is_some());
             let is_recent = |crash: &&Crash| crash.restarted_at.is_none_or(|at| now < at + RECOVERED_AFTER);
@@ -121,4 +167,9 @@ impl NamespacePods {
         }
         pods
     }
+}
+
+/// The index holds one namespace only.
+fn index_key(name: &str) -> Key {
+    Key::new("", name)
 }

@@ -18,7 +18,25 @@ pub struct Labels<'a> {
     pub labels: &'a BTreeMap<String, String>,
 }
 
+impl<'a> Labels<'a> {
+    pub fn iter(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        pairs(self.labels).chain([("signal", self.key.name.as_str())])
+    }
+}
+
+pub fn pairs(labels: &BTreeMap<String, String>) -> impl Iterator<Item = (&str, &str)> {
+    labels.iter().map(|(label, value)| (label.as_str(), value.as_str()))
+}
+
 impl Route {
+    /// Its selector, if that names no signals.
+    pub fn label_selector(&self) -> Option<&Selector> {
+        match self {
+            Self::External(selector) if self.names().is_none() => Some(selector),
+            _ => None,
+        }
+    }
+
     pub fn selects(&self, signal: Labels) -> bool {
         match self {
             Self::Object(name) => *name == signal.key.name,

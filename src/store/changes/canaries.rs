@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::api::{CanaryPolicy, Key, Now, in_namespace};
+use crate::api::{CanaryPolicy, Key, Now};
 use crate::store::Store;
 use crate::store::objects::Canary;
 
@@ -11,15 +11,19 @@ impl Store {
     pub fn apply_canary(&mut self, key: &Key, policy: Option<CanaryPolicy>, now: Now) {
         let before = self.canaries.remove(key);
         let mut hpas: Vec<_> = before.iter().map(|before| key.sibling(&before.spec.hpa)).collect();
+        hpas.iter().for_each(|hpa| self.canaries_by_hpa.remove(hpa, key.name.as_str()));
         if let Some(CanaryPolicy { metadata, spec, status }) = policy {
             hpas.push(key.sibling(&spec.hpa));
+            self.canaries_by_hpa.insert(key.sibling(&spec.hpa), key.name.as_str());
+            let mut status = status.unwrap_or_default();
             let uid = metadata.uid.unwrap_or_default();
             let same_query = before.filter(|before| before.uid == uid && before.spec.dependency == spec.dependency);
             let canary = Canary {
                 uid,
                 generation: metadata.generation.unwrap_or_default(),
                 spec: Arc::new(spec),
-                status: status.unwrap_or_default(),
+                has_evidence: status.evidence.take().is_some(),
+                status,
                 error_rate: same_query.and_then(|before| before.error_rate),
             };
             self.canaries.insert(key.clone(), canary);
@@ -38,7 +42,7 @@ impl Store {
 
     pub(super) fn update_canary_floor(&mut self, hpa: &Key) {
         if let Some(workload) = self.workloads.get_mut(hpa) {
-            let mut canaries = in_namespace(&self.canaries, &hpa.namespace).map(|(_, canary)| canary);
+            let mut canaries = self.canaries_by_hpa.get(hpa).filter_map(|name| self.canaries.get(&hpa.sibling(name)));
             workload.has_failed_canary = canaries.any(|canary| canary.spec.hpa == hpa.name && canary.keeps_awake());
         }
     }

@@ -1,6 +1,6 @@
 //! Pods come, change and go, in the namespaces that have workloads.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Instant;
 
 use crate::api::{Key, Now, Pod};
@@ -25,23 +25,22 @@ impl Store {
         for namespace in namespaces {
             self.pods.entry(namespace.clone()).or_default();
         }
+        self.pods.values_mut().for_each(|pods| pods.forget_long_gone(now.mono));
         self.count_pods(now.mono);
         self.pods.keys().cloned().collect()
     }
 
     pub fn saw_pod(&mut self, key: &Key, pod: &Pod, event: PodEvent, now: Now) {
-        let label = |name: &str| pod.metadata.labels.as_ref()?.get(name).map(String::as_str);
-        let workloads = self.workloads.in_namespace(&key.namespace);
-        let owners = workloads.filter(|(_, workload)| workload.selector.as_ref().is_some_and(|s| s.matches(label)));
-        for hpa in owners.map(|(hpa, _)| hpa.clone()).collect::<Vec<_>>() {
+        for hpa in self.workloads.of_pod(&key.namespace, pod.metadata.labels.as_ref().unwrap_or(&BTreeMap::new())) {
             self.saw_pod_of_workload(&hpa, pod, event, now);
             if event == PodEvent::Deleted {
                 self.record_stop(&hpa, key, pod, now);
             }
         }
         let Some(namespace) = self.pods.get_mut(&key.namespace) else { return };
+        namespace.is_forbidden = false;
         match event {
-            PodEvent::Deleted => namespace.remove(|name| name == key.name, now.mono),
+            PodEvent::Deleted => namespace.remove(&key.name, now.mono),
             PodEvent::Live | PodEvent::Listed => namespace.insert(&key.name, pod, now),
         }
     }
@@ -49,10 +48,17 @@ impl Store {
     /// A list of the namespace has ended, with these pods in it.
     pub fn listed_pods(&mut self, namespace: &str, listed: &HashSet<Key>, now: Instant) {
         let Some(pods) = self.pods.get_mut(namespace) else { return };
-        pods.remove(|name| !listed.contains(&Key::new(namespace, name)), now);
+        let gone: Vec<_> = pods.names().filter(|name| !listed.contains(&Key::new(namespace, name))).cloned().collect();
+        gone.iter().for_each(|name| pods.remove(name, now));
         pods.is_synced = true;
-        for (_, workload) in self.workloads.iter_mut().filter(|(hpa, _)| hpa.namespace == namespace) {
-            workload.pods_changed = true;
+        for hpa in self.workloads.in_namespace(namespace).map(|(hpa, _)| hpa.clone()).collect::<Vec<_>>() {
+            self.workloads.get_mut(&hpa).into_iter().for_each(|workload| workload.pods_changed = true);
+        }
+    }
+
+    pub fn pods_forbidden(&mut self, namespace: &str) {
+        if let Some(pods) = self.pods.get_mut(namespace) {
+            pods.is_forbidden = true;
         }
     }
 
@@ -110,7 +116,7 @@ impl Store {
         }
         recounted.iter().for_each(|hpa| self.update_busy_pods(hpa, now));
         for hpa in changed {
-            self.mark_signals_dirty(&hpa);
+            self.reconcile_hpa(&hpa, now);
         }
     }
 }

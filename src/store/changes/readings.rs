@@ -1,6 +1,6 @@
 //! A broker has been read, or has told of a change.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use queuewake_core::{ErrorKind, Hint, ReadError, Sample, SourceId};
 
@@ -15,18 +15,22 @@ use crate::store::Store;
 pub struct ReadOutcome {
     pub id: SourceId,
     pub asked: Instant,
+    /// The time between polls, which under load is longer than `pollInterval`.
+    pub interval: Duration,
     pub result: Result<Sample, ReadError>,
 }
 
 impl Store {
     pub fn record(&mut self, outcome: ReadOutcome, now: Now) {
-        let ReadOutcome { id, asked, mut result } = outcome;
+        let ReadOutcome { id, asked, interval, mut result } = outcome;
         let Some(key) = &self.sources.get(&id).cloned() else { return };
         let mut busy_hosts = Vec::new();
         if let Ok(sample) = &mut result
-            && sample.heartbeats.is_some()
+            && let Some(heartbeats) = &sample.heartbeats
         {
-            busy_hosts = join_heartbeats(sample, self.worker_pods(key).as_ref());
+            let namespace = self.pods.get_mut(&key.namespace);
+            let has_stranger = namespace.is_some_and(|pods| pods.has_stranger(&heartbeats.workers));
+            busy_hosts = join_heartbeats(sample, self.worker_pods(key, has_stranger).as_ref());
         }
         if let Ok(sample) = &result {
             self.record_holders(key, &sample.holders, now.mono);
@@ -40,7 +44,7 @@ impl Store {
 
         if let Some(broker) = signal.broker_name().and_then(|name| self.brokers.get(&key.sibling(name))) {
             if let Some(spec) = &broker.spec {
-                signal.rule.expect_reads_every(spec.poll_interval.0);
+                signal.rule.expect_reads_every(spec.poll_interval.0.max(interval));
             }
             let error = signal.rule.failure().map(|error| error.kind);
             broker.meter.record(error, now.mono.saturating_duration_since(asked));
@@ -98,15 +102,19 @@ impl Store {
     }
 
     /// `None` while it is not known which pods work for the signal.
-    fn worker_pods(&self, signal: &Key) -> Option<WorkerPods<'_>> {
+    fn worker_pods(&self, signal: &Key, has_stranger: bool) -> Option<WorkerPods<'_>> {
         let workloads = self.workloads_of(signal);
         if workloads.is_empty() {
             return None;
         }
-        let mut pods = WorkerPods::default();
-        for (_, workload) in workloads.iter().filter(|(_, workload)| !workload.is_asleep()) {
-            let namespace = self.pods.get(&signal.namespace).filter(|namespace| namespace.is_synced)?;
-            pods.add(namespace, workload.selector.as_ref()?);
+        let mut pods = WorkerPods { has_stranger, ..WorkerPods::default() };
+        let namespace = self.pods.get(&signal.namespace).filter(|namespace| namespace.is_synced);
+        for (_, workload) in workloads {
+            match namespace.zip(workload.selector.as_ref()) {
+                Some((namespace, selector)) => pods.add(namespace, selector, workload.is_asleep()),
+                None if workload.is_asleep() => {}
+                None => return None,
+            }
         }
         Some(pods)
     }

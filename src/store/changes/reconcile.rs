@@ -27,18 +27,23 @@ impl Store {
         let Some(signal) = self.signals.get(key) else { return };
         let mut is_urgent = self.subscriptions.get(key).is_some_and(|subscription| subscription.is_urgent);
         let mut has_sleeping_or_waking = is_urgent;
-        for (hpa, workload) in self.workloads_of(key) {
+        let workloads = self.workloads_of(key);
+        let mut has_no_worker = !workloads.is_empty() && !self.has_subscriber(key);
+        for (hpa, workload) in workloads {
             if self.should_wake(key, signal, hpa, workload, now) {
                 self.work.wakes.add(hpa);
             }
             let is_waking = self.wake_logs.get(hpa).is_some_and(|log| log.open_wake().is_some());
             let is_wakeable = workload.is_asleep() && self.eligibility(key, signal, workload).direct().is_ok();
             has_sleeping_or_waking |= workload.is_asleep() || is_waking;
+            let has_no_pod = workload.pods.as_ref().is_some_and(|pods| pods.ready == 0 && pods.stopping == 0);
+            has_no_worker &= workload.is_asleep() && !is_waking && has_no_pod;
             // The budget for fast reads is the broker's, so only one replica spends it on sleepers.
             is_urgent |= is_waking || (is_wakeable && self.role != Role::Follower);
         }
         if let Some(signal) = self.signals.get_mut(key) {
             signal.urgency.set(is_urgent);
+            signal.urgency.set_no_worker(has_no_worker);
             signal.has_sleeping_or_waking = has_sleeping_or_waking;
             signal.stored.is_dirty = true;
         }

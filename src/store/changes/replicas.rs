@@ -63,11 +63,14 @@ impl Store {
 
     pub(super) fn saw_scale(&mut self, hpa: &Key, scale: Scale, raised_by_us: bool, now: Now) {
         let replicas = scale.replicas;
-        let Some(workload) = self.workloads.get_mut(hpa) else { return };
+        let Some(workload) = self.workloads.get(hpa) else { return };
         let was_asleep = workload.is_asleep() || self.wake_logs.get(hpa).is_some_and(|log| log.tracker.is_asleep());
-        workload.set_scale(scale);
+        self.workloads.set_scale(hpa, scale);
         // That may be another replica's wake, and the HPA may ask here before our next poll finds the work.
-        if was_asleep && replicas > 0 {
+        if was_asleep
+            && replicas > 0
+            && let Some(workload) = self.workloads.get_mut(hpa)
+        {
             workload.keep_woken_replica(now.mono);
         }
         self.update_sleeper(hpa, Some(replicas), now.mono);

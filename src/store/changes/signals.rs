@@ -28,6 +28,7 @@ impl Store {
         }
         let hpas_before = self.hpa_keys_of(key);
         let read_spec = spec.and_then(ReadSpec::of);
+        self.unindex_signal(key);
         match self.signals.get(key) {
             None => {
                 let source_id = self.replace_source(key);
@@ -44,6 +45,7 @@ impl Store {
         if let Some(signal) = self.signals.get_mut(key) {
             signal.update(metadata, spec, status, self.role, now);
         }
+        self.index_signal(key);
         // What an undecodable spec names is unknown, and its HPA must not lose a signal that may have work.
         if let Some(spec) = spec {
             self.name_hpa(key, spec.hpa.clone(), now);
@@ -59,8 +61,25 @@ impl Store {
         self.name_hpa(key, None, now);
         let hpas = self.hpa_keys_of(key);
         self.drop_source(key);
+        self.unindex_signal(key);
         self.signals.remove(key);
         self.after_signals_changed(hpas, now);
+    }
+
+    fn index_signal(&mut self, key: &Key) {
+        let Some(signal) = self.signals.get(key) else { return };
+        self.signals_by_label.insert(key, signal.labels(key).iter());
+        if let Some(broker) = signal.broker_name() {
+            self.signals_by_broker.insert(key.sibling(broker), key.name.as_str());
+        }
+    }
+
+    fn unindex_signal(&mut self, key: &Key) {
+        let Some(signal) = self.signals.get(key) else { return };
+        self.signals_by_label.remove(key, signal.labels(key).iter());
+        if let Some(broker) = signal.broker_name() {
+            self.signals_by_broker.remove(key.sibling(broker), key.name.as_str());
+        }
     }
 
     /// Windows begin and end on the minute, so they are worked out once in each.

@@ -14,6 +14,8 @@ pub struct PendingLookup {
     pub raised_at: Timestamp,
     pub target: ScaleTarget,
     pub selector: Option<Selector>,
+    /// The names of its pods, where the watch shows them.
+    pub pods: Option<Vec<String>>,
     pub lookup: Lookup,
 }
 
@@ -21,8 +23,17 @@ impl Store {
     pub fn take_lookup(&mut self, hpa: &Key) -> Option<PendingLookup> {
         let log = self.wake_logs.get_mut(hpa)?;
         let workload = self.workloads.get(hpa)?;
+        let lookup = log.lookup.take()?;
+        let namespace = self.pods.get(&hpa.namespace);
+        // The first list of the namespace is under way, and serves all its wakes. They ask again.
+        if matches!(lookup, Lookup::NoPod { .. }) && !namespace.is_some_and(|pods| pods.is_synced || pods.is_forbidden)
+        {
+            return None;
+        }
+        let watched = namespace.filter(|pods| !pods.is_forbidden).zip(workload.selector.as_ref());
         Some(PendingLookup {
-            lookup: log.lookup.take()?,
+            lookup,
+            pods: watched.map(|(pods, selector)| pods.names_of(selector)),
             raised_at: log.open_wake()?.record.raised_at.0,
             target: workload.hpa.target.clone(),
             selector: workload.selector.clone(),

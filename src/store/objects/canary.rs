@@ -8,7 +8,9 @@ pub struct Canary {
     pub uid: String,
     pub generation: i64,
     pub spec: Arc<CanaryPolicySpec>,
+    /// Without its evidence, which only the policy's task needs.
     pub status: CanaryPolicyStatus,
+    pub has_evidence: bool,
     /// The latest result of its first query.
     pub error_rate: Option<f64>,
 }

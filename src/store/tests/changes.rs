@@ -34,7 +34,15 @@ fn apply_broker(store: &mut Store, url: &str, generation: i64) {
 fn read(store: &mut Store, ready: u64, second: u64) {
     let queue = QueueSample { ready, in_flight: Count::ZERO, ..QueueSample::default() };
     let result = Ok(Sample { queues: vec![queue], ..Sample::default() });
-    store.record(ReadOutcome { id: store.signals[&key()].source_id, asked: at(second).mono, result }, at(second));
+    store.record(
+        ReadOutcome {
+            id: store.signals[&key()].source_id,
+            asked: at(second).mono,
+            interval: Default::default(),
+            result,
+        },
+        at(second),
+    );
 }
 
 /// A leader with one workload, which has read an empty queue and has nothing left to do.
@@ -105,7 +113,10 @@ fn a_read_of_the_old_queue_is_dropped() {
     let mut store = settled(1);
     let id = store.signals[&key()].source_id;
     store.apply_signal(&key(), &metadata(3), Some(&signal_spec("other")), Default::default(), at(2));
-    store.record(ReadOutcome { id, asked: at(2).mono, result: Ok(Sample::default()) }, at(2));
+    store.record(
+        ReadOutcome { id, asked: at(2).mono, interval: Default::default(), result: Ok(Sample::default()) },
+        at(2),
+    );
     assert!(!store.signals[&key()].rule.was_tried());
 }
 

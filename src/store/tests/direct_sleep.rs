@@ -229,7 +229,10 @@ impl Cluster {
             true => Ok(Sample { queues: vec![queue], ..Sample::default() }),
             false => Err(ReadError::new(ErrorKind::Connection, "refused")),
         };
-        store.record(ReadOutcome { id: store.signals[&key()].source_id, asked: now.mono, result }, now);
+        store.record(
+            ReadOutcome { id: store.signals[&key()].source_id, asked: now.mono, interval: Default::default(), result },
+            now,
+        );
         store.tick(now);
 
         if let Some((target, replicas)) = store.begin_direct_wake(&key(), now) {

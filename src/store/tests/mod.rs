@@ -154,7 +154,10 @@ fn a_replica_that_thaws_serves_no_old_zero_and_makes_up_for_the_time() {
     store.apply_signal(&key(), &metadata, Some(&signal), Default::default(), at(0));
     let id = store.signals[&key()].source_id;
     let read_zero = |store: &mut Store, asked, answered| {
-        store.record(ReadOutcome { id, asked: at(asked).mono, result: Ok(Sample::default()) }, at(answered));
+        store.record(
+            ReadOutcome { id, asked: at(asked).mono, interval: Default::default(), result: Ok(Sample::default()) },
+            at(answered),
+        );
     };
     let answer = |store: &Store, seconds| {
         let items = store.answer("shop", Metric::Depth, &Route::Object("orders".into()), at(seconds));

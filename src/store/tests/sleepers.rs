@@ -171,7 +171,7 @@ impl Cluster {
         let (now, id) = (self.now(), self.store.signals[&key()].source_id);
         let queue = QueueSample { ready: self.work.min(1), in_flight: Count::ZERO, ..QueueSample::default() };
         let result = Ok(Sample { queues: vec![queue], ..Sample::default() });
-        self.store.record(ReadOutcome { id, asked: now.mono, result }, now);
+        self.store.record(ReadOutcome { id, asked: now.mono, interval: Default::default(), result }, now);
         if let Some((target, _)) = self.store.begin_direct_wake(&key(), now) {
             self.replicas = 1;
             self.store.end_direct_wake(&key(), &target, Ok(Raise::Raised(Scale { replicas: 1, selector: None })), now);

@@ -11,15 +11,14 @@ use reqwest::{Response, StatusCode, header};
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::pool::new_pool;
 use crate::circuit_breaker::{Attempt, CircuitBreaker};
 use crate::errors::{self, Endpoint};
 use crate::settings::ManagementSettings;
 
-/// Beyond this many queues one list is cheaper for the broker than a request for each: it takes 2 ms a request, and
-/// 80 ms to list a thousand.
+/// Up to this many queues are never read from a list. The broker takes 2 ms a request, and 80 ms to list a thousand.
 pub(super) const MAX_SINGLE_READS: usize = 40;
 
 const MAX_REPLY_MIB: usize = 64;
@@ -27,8 +26,13 @@ const MAX_REPLY_MIB: usize = 64;
 /// More queues than fit in such a reply. A row takes far more memory than the `{}` that it can be written as.
 const MAX_ROWS: usize = 500_000;
 
-/// Only one reply of each kind at a time may grow past this size, which bounds the memory that they take together.
+/// Only one reply of each kind at a time may grow past this size for one broker, and only a few for all brokers.
 const LARGE_REPLY_BYTES: usize = 1 << 20;
+static LARGE_REPLIES: Semaphore = Semaphore::const_new(12);
+
+/// Only one in the whole process may grow past this, which is a list of some 40,000 queues.
+const HUGE_REPLY_BYTES: usize = 4 << 20;
+static HUGE_REPLIES: Semaphore = Semaphore::const_new(1);
 
 /// RabbitMQ's own error replies are under a hundred bytes.
 const MAX_ERROR_BYTES: usize = 4096;
@@ -213,13 +217,13 @@ impl Requester {
         let status = response.status();
         let large = &self.client.large_replies[kind as usize];
         if status != StatusCode::OK {
-            let body = bounded_body(response, MAX_ERROR_BYTES, large).await?.unwrap_or_default();
+            let (body, _) = bounded_body(response, MAX_ERROR_BYTES, large).await?.unwrap_or_default();
             return Ok(self.error_status(status, &serde_json::from_slice(&body).unwrap_or_default()));
         }
         let date = response.headers().get(header::DATE);
         let date = date.and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok());
         let body = bounded_body(response, MAX_REPLY_MIB << 20, large).await?;
-        let Some(body) = body.filter(|body| !has_too_many_rows(body)) else {
+        let Some((body, _permits)) = body.filter(|(body, _)| !has_too_many_rows(body)) else {
             let cause =
                 format!("a reply of {} is over the limit of {MAX_REPLY_MIB} MiB or {MAX_ROWS} rows", self.endpoint());
             let message = format!("{cause}; check managementUrl, or spread the queues over more vhosts");
@@ -285,24 +289,32 @@ fn has_too_many_rows(body: &[u8]) -> bool {
     body.len() > 2 * MAX_ROWS && serde_json::from_slice::<Vec<IgnoredAny>>(body).is_ok_and(|rows| rows.len() > MAX_ROWS)
 }
 
-/// `None` if the body is longer than `limit`.
-async fn bounded_body(mut response: Response, limit: usize, large: &Semaphore) -> reqwest::Result<Option<Vec<u8>>> {
+/// The body, and the permits for its size. `None` if it is longer than `limit`.
+async fn bounded_body(
+    mut response: Response,
+    limit: usize,
+    large: &Semaphore,
+) -> reqwest::Result<Option<(Vec<u8>, Vec<SemaphorePermit<'_>>)>> {
     let longest = response.content_length().map_or(limit, |length| length.try_into().unwrap_or(usize::MAX));
     if longest > limit {
         return Ok(None);
     }
     let mut body = Vec::new();
-    let mut large_permit = None;
+    let steps = [(LARGE_REPLY_BYTES, large), (LARGE_REPLY_BYTES, &LARGE_REPLIES), (HUGE_REPLY_BYTES, &HUGE_REPLIES)];
+    let mut permits = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         if body.len() + chunk.len() > limit {
             return Ok(None);
         }
-        if body.len() > LARGE_REPLY_BYTES && large_permit.is_none() {
-            large_permit = Some(large.acquire().await);
+        while let Some((size, turns)) = steps.get(permits.len())
+            && body.len() > *size
+            && let Ok(permit) = turns.acquire().await
+        {
+            permits.push(permit);
             // Growing by doubling would take three times the limit. Pages that are never written cost nothing.
             body.reserve_exact(longest.saturating_sub(body.len()));
         }
         body.extend_from_slice(&chunk);
     }
-    Ok(Some(body))
+    Ok(Some((body, permits)))
 }

@@ -21,8 +21,13 @@ use crate::queue::{QueueTotals, QueueType, TrackedQueue};
 /// After this long with no answer, check the vhost too: one queue may be stuck while the broker is healthy.
 const SLOW_AFTER: Duration = Duration::from_secs(1);
 
-/// The list gets this much longer for each queue that is read: to ask for thousands one by one would swamp the broker.
-const LIST_TIME_PER_QUEUE: Duration = Duration::from_micros(200);
+/// A large read gets this much longer for each queue, up to the limit. A loaded broker needs that for its list, and to
+/// ask for thousands one by one would swamp it.
+const TIME_PER_QUEUE: Duration = Duration::from_millis(1);
+const MOST_EXTRA_TIME: Duration = Duration::from_secs(10);
+
+/// A request for one queue costs the broker as much as this many rows of a list.
+const ROWS_PER_REQUEST: usize = 25;
 
 /// A node that joins hosts no queue at first, so the size of the cluster may be this old.
 const ONLY_NODE_TTL: Duration = Duration::from_secs(5);
@@ -35,6 +40,8 @@ type Rows = HashMap<String, Result<QueueTotals, ReadError>>;
 pub(crate) struct TotalsReader<'a> {
     requester: Requester,
     uses_list: bool,
+    /// What its size adds to the deadline.
+    pub extra_time: Duration,
     /// Until then only the list is waited for.
     list_due: Instant,
     slow_at: Instant,
@@ -54,7 +61,10 @@ enum SingleReply {
 
 impl<'a> TotalsReader<'a> {
     pub(super) fn new(requester: Requester, only_node_cache: &'a OnlyNodeCache, queues: usize) -> Self {
-        let rows = u32::try_from(queues).unwrap_or(u32::MAX);
+        let vhost_size = requester.vhost_size().unwrap_or(0);
+        let uses_list = queues > MAX_SINGLE_READS.max(vhost_size / ROWS_PER_REQUEST);
+        let rows = if uses_list { queues.max(vhost_size) } else { queues };
+        let extra_time = TIME_PER_QUEUE.saturating_mul(rows.try_into().unwrap_or(u32::MAX)).min(MOST_EXTRA_TIME);
         let slow_at = Instant::now() + SLOW_AFTER;
         let vhost = check_vhost(requester.clone()).boxed().shared();
         Self {
@@ -63,8 +73,9 @@ impl<'a> TotalsReader<'a> {
             only_node: only_node_cache.only_node(requester.clone()).boxed().shared(),
             vhost,
             requester,
-            uses_list: queues > MAX_SINGLE_READS,
-            list_due: slow_at + LIST_TIME_PER_QUEUE * rows,
+            uses_list,
+            extra_time,
+            list_due: slow_at + extra_time,
             slow_at,
         }
     }

@@ -5,10 +5,13 @@
 
 mod routing;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures::future::{join_all, try_join_all};
 use futures::try_join;
+use parking_lot::Mutex;
 use queuewake_core::{Count, Heartbeats, MAX_QUEUES, QueueSample, ReadError, Unknown, Warning};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,8 +19,8 @@ use serde::{Deserialize, Serialize};
 use self::routing::Exchanges;
 use super::kit::{Delayed, Framework, QueueReader, WatchedKey};
 use crate::json::{self, Object};
-use crate::scan::{KeyShape, ScanFormat, ScannedJob};
-use crate::{ListEnd, reply, time};
+use crate::scan::{KeyShape, ScanFormat, ScannedJob, WAKE_RATE};
+use crate::{ListEnd, time};
 
 const NO_HEARTBEATS: &str = "Redis refuses the subscription to the workers' heartbeats, so a running task cannot be \
     seen; grant +subscribe and &*.celeryev/worker.heartbeat, or set linger to the longest task";
@@ -29,8 +32,17 @@ const ALL_STEPS: std::ops::RangeInclusive<u8> = 1..=9;
 const PLAIN: &str = "plain";
 const TIMED: &str = "timed";
 
-static WAITING: ScanFormat = ScanFormat { name: "celery list", shape: KeyShape::List, parse: waiting_task };
-static HELD: ScanFormat = ScanFormat { name: "celery unacked", shape: KeyShape::Hash, parse: held_task };
+static WAITING: ScanFormat =
+    ScanFormat { name: "celery list", shape: KeyShape::List, parse: waiting_task, bytes_per_second: WAKE_RATE };
+static HELD: ScanFormat =
+    ScanFormat { name: "celery unacked", shape: KeyShape::Hash, parse: held_task, bytes_per_second: 512 << 10 };
+
+/// A backlog in which at most one task in this many has an ETA counts as all ready until its next scan.
+const FEW_TIMED: u64 = 20;
+
+/// The sources of a broker share this rate for those scans, and each waits no longer than the longest pause.
+const BACKLOG_BYTES_PER_SECOND: f64 = (256 << 10) as f64;
+const LONGEST_BACKLOG_PAUSE: Duration = Duration::from_secs(60);
 
 /// Celery queues on the Redis transport, summed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -91,13 +103,16 @@ impl Framework for Celery {
         let unacked = self.unacked();
         let exchanges = self.exchanges();
         let (lengths, held, declared, ()) = try_join!(
-            try_join_all(lists.iter().map(|list| queue.count("LLEN", list))),
+            queue.counts("LLEN", &lists),
             queue.count("HLEN", &unacked),
             exchanges.check_separator(queue),
             self.add_heartbeats(queue),
         )?;
-        let filled: Vec<_> = lists.iter().zip(lengths).filter(|(_, length)| *length > 0).collect();
-        let scans = try_join_all(filled.iter().map(|&(list, length)| ListTasks::read(queue, list, length)));
+        let (filled, empty): (Vec<_>, Vec<_>) = lists.iter().zip(lengths).partition(|(_, length)| *length > 0);
+        let backlogs = queue.reader.load_state::<PlainBacklogs>().unwrap_or_default();
+        queue.reader.save_state(backlogs.clone());
+        backlogs.0.lock().retain(|key, until| Instant::now() < *until && empty.iter().all(|(list, _)| *list != key));
+        let scans = try_join_all(filled.iter().map(|&(list, length)| ListTasks::read(queue, list, length, &backlogs)));
         let (scans, held) = try_join!(scans, self.held(queue, &unacked, held))?;
 
         let mut sample = queue.sample(declared || !filled.is_empty() || held.members > 0);
@@ -112,7 +127,7 @@ impl Framework for Celery {
         };
         if !queue.waking {
             let ready = filled.iter().zip(&scans).filter(|(_, list)| list.ready > 0);
-            self.read_age(queue, ready.map(|((list, _), _)| list.as_str()), &mut sample).await;
+            self.read_age(queue, ready.map(|((list, length), _)| (list.as_str(), *length)), &mut sample).await;
         }
         match (&filled[..], &scans[..]) {
             ([], _) => queue.count_arrivals(&lists[0], 0, ListEnd::Left, &mut sample).await,
@@ -184,20 +199,29 @@ impl Celery {
         Ok(queue.jobs_with_labels(&found, self.exchanges().labels_of(queue, &found).await))
     }
 
-    async fn read_age(&self, queue: &QueueReader<'_>, lists: impl Iterator<Item = &str>, sample: &mut QueueSample) {
-        let oldest = async |list| queue.fetch(&format!("the age of {list:?}"), "LINDEX", list, -1).await;
-        let heads = join_all(lists.map(oldest)).await;
-        let heads: Vec<_> = heads.iter().map(|head| head.as_ref().and_then(reply::bytes)).collect();
-        // The list that is served last is the one that can starve.
-        sample.head = heads.last().copied().flatten().map(reply::fingerprint);
-        let Some(pointer) = &self.timestamp_field else { return };
-        let age = |message: &[u8]| {
-            // Such a task did not become ready when it was sent.
+    async fn read_age(
+        &self,
+        queue: &QueueReader<'_>,
+        lists: impl Iterator<Item = (&str, u64)>,
+        sample: &mut QueueSample,
+    ) {
+        let sent_at = |message: &[u8]| {
+            let Some(pointer) = &self.timestamp_field else { return ReadySince::Unknown };
             let Object(headers) = json::object::<Message>(message).unwrap_or_default().headers;
+            // Such a task did not become ready when it was sent.
             if headers.eta.is_some() || headers.redelivered {
-                return None;
+                return ReadySince::Unknown;
             }
-            let age = time::in_json(message, pointer).and_then(|sent| time::age(sent, queue.reader.now()));
+            ReadySince::Sent(time::in_json(message, pointer))
+        };
+        let heads: Vec<_> = lists.map(|(list, length)| queue.head(list, length, ListEnd::Right, sent_at)).collect();
+        let heads = join_all(heads).await;
+        // The list that is served last is the one that can starve.
+        sample.head = heads.last().copied().flatten().map(|head| head.fingerprint);
+        let Some(pointer) = &self.timestamp_field else { return };
+        let age = |ready_since| {
+            let ReadySince::Sent(sent) = ready_since else { return None };
+            let age = sent.and_then(|sent| time::age(sent, queue.reader.now()));
             if age.is_none() {
                 let message = format!(
                     "the oldest task of {:?} has no past time at {pointer:?}, so its age is estimated; \
@@ -208,10 +232,21 @@ impl Celery {
             }
             age
         };
-        let ages: Option<Vec<_>> = heads.into_iter().map(|head| age(head?)).collect();
+        let ages: Option<Vec<_>> = heads.into_iter().map(|head| age(head?.facts)).collect();
         sample.exact_age = ages.and_then(|ages| ages.into_iter().max());
     }
 }
+
+#[derive(Clone, Copy)]
+enum ReadySince {
+    Unknown,
+    /// Since it was sent, at the time in `timestampField`.
+    Sent(Option<f64>),
+}
+
+/// The lists that had few tasks with an ETA and have not been empty since, each with the time of its next scan.
+#[derive(Clone, Default)]
+struct PlainBacklogs(Arc<Mutex<HashMap<String, Instant>>>);
 
 /// The tasks in one list.
 struct ListTasks {
@@ -220,7 +255,15 @@ struct ListTasks {
 }
 
 impl ListTasks {
-    async fn read(queue: &QueueReader<'_>, key: &str, length: u64) -> Result<Self, ReadError> {
+    async fn read(
+        queue: &QueueReader<'_>,
+        key: &str,
+        length: u64,
+        backlogs: &PlainBacklogs,
+    ) -> Result<Self, ReadError> {
+        if backlogs.0.lock().contains_key(key) {
+            return Ok(Self { ready: length, timed: Delayed::default() });
+        }
         let found = queue.reader.scan(&WAITING, key, length).await?;
         let timed = queue.jobs_with_labels(&found, [TIMED]);
         let plain = found.times(Some(PLAIN)).len() as u64;
@@ -231,6 +274,11 @@ impl ListTasks {
                 queue.reader.warn(warning);
             }
             return Ok(Self { ready: plain.min(length), timed });
+        }
+        if found.is_complete && plain > FEW_TIMED * timed.members {
+            let seconds = (found.bytes * queue.reader.watches().source_count()) as f64 / BACKLOG_BYTES_PER_SECOND;
+            let pause = Duration::from_secs(seconds as u64).min(LONGEST_BACKLOG_PAUSE);
+            backlogs.0.lock().insert(key.to_owned(), Instant::now() + pause.mul_f64(0.5 + fastrand::f64() / 2.0));
         }
         let unread = length.saturating_sub(found.entries());
         Ok(Self { ready: (plain + unread).min(length), timed: Delayed { lower_bound: false, ..timed } })
@@ -291,7 +339,7 @@ mod tests {
         let label = |entry: &str| held_task(entry.as_bytes()).label;
         assert_eq!(label(r#"[{}, "", "mail"]"#).as_deref(), Some("mail"));
         assert_eq!(label(r#"[{}, null, "mail"]"#).as_deref(), Some("mail"));
-        assert_eq!(label(r#"[{}, "shop", "a.b"]"#).as_deref(), Some("shop\0a.b"));
+        assert_eq!(label(r#"[{}, "shop", "a.b"]"#).as_deref(), Some("\0shop\0a.b"));
         for entry in ["", "{}", "[{}]", r#"[{}, "", null]"#] {
             assert_eq!(label(entry), None, "{entry}");
         }

@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use super::kit::{Delayed, Framework, QueueReader, WatchedKey};
 use crate::json::{self, Object};
-use crate::scan::{KeyShape, ScanFormat, ScannedJob};
+use crate::scan::{KeyShape, ScanFormat, ScannedJob, WAKE_RATE};
 use crate::{ListEnd, reply};
 
-static DELAY_QUEUE: ScanFormat = ScanFormat { name: "dramatiq", shape: KeyShape::Hash, parse };
+static DELAY_QUEUE: ScanFormat =
+    ScanFormat { name: "dramatiq", shape: KeyShape::Hash, parse, bytes_per_second: WAKE_RATE };
 
 /// A delay queue is one queue's alone, so all its messages bear one label.
 const OWN: &str = "";
@@ -69,8 +70,7 @@ impl Framework for Dramatiq {
         };
         // There is no exact age: a message that was delayed keeps its creation time, and nothing shows the delay.
         if ready > 0 && !queue.waking {
-            let head = queue.fetch("its age", "LINDEX", &list, 0).await;
-            sample.head = head.as_ref().and_then(reply::bytes).map(reply::fingerprint);
+            sample.head = queue.head(&list, ready, ListEnd::Left, |_| ()).await.map(|head| head.fingerprint);
         }
         queue.count_arrivals(&list, ready, ListEnd::Right, &mut sample).await;
         sample.prefetched = Some(Count::between(0, sample.in_flight.least()));

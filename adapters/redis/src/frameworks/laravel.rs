@@ -125,14 +125,13 @@ impl Framework for Laravel {
         let delayed = all.iter().flat_map(|jobs| [jobs.delayed, jobs.expired]).fold(Delayed::default(), Delayed::and);
         let oldest = async {
             let jobs = all.iter().find(|jobs| jobs.ready > 0 && !queue.waking)?;
-            queue.fetch("its age", "LINDEX", &jobs.list, 0).await
+            queue.head(&jobs.list, jobs.ready, ListEnd::Left, ready_since).await
         };
         let (oldest, ()) = join!(oldest, async {
             if self.cache_prefix.is_none() && (ready > 0 || delayed.due > 0) && !queue.waking {
                 self.warn_of_pause(queue).await;
             }
         });
-        let oldest = oldest.as_ref().and_then(reply::bytes);
         let now = queue.reader.now();
         queue.shows_traffic();
         // The age and the arrivals are known only if all ready jobs are in one list.
@@ -141,11 +140,11 @@ impl Framework for Laravel {
             ready,
             in_flight: Count::exactly(reserved),
             paused,
-            head: oldest.map(reply::fingerprint),
+            head: oldest.map(|job| job.fingerprint),
             ..queue.sample(paused || ready > 0 || reserved > 0 || delayed.members > 0)
         };
         if let Some(jobs) = only_list {
-            sample.exact_age = oldest.and_then(|job| time::age(ready_since(job)?, now));
+            sample.exact_age = oldest.and_then(|job| time::age(job.facts?, now));
             queue.count_arrivals(&jobs.list, ready, ListEnd::Right, &mut sample).await;
         }
         Ok(delayed.add_to(sample, now))

@@ -9,9 +9,10 @@ use futures::try_join;
 use queuewake_core::{AwakeReason, Count, Counter, Holder, MAX_QUEUES, QueueSample, ReadError, Warning};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use super::kit::{Delayed, Framework, QueueReader, WatchedKey};
-use crate::scan::{KeyShape, ScanFormat, ScannedJob};
+use crate::scan::{KeyShape, ScanFormat, ScannedJob, WAKE_RATE};
 use crate::{ListEnd, json, reply, time};
 
 /// Sidekiq queues, summed.
@@ -31,6 +32,7 @@ static SCHEDULE: ScanFormat = ScanFormat {
     name: "sidekiq",
     shape: KeyShape::Schedule,
     parse: |job| ScannedJob { label: queue_of(job), due: None },
+    bytes_per_second: WAKE_RATE,
 };
 
 const DELAYED: [&str; 2] = ["schedule", "retry"];
@@ -38,8 +40,11 @@ const DELAYED: [&str; 2] = ["schedule", "retry"];
 /// The keys of sidekiq-cron before and from 2.0, and of sidekiq-scheduler.
 const SCHEDULERS: [&str; 3] = ["cron_jobs", "cron_jobs:default", "sidekiq-scheduler:next_times"];
 
-/// Each process record costs two commands in each poll, even if the process is dead.
+/// Each process record costs two commands to read, even if the process is dead.
 const MAX_PROCESSES: u64 = 2000;
+
+/// The records are read again no sooner than this rate allows, however often a push asks for a read.
+const PROCESSES_PER_SECOND: f64 = 400.0;
 
 /// A process adds to `stat:processed` with its heartbeat, which comes every 10 s at most.
 const STATISTICS_LAG: Duration = Duration::from_secs(15);
@@ -65,8 +70,8 @@ struct ActivityCounter {
 }
 
 /// The jobs that the latest heartbeats reported. One taken since then is in no key, and `linger` covers that gap.
-#[derive(Default)]
 struct RunningJobs {
+    read_at: Instant,
     /// `None` could be any queue's.
     by_queue: HashMap<Option<String>, Vec<RunningJob>>,
     is_complete: bool,
@@ -99,11 +104,25 @@ impl Sidekiq {
         Ok(SharedCounts { delayed: [schedule, retry], processes, has_scheduler, processed })
     }
 
+    async fn recent_running(&self, queue: &QueueReader<'_>, processes: u64) -> Result<Arc<RunningJobs>, ReadError> {
+        let key = self.key("processes");
+        if let Some(running) = queue.reader.watches().kept(&key) {
+            return Ok(running);
+        }
+        let running = Arc::new(self.running(queue, processes).await?);
+        if running.is_complete {
+            let until = running.read_at + Duration::from_secs_f64(processes as f64 / PROCESSES_PER_SECOND);
+            queue.reader.watches().keep(&key, running.clone(), until);
+        }
+        Ok(running)
+    }
+
     async fn running(&self, queue: &QueueReader<'_>, processes: u64) -> Result<RunningJobs, ReadError> {
+        let read_at = Instant::now();
         let Some(listed) =
             queue.fetch_or_fail("processes", "SRANDMEMBER", &self.key("processes"), MAX_PROCESSES).await?
         else {
-            return Ok(RunningJobs::default());
+            return Ok(RunningJobs { read_at, by_queue: HashMap::new(), is_complete: false });
         };
         let mut names: Vec<_> = reply::items(&listed).unwrap_or_default().iter().filter_map(reply::text).collect();
         names.sort_unstable();
@@ -130,7 +149,7 @@ impl Sidekiq {
         for (name, job) in hashes.into_iter().flatten().flatten() {
             by_queue.entry(name).or_default().push(job);
         }
-        Ok(RunningJobs { by_queue, is_complete })
+        Ok(RunningJobs { read_at, by_queue, is_complete })
     }
 
     async fn in_flight(&self, queue: &QueueReader<'_>, processes: u64) -> Result<Count, ReadError> {
@@ -138,7 +157,7 @@ impl Sidekiq {
             queue.reader.add_holders(Some(Vec::new()));
             return Ok(Count::ZERO);
         }
-        let running = queue.shared(&self.key("processes"), self.running(queue, processes)).await?;
+        let running = queue.shared(&self.key("processes"), self.recent_running(queue, processes)).await?;
         if !running.is_complete {
             let message = format!(
                 "not all running jobs could be read, so the depth is a lower bound and replicas are held; the limits \
@@ -148,7 +167,7 @@ impl Sidekiq {
         }
         let jobs_of = |owner| running.by_queue.get(&owner).map_or(&[][..], Vec::as_slice);
         let own = jobs_of(Some(queue.name.to_owned()));
-        let holders = own.iter().filter_map(|job| job.holder(queue.reader.now()));
+        let holders = own.iter().filter_map(|job| job.holder(queue.reader.now(), running.read_at));
         queue.reader.add_holders(running.is_complete.then(|| holders.collect()));
         let unlabelled = if queue.is_first { jobs_of(None).len() } else { 0 };
         Ok(Count::read((own.len() + unlabelled) as u64, running.is_complete))
@@ -183,7 +202,12 @@ impl Framework for Sidekiq {
             is_in("paused"),
         )?;
         let oldest = async {
-            Ok(if ready > 0 && !queue.waking { queue.fetch("its age", "LINDEX", &list, -1).await } else { None })
+            let enqueued_at = |job: &[u8]| time::in_json(job, "/enqueued_at");
+            Ok(if ready > 0 && !queue.waking {
+                queue.head(&list, ready, ListEnd::Right, enqueued_at).await
+            } else {
+                None
+            })
         };
         let (scheduled, retries, in_flight, oldest) = try_join!(
             self.delayed(queue, DELAYED[0], shared_counts.delayed[0]),
@@ -198,14 +222,13 @@ impl Framework for Sidekiq {
         }
         let delayed = scheduled.and(retries);
         let now = queue.reader.now();
-        let oldest = oldest.as_ref().and_then(reply::bytes);
         let mut sample = QueueSample {
             ready,
             in_flight,
             paused: paused > 0,
             taken: shared_counts.processed.map(|processed| activity_counter(queue, processed)),
-            exact_age: oldest.and_then(|job| time::age(time::in_json(job, "/enqueued_at")?, now)),
-            head: oldest.map(reply::fingerprint),
+            exact_age: oldest.and_then(|job| time::age(job.facts?, now)),
+            head: oldest.map(|job| job.fingerprint),
             ..queue.sample(known > 0 || ready > 0 || in_flight.least() > 0 || delayed.members > 0)
         };
         queue.count_arrivals(&list, ready, ListEnd::Left, &mut sample).await;
@@ -222,13 +245,13 @@ impl Framework for Sidekiq {
 }
 
 impl RunningJob {
-    fn holder(&self, now: f64) -> Option<Holder> {
+    fn holder(&self, now: f64, read_at: Instant) -> Option<Holder> {
         let started = self.started?;
         Some(Holder {
             name: self.process.split(':').next()?.to_owned(),
             job: reply::fingerprint((&self.process, started.to_bits())),
             busy_for: time::between(started, now),
-            lag: RECORD_LAG,
+            lag: RECORD_LAG + Duration::from_secs(read_at.elapsed().as_secs()),
         })
     }
 }

@@ -12,7 +12,7 @@ use crate::reader::Reader;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(60);
 
-/// A check takes some twenty commands for each list, so one poll checks at most this many. The rest wait their turn.
+/// A check can take twenty commands for each list, so one poll checks at most this many. The rest wait their turn.
 const LISTS_PER_POLL: usize = 16;
 
 /// The last check for a framework's keys.
@@ -21,6 +21,7 @@ pub struct FrameworkCheck {
     checked_at: Option<Instant>,
     /// The ACL allows none of those keys, and each try would add to its log.
     refused: bool,
+    is_one_by_one: bool,
     pub warning: Option<Warning>,
 }
 
@@ -33,10 +34,20 @@ impl FrameworkCheck {
         }
         let telltale_keys: Vec<_> =
             absent.iter().flat_map(|list| telltale_keys(list).into_iter().map(move |it| (list, it))).collect();
+        // Nearly always there is none, and one command can show that. A cluster or an ACL may refuse it.
+        let mut is_one_by_one = self.is_one_by_one;
+        if !is_one_by_one {
+            let keys: Vec<_> = telltale_keys.iter().map(|(_, (_, key))| key).collect();
+            match reader.request(vec![command(("EXISTS", keys))]).await.as_deref() {
+                Ok([Value::Int(0)]) => return Self { checked_at: Some(Instant::now()), ..Self::default() },
+                Ok([Value::Int(_)]) => {}
+                _ => is_one_by_one = true,
+            }
+        }
         let Ok(replies) =
             reader.request(telltale_keys.iter().map(|(_, (_, key))| command(("EXISTS", key))).collect()).await
         else {
-            return self;
+            return Self { is_one_by_one, ..self };
         };
         let found = telltale_keys.iter().zip(&replies).find(|(_, reply)| **reply == Value::Int(1));
         let warning = found.map(|((list, (framework, key)), _)| {
@@ -47,6 +58,6 @@ impl FrameworkCheck {
             Warning::new("LooksLikeFramework", message)
         });
         let refused = replies.iter().all(|reply| matches!(reply, Value::ServerError(_)));
-        Self { checked_at: Some(Instant::now()), refused, warning }
+        Self { checked_at: Some(Instant::now()), refused, is_one_by_one, warning }
     }
 }

@@ -10,6 +10,7 @@ use super::framework_check::FrameworkCheck;
 use super::{Layout, SamplesResult, presence, warn_of_unseen_work};
 use crate::arrivals::{self, CountedList};
 use crate::command::command;
+use crate::head::{self, HeadError};
 use crate::reader::Reader;
 use crate::watches::WatchedKey;
 use crate::{ListEnd, errors, reply, time};
@@ -102,8 +103,8 @@ async fn read(source: &ListSource, reader: &Reader) -> SamplesResult {
     }
     reader.save_state(ListState { was_empty: is_empty && in_flight.unwrap_or(0) == 0, framework_check });
     if !waking {
-        let filled = queues.iter_mut().enumerate().filter(|(slot, queue)| is_list[*slot] && queue.ready > 0);
-        let heads = filled.map(|(slot, queue)| read_head(source, reader, slot, queue));
+        let filled = queues.iter_mut().zip(&is_list).filter(|(queue, is_list)| **is_list && queue.ready > 0);
+        let heads = filled.map(|(queue, _)| read_head(source, reader, queue));
         // In the order of the keys, not of the replies, so that the same key is named each time.
         join_all(heads).await.into_iter().filter_map(Result::err).for_each(|warning| reader.warn(warning));
     }
@@ -152,19 +153,17 @@ fn add_distinct<'a>(known: &mut Vec<&'a str>, keys: &'a [String]) -> usize {
     known.len()
 }
 
-async fn read_head(source: &ListSource, reader: &Reader, slot: usize, queue: &mut QueueSample) -> Result<(), Warning> {
+async fn read_head(source: &ListSource, reader: &Reader, queue: &mut QueueSample) -> Result<(), Warning> {
     let key = &queue.name;
-    let index = if source.oldest_end == ListEnd::Left { 0 } else { -1 };
-    let head = reader.fetch(slot, command(("LINDEX", key, index))).await;
-    let head = head.map_err(|missed| missed.warning(key, "its age is not known"))?;
-    if let Value::ServerError(error) = &head {
-        return Err(Warning::new("AgeUnknown", errors::refusal(error, "LINDEX", key).message));
-    }
-    // A worker may have taken the last item since it was counted.
-    let Some(item) = reply::bytes(&head) else { return Ok(()) };
-    queue.head = Some(reply::fingerprint(item));
+    let sent_at = |item: &[u8]| time::in_json(item, source.timestamp_field.as_ref()?);
+    let head = head::read(reader, key, queue.ready, source.oldest_end, sent_at).await.map_err(|error| match error {
+        HeadError::Missed(missed) => missed.warning(key, "its age is not known"),
+        HeadError::Refused(error) => Warning::new("AgeUnknown", errors::refusal(&error, "LINDEX", key).message),
+    })?;
+    let Some(head) = head else { return Ok(()) };
+    queue.head = Some(head.fingerprint);
     let Some(pointer) = &source.timestamp_field else { return Ok(()) };
-    queue.exact_age = time::in_json(item, pointer).and_then(|then| time::age(then, reader.now()));
+    queue.exact_age = head.facts.and_then(|then| time::age(then, reader.now()));
     if queue.exact_age.is_none() {
         let message = format!(
             "the oldest item of {key:?} has no past time at {pointer:?}, so its age is estimated; \

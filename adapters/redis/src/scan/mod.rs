@@ -14,15 +14,12 @@ use queuewake_core::ReadError;
 use redis::{Cmd, Value};
 use tokio::time::Instant;
 
-pub use self::progress::{KeyShape, ScanFormat, ScanResult, ScannedJob};
+pub use self::progress::{KeyShape, ScanFormat, ScanResult, ScannedJob, WAKE_RATE};
 use self::progress::{Progress, StopReason};
 use crate::errors;
 use crate::payloads::{FetchError, TOO_LARGE_PAUSE};
 
-/// A structure that keeps changing is scanned again no sooner than this rate allows.
-const BYTES_PER_SECOND: f64 = (4 << 20) as f64;
-
-/// The upper limit of that pause, which bounds how late a wake can be.
+/// The longest pause between the passes over a key that keeps changing, which bounds how late a wake can be.
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 
 /// Of a key that has changed since, an older pass gives only a lower bound.
@@ -58,6 +55,7 @@ struct Pass {
     /// When a page last failed to come.
     missed: Option<Instant>,
     progress: Progress,
+    bytes_per_second: usize,
 }
 
 /// How recent a scan must be to serve one read.
@@ -122,6 +120,7 @@ impl Scan {
             length: request.length,
             missed: None,
             progress: Progress::default(),
+            bytes_per_second: format.bytes_per_second,
         });
         while pass.missed.is_none_or(|missed| missed < request.read_began)
             && let Some((command, size)) = pass.progress.next_page(format, key, request.horizon)
@@ -153,7 +152,7 @@ impl Pass {
     }
 
     fn pause(&self) -> Duration {
-        Duration::from_secs_f64(self.progress.bytes as f64 / BYTES_PER_SECOND).min(MAX_PAUSE)
+        Duration::from_secs_f64(self.progress.bytes as f64 / self.bytes_per_second as f64).min(MAX_PAUSE)
     }
 
     /// Whether it is time for a new pass.
@@ -195,7 +194,12 @@ mod tests {
 
     #[tokio::test]
     async fn a_push_between_the_count_and_the_scan_forces_another_scan() {
-        let format = ScanFormat { name: "jobs", shape: KeyShape::Schedule, parse: |_| ScannedJob::default() };
+        let format = ScanFormat {
+            name: "jobs",
+            shape: KeyShape::Schedule,
+            parse: |_| ScannedJob::default(),
+            bytes_per_second: WAKE_RATE,
+        };
         let (scan, pages) = (Scan::default(), Cell::new(0));
         let pages_after = async |server, read_began, changed_at| {
             let request = ScanRequest {

@@ -26,6 +26,9 @@ const PAGE_BYTES: usize = 256 << 10;
 /// No queue or routing key is longer.
 const MAX_LABEL: usize = 2048;
 
+/// The rate for a key in which a wake may have to find its job.
+pub const WAKE_RATE: usize = 4 << 20;
+
 /// A kind of key, and how to read its entries.
 pub struct ScanFormat {
     /// Tells it from others, should two frameworks be pointed at one key.
@@ -33,6 +36,8 @@ pub struct ScanFormat {
     pub shape: KeyShape,
     /// What is not understood should be the default, which counts as work.
     pub parse: fn(&[u8]) -> ScannedJob,
+    /// A key that keeps changing is scanned again no sooner than this rate allows.
+    pub bytes_per_second: usize,
 }
 
 /// Each is walked in a way that skips nothing while producers and workers change it.
@@ -80,6 +85,8 @@ pub struct ScanResult {
     pub is_complete: bool,
     /// In a schedule, nothing unread is due before this.
     pub frontier: Option<f64>,
+    /// What it cost.
+    pub bytes: usize,
     stop: Option<StopReason>,
 }
 
@@ -239,6 +246,6 @@ impl Progress {
         let ended = self.stop == Some(StopReason::End);
         let is_complete = ended || self.frontier > Some(horizon);
         let frontier = if ended { None } else { self.frontier };
-        ScanResult { times: self.times.clone(), is_complete, frontier, stop: self.stop }
+        ScanResult { times: self.times.clone(), is_complete, frontier, bytes: self.bytes, stop: self.stop }
     }
 }

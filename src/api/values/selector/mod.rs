@@ -1,5 +1,6 @@
 //! Kubernetes label selectors, from a request's query or from an object's spec.
 
+pub mod index;
 mod parse;
 mod requirement;
 #[cfg(test)]

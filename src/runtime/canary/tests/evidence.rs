@@ -31,7 +31,7 @@ fn a_pod_that_stops_during_a_gap_proves_nothing_of_unseen_jobs() {
 #[test]
 fn a_restart_cannot_hide_a_slow_wake() {
     let before = || Trial::new(json!({"duration": "2h", "minWakes": 1})).run_for(HEALTHY, 605);
-    assert_eq!(before().status().evidence.unwrap()["run"]["wakes"][0]["outcome"], "InProgress");
+    assert_eq!(before().status().evidence.unwrap().unpack()["run"]["wakes"][0]["outcome"], "InProgress");
     // The next process knows nothing of that wake, and its pod is Ready by then.
     let trial = before().restart_after(100).run_with(HEALTHY, 400, |it| it.wakes.clear()).run_for(HEALTHY, 2 * HOUR);
     assert_eq!(trial.outcome(), only(Phase::Inconclusive, &[("ColdStart", Unknown)]));

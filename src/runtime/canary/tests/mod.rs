@@ -111,7 +111,7 @@ impl Trial {
 
     /// Only what was stored is left when the next process starts, this much later.
     fn restart_after(mut self, seconds: u64) -> Self {
-        self.evidence = Evidence::open(&self.status().evidence.unwrap()).unwrap();
+        self.evidence = Evidence::open(&self.status().evidence.unwrap().unpack()).unwrap();
         self.second += seconds;
         self
     }

@@ -85,7 +85,11 @@ async fn outcomes_within<const N: usize>(
         look_ahead: Duration::ZERO,
         urgency: urgency.clone(),
     };
-    let plan = PollPlan { interval: Duration::from_secs(1), queries: (0..).zip(scripts).map(query).collect() };
+    let plan = PollPlan {
+        interval: Duration::from_secs(1),
+        longest_interval: Duration::from_secs(20),
+        queries: (0..).zip(scripts).map(query).collect(),
+    };
     let ((_sender, plan), outcomes) = (watch::channel(plan), Mutex::new(Vec::new()));
     let _ = tokio::time::timeout(Duration::from_secs(seconds), poll(broker, plan, &outcomes)).await;
     let outcomes = outcomes.into_inner();
@@ -115,8 +119,8 @@ async fn a_crowd_of_slow_reads_puts_off_only_a_poll_in_bulk_and_not_for_longer_t
     let [(_, beside_1000), ..] =
         outcomes_within::<1001>(10, Scripted { in_bulk: true }, std::array::from_fn(script)).await;
     let [(_, beside_1001), ..] =
-        outcomes_within::<1002>(10, Scripted { in_bulk: true }, std::array::from_fn(script)).await;
-    assert!(beside_1000 >= 10 && (4..=6).contains(&beside_1001), "{beside_1000} and {beside_1001} reads");
+        outcomes_within::<1002>(50, Scripted { in_bulk: true }, std::array::from_fn(script)).await;
+    assert!(beside_1000 >= 10 && (3..=6).contains(&beside_1001), "{beside_1000} and {beside_1001} reads");
     let [(_, one_by_one), ..] = ten_seconds_of::<1002>(std::array::from_fn(script)).await;
     assert!(one_by_one >= 10, "{one_by_one} reads");
 }

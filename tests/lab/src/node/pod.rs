@@ -100,8 +100,9 @@ impl Sandbox {
         let list = if is_main { "containers" } else { "initContainers" };
         let mut involved_object = self.pod.object_ref(&());
         involved_object.field_path = Some(format!("spec.{list}{{{}}}", container.name));
+        let name = format!("{}.{:x}", self.pod.name_any(), jiff::Timestamp::now().as_nanosecond());
         let event = Event {
-            metadata: ObjectMeta { generate_name: Some(format!("{}-", self.pod.name_any())), ..Default::default() },
+            metadata: ObjectMeta { name: Some(name), ..Default::default() },
             involved_object,
             type_: Some(kind.into()),
             reason: Some(reason.into()),

@@ -14,7 +14,8 @@ use crate::scan::ScanResult;
 const MAX_EXCHANGES: usize = 16;
 const MAX_BINDINGS: u64 = 1000;
 
-/// Stands between the exchange and the routing key in a label.
+/// Stands before the exchange and the routing key in a label. Such labels sort first, so that a thousand signals need
+/// not each go through all the others.
 const LABEL_SEPARATOR: char = '\0';
 
 /// A queue that names no exchange is bound to this one.
@@ -26,7 +27,7 @@ struct SeparatorChecks(BTreeMap<String, u64>);
 
 /// A held task's label is its queue, or else its exchange and routing key.
 pub fn label(exchange: &str, routing_key: String) -> String {
-    if exchange.is_empty() { routing_key } else { format!("{exchange}{LABEL_SEPARATOR}{routing_key}") }
+    if exchange.is_empty() { routing_key } else { format!("{LABEL_SEPARATOR}{exchange}{LABEL_SEPARATOR}{routing_key}") }
 }
 
 /// How an application's bindings are stored.
@@ -73,7 +74,10 @@ impl Exchanges<'_> {
 
     /// The labels that lead to this queue.
     pub async fn labels_of<'a>(&self, queue: &QueueReader<'a>, found: &'a ScanResult) -> Vec<&'a str> {
-        let routed = || found.labels().filter_map(|label| Some((label, label.split_once(LABEL_SEPARATOR)?)));
+        let routed = || {
+            let labels = found.labels().take_while(|label| label.starts_with(LABEL_SEPARATOR));
+            labels.filter_map(|label| Some((label, label[1..].split_once(LABEL_SEPARATOR)?)))
+        };
         let exchanges: BTreeSet<_> = routed().map(|(_, (exchange, _))| exchange).collect();
         let tables = exchanges.into_iter().take(MAX_EXCHANGES);
         let tables = join_all(tables.map(async |exchange| (exchange, self.routes(queue, exchange).await))).await;

@@ -11,6 +11,7 @@ use redis::{ToRedisArgs, Value};
 use super::delayed::{Delayed, ScoreScale, wait};
 use crate::arrivals::{self, CountedList};
 use crate::command::command;
+use crate::head::{self, Head, HeadError};
 use crate::layout::presence;
 use crate::reader::Reader;
 use crate::scan::{ScanFormat, ScanResult};
@@ -51,6 +52,12 @@ impl<'a> QueueReader<'a> {
     /// A command that takes only a key and gives a number, such as `LLEN` or `EXISTS`.
     pub async fn count(&self, verb: &str, key: &str) -> Result<u64, ReadError> {
         self.request(verb, key, None::<u8>, reply::count).await
+    }
+
+    /// The same for many keys.
+    pub async fn counts(&self, verb: &str, keys: &[String]) -> Result<Vec<u64>, ReadError> {
+        let replies = self.reader.request(keys.iter().map(|key| command((verb, key))).collect()).await?;
+        keys.iter().enumerate().map(|(index, key)| reply::decode(replies.get(index), verb, key, reply::count)).collect()
     }
 
     /// A number that a framework keeps in a string, and 0 before its first use. `None` if it may not be read.
@@ -112,6 +119,25 @@ impl<'a> QueueReader<'a> {
             }
             Ok(value) => return Some(value),
             Err(missed) => missed.warning(self.name, &format!("{what} is not known")),
+        };
+        self.reader.warn(warning);
+        None
+    }
+
+    /// The oldest job of a list, with some `facts` of it. A miss gives a warning.
+    pub async fn head<T: Copy + Send + 'static>(
+        &self,
+        key: &str,
+        length: u64,
+        oldest_end: ListEnd,
+        facts: impl FnOnce(&[u8]) -> T,
+    ) -> Option<Head<T>> {
+        let warning = match head::read(self.reader, key, length, oldest_end, facts).await {
+            Ok(head) => return head,
+            Err(HeadError::Missed(missed)) => missed.warning(self.name, "its age is not known"),
+            Err(HeadError::Refused(error)) => {
+                Warning::new("ItemsUnread", errors::refusal(&error, "LINDEX", self.name).message)
+            }
         };
         self.reader.warn(warning);
         None

@@ -12,8 +12,20 @@ use crate::usage::mebibytes;
 const WINDOW: Duration = Duration::from_secs(60);
 
 /// The commands of the simulated producers and workers, and of this meter.
-const NOT_OURS: [&str; 12] =
-    ["lpush", "rpop", "sadd", "srem", "incrby", "hset", "expire", "del", "publish", "info", "client|list", "config|set"];
+const NOT_OURS: [&str; 12] = [
+    "lpush",
+    "rpop",
+    "sadd",
+    "srem",
+    "incrby",
+    "hset",
+    "expire",
+    "del",
+    "publish",
+    "info",
+    "client|list",
+    "config|set",
+];
 
 pub struct Meter<'a> {
     cluster: &'a Cluster,
@@ -97,7 +109,10 @@ impl Use {
 impl fmt::Display for Use {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { resident, peak, millicores, status_writes, secret_reads, lists, commands, mebibytes_sent } = self;
-        write!(f, "{resident:.0} ({peak:.0}) | {millicores:.0} | {status_writes:.0} | {secret_reads:.0} | {lists:.0} ")?;
+        write!(
+            f,
+            "{resident:.0} ({peak:.0}) | {millicores:.0} | {status_writes:.0} | {secret_reads:.0} | {lists:.0} "
+        )?;
         write!(f, "| {commands:.1} | {mebibytes_sent:.2}")
     }
 }

@@ -84,7 +84,8 @@ async fn measure(queuewake: &Path, options: &Options, framework: Framework) -> R
 
     // Another tenant, whose wakes must not suffer.
     let (other_redis, other_namespace) = (Redis::start().await, cluster.namespace("neighbour").await);
-    let neighbour = Fleet::start(Scenario::Redis, &cluster, &other_namespace, Queues::redis(&other_redis).await?).await?;
+    let neighbour =
+        Fleet::start(Scenario::Redis, &cluster, &other_namespace, Queues::redis(&other_redis).await?).await?;
 
     let mut targets = Vec::new();
     let name = |what: &str| format!("{framework:?}, {what}");

@@ -58,7 +58,8 @@ impl Framework {
                 let held = format!(r#"[{}, "", "{queue}"]"#, self.job(queue, number));
                 commands.hset("unacked", format!("{queue}-{}", number % PREFETCH), held);
                 if number.is_multiple_of(2) {
-                    let event = json!({"hostname": format!("celery@{pod}"), "freq": 2.0, "active": 1, "processed": number});
+                    let event =
+                        json!({"hostname": format!("celery@{pod}"), "freq": 2.0, "active": 1, "processed": number});
                     let message = json!({"body": BASE64_STANDARD.encode(event.to_string()), "pad": "x".repeat(500)});
                     commands.publish("/0.celeryev/worker.heartbeat", message.to_string());
                 }

@@ -89,7 +89,8 @@ impl Workloads {
             .map(|condition| json!({"type": condition, "status": "True", "lastTransitionTime": now}));
         let container = json!({"name": "worker", "image": "worker", "imageID": "", "ready": true, "started": true,
             "restartCount": 0, "state": {"running": {"startedAt": now}}});
-        let status = json!({"status": {"phase": "Running", "conditions": conditions, "containerStatuses": [container]}});
+        let status =
+            json!({"status": {"phase": "Running", "conditions": conditions, "containerStatuses": [container]}});
         self.pods().patch_status(&name, &PatchParams::default(), &Patch::Merge(status)).await?;
         Ok(())
     }
