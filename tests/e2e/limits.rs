@@ -249,6 +249,33 @@ async fn a_management_reply_takes_bounded_memory_whatever_its_shape() {
     }
 }
 
+#[tokio::test]
+async fn three_brokers_with_replies_near_the_limit_fit_in_the_charts_memory() {
+    let cluster = Cluster::start().await;
+    let adapter = Adapter::start(&cluster, BINARY).await;
+    let namespace = cluster.namespace("large").await;
+    let reply = Bytes::from(format!("[{}]", " ".repeat(60 * MIB)));
+    let (mut ports, mut servers) = (Vec::new(), tokio::task::JoinSet::new());
+    let answered = std::sync::Arc::new(tokio::sync::Semaphore::new(0));
+    for name in ["a", "b", "c"] {
+        let (port, reply, answered) = (Port::reserve(), reply.clone(), answered.clone());
+        let listener = tokio::net::TcpListener::bind(port.address()).await.unwrap();
+        let answer = async move || {
+            answered.add_permits(1);
+            reply
+        };
+        servers.spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
+        let broker = json!({"rabbitmq": {"managementUrl": format!("http://{}", port.address())}});
+        let signal = json!({"broker": name, "source": {"rabbitmq": {"queues": ["q"]}}});
+        namespace.apply(resource("QueueBroker", name, &broker.to_string())).await;
+        namespace.apply(resource("QueueSignal", name, &signal.to_string())).await;
+        ports.push(port);
+    }
+    tokio::time::timeout(queuewake_lab::LONG_TIMEOUT, answered.acquire_many(40)).await.unwrap().unwrap().forget();
+    let peak = adapter.process().memory().unwrap().peak >> 10;
+    assert!(peak < 256, "{peak} MiB");
+}
+
 async fn capped_adapter(cluster: &Cluster) -> Adapter {
     let adapter = Adapter::start_capped(cluster, BINARY, 256 * MIB).await;
     let data = adapter.process().memory().unwrap().data;

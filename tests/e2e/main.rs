@@ -15,6 +15,7 @@ mod busy_pods;
 mod canary;
 mod celery;
 mod connecting;
+mod cost;
 mod dashboards;
 mod direct_sleep;
 mod doctor;

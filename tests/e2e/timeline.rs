@@ -56,7 +56,7 @@ async fn a_known_start_delay_is_measured_as_that_delay(kind: Kind) {
     ] {
         assert_eq!(adapter().await.metric(metric, &labels).await, wake[field].as_f64(), "{metric}");
     }
-    let metric = async |name, more| adapter().await.metric(name, &[labels[0], labels[1], more]).await;
+    let metric = async |name, more| adapter().await.metric(name, &[labels[0], more]).await;
     assert_eq!(metric("queuewake_wakes_total", ("outcome", "Completed")).await, Some(1.0));
     assert_eq!(metric("queuewake_wake_phase_seconds_count", ("phase", "init")).await, Some(1.0));
     assert_eq!(adapter().await.metric("queuewake_scaled_to_zero", &labels).await, Some(0.0));

@@ -10,6 +10,7 @@ mod hosted;
 mod lists;
 mod load;
 mod permissions;
+mod rest;
 mod server_states;
 mod slow;
 mod sorted_sets;

@@ -1,5 +1,7 @@
 //! What happened in a run, as seen from outside queuewake.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use jiff::Timestamp;
@@ -22,7 +24,29 @@ pub struct History {
     pub samples: Vec<Sample>,
     pub stops: Vec<Stop>,
     pub lives: Vec<Life>,
+    pub jobs: Vec<Job>,
+    /// Each framework's replicas, whenever they changed.
+    pub framework_replicas: BTreeMap<String, Vec<u32>>,
+    /// Each policy's stored state, whenever it changed.
+    pub canaries: BTreeMap<String, Vec<CanaryState>>,
     pub end: Time,
+}
+
+/// A framework's job, and how often its worker has noted its start and its end.
+#[derive(Clone, Debug, Serialize)]
+pub struct Job {
+    pub framework: &'static str,
+    pub record: PathBuf,
+    pub sent: Time,
+    pub starts: usize,
+    pub ends: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct CanaryState {
+    pub started_at: Option<String>,
+    pub verdict: Option<String>,
+    pub wakes: u64,
 }
 
 /// A fault held for certain from `in_force` to `lifted`, and perhaps from `began` to `over`.

@@ -1,7 +1,9 @@
 //! Runs the real stack under seeded faults and traffic, records what happens, and has the checker judge it.
 
+mod canaries;
 mod check;
 mod churn;
+mod frameworks;
 mod history;
 mod inject;
 mod network;
@@ -32,8 +34,12 @@ use crate::stack::Stack;
 /// Traffic without faults, whose samples are the baseline for growth.
 const WARM_UP: Duration = Duration::from_secs(10);
 
-/// For the last work to be done and every workload to sleep. Kubernetes' own controllers back off for up to a minute.
-const SETTLE: Duration = Duration::from_secs(150);
+/// For the last work to be done and every workload to sleep. A framework may have three long jobs left,
+/// and Kubernetes' own controllers back off for up to a minute.
+const SETTLE: Duration = Duration::from_secs(240);
+
+/// A framework's worker lingers for 30 s, so in a shorter run it would hardly sleep.
+const FRAMEWORKS_FROM_MINUTES: u32 = 5;
 
 #[derive(Parser)]
 #[command(about = "Runs the real stack under faults, and checks what queuewake promises")]
@@ -64,7 +70,9 @@ async fn main() -> Result<ExitCode> {
     println!("Soak with --seed {seed} --minutes {minutes}. Starting the servers, on loopback.");
 
     // Any wait may have to outlast a fault.
-    let soak = async { run(&Stack::start(&queuewake).await, seed, Time::from(minutes * 60)).await };
+    let soak = async {
+        run(&Stack::start(&queuewake, minutes >= FRAMEWORKS_FROM_MINUTES).await, seed, Time::from(minutes * 60)).await
+    };
     let history = with_long_timeout(soak).await;
     let verdict = check::check(&history);
     println!("\nSeed {seed}\n{verdict}");
@@ -88,6 +96,7 @@ async fn run(stack: &Stack, seed: u64, length: Time) -> History {
         tokio::select! {
             () = cause_faults(stack, recorder, seed, length) => {}
             (never, ..) = select_all(producers) => match never {},
+            never = frameworks::produce(&stack.frameworks, recorder, stack.job_records(), rng.fork()) => match never {},
         }
         recorder.say("traffic has ended");
         settle(stack, recorder).await;
@@ -99,6 +108,7 @@ async fn run(stack: &Stack, seed: u64, length: Time) -> History {
         never = observe::follow_replicas(stack, recorder) => match never {},
         never = replica::supervise(stack, recorder, 0) => match never {},
         never = replica::supervise(stack, recorder, 1) => match never {},
+        never = canaries::follow(stack, recorder) => match never {},
         never = requeue::requeue(stack) => match never {},
         never = churn::churn(stack) => match never {},
     }
@@ -122,6 +132,7 @@ async fn cause_faults(stack: &Stack, recorder: &Recorder, seed: u64, length: Tim
 async fn settle(stack: &Stack, recorder: &Recorder) {
     let settled = within(SETTLE, "all is done and asleep", async || {
         observe::read_journal(stack, recorder);
+        frameworks::read_records(recorder);
         ensure!(check::leftovers(&recorder.history()).is_empty());
         Ok(())
     });

@@ -10,6 +10,7 @@ use crate::queues::Broker;
 
 pub struct Network {
     pub redis: Proxy,
+    pub frameworks_redis: Proxy,
     pub amqp: Proxy,
     pub management: Proxy,
     /// For each replica.
@@ -30,7 +31,9 @@ impl Network {
         cuts.extend((mode != Mode::Forward).then_some((target, mode)));
         let mode = |ends: &[Target]| cuts.iter().find(|(cut, _)| ends.contains(cut)).map_or(Mode::Forward, |cut| cut.1);
 
-        self.redis.set(mode(&[Target::Broker(Broker::Redis)])).await;
+        for link in [&self.redis, &self.frameworks_redis] {
+            link.set(mode(&[Target::Broker(Broker::Redis)])).await;
+        }
         for link in [&self.amqp, &self.management] {
             link.set(mode(&[Target::Broker(Broker::RabbitMq)])).await;
         }

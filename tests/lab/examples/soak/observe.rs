@@ -45,8 +45,13 @@ async fn watch(stack: &Stack, recorder: &Recorder, known_until: &mut Time) -> ku
 }
 
 fn record(recorder: &Recorder, deployment: &Deployment, after: Time) {
-    let Some(queue) = Queue::ALL.into_iter().find(|queue| queue.name() == deployment.name_any()) else { return };
     let replicas = deployment.spec.replicas.unwrap_or(0).unsigned_abs();
+    let Some(queue) = Queue::ALL.into_iter().find(|queue| queue.name() == deployment.name_any()) else {
+        let mut history = recorder.history();
+        let counts = history.framework_replicas.entry(deployment.name_any()).or_default();
+        counts.push(replicas);
+        return counts.dedup();
+    };
     let counts = &mut recorder.history().counts;
     if counts.iter().rfind(|count| count.queue == queue).is_none_or(|last| last.replicas != replicas) {
         counts.push(Count { queue, replicas, after, by: recorder.now() });

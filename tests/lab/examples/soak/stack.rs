@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::Mutex;
 
+use crate::frameworks::{self, Framework};
 use crate::network::Network;
 use crate::queues::{Broker, MAX_REPLICAS, MESSAGES_PER_WORKER, POLL_SECONDS, Queue, RECOVERY_SECONDS, STREAM_GROUP};
 
@@ -35,11 +36,13 @@ pub struct Stack {
     /// For workers and producers, which go direct.
     pub redis_url: String,
     pub amqp_url: String,
+    pub frameworks: Vec<Framework>,
+    _frameworks_redis: Redis,
     folder: TempDir,
 }
 
 impl Stack {
-    pub async fn start(queuewake: &Path) -> Self {
+    pub async fn start(queuewake: &Path, with_frameworks: bool) -> Self {
         let kubernetes = async {
             // Without it, open watches keep the API server for a minute after SIGTERM.
             let api_server_arguments = vec!["--shutdown-send-retry-after".into()];
@@ -53,11 +56,13 @@ impl Stack {
         let folder = scratch("soak");
         let (((replicas, from_api_server), cluster, api_proxy, to_api_server), redis, rabbitmq) =
             tokio::join!(kubernetes, start_redis(folder.path()), start_rabbitmq());
+        let frameworks_redis = Redis::start().await;
         let stack = Self {
             namespace: cluster.namespace_named("soak").await,
             client: cluster.client(),
             network: Network {
                 redis: Proxy::start(redis.address()).await,
+                frameworks_redis: Proxy::start(frameworks_redis.address()).await,
                 amqp: Proxy::start(rabbitmq.amqp_address()).await,
                 management: Proxy::start(rabbitmq.management_address()).await,
                 to_api_server,
@@ -72,8 +77,15 @@ impl Stack {
             rabbitmq: rabbitmq.into(),
             api_proxy,
             large_payloads: AtomicBool::new(false),
+            frameworks: if with_frameworks { frameworks::all(&frameworks_redis) } else { Vec::new() },
+            _frameworks_redis: frameworks_redis,
             folder,
         };
+        for framework in &stack.frameworks {
+            framework
+                .deploy(queuewake, &stack.namespace, &format!("redis://{}", stack.network.frameworks_redis.address()))
+                .await;
+        }
         stack.deploy().await;
         stack
     }
@@ -81,6 +93,11 @@ impl Stack {
     /// Where the workers note what they have started and finished.
     pub fn journal(&self) -> PathBuf {
         self.folder.path().join("journal")
+    }
+
+    /// The folder in which the frameworks' workers do the same.
+    pub fn job_records(&self) -> PathBuf {
+        self.folder.path().to_owned()
     }
 
     async fn deploy(&self) {
@@ -113,6 +130,9 @@ impl Stack {
             worker["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = json!(2);
             self.namespace.apply(worker).await;
             self.namespace.apply(hpa).await;
+            self.namespace
+                .apply(resource("CanaryPolicy", name, json!({"hpa": name, "slo": "10m", "duration": "20m"})))
+                .await;
         }
         for queue in Queue::ALL {
             let reads_its_metric = async || {

@@ -120,8 +120,11 @@ async fn measure(queuewake: &Path, options: &Options, framework: Framework) -> R
         println!("| {framework:?} | Busy | {busy} |");
         targets.push(Target::up_to(&name("busy: millicores"), busy.millicores, 150.0));
         targets.push(Target::up_to(&name("busy: MiB a second from Redis"), busy.mebibytes_sent, 3.0));
-        let series = adapter.metrics().await.lines().filter(|line| line.contains(namespace.name())).count();
-        targets.push(Target::up_to(&name("series for each workload"), series as f64 / all as f64, 60.0));
+        let metrics = adapter.metrics().await;
+        let series = || metrics.lines().filter(|line| line.contains(namespace.name()));
+        let own = series().filter(|line| !line.contains("broker=") && !line.contains("policy=")).count();
+        let what = format!("series for each workload ({} with its broker's and canary's)", series().count() / all);
+        targets.push(Target::up_to(&name(&what), own as f64 / all as f64, 60.0));
 
         let scrapes = async {
             loop {

@@ -1,7 +1,9 @@
 //! The checker: a pure function of the history. Its bounds are from the manual, and none of its code is queuewake's.
 
 mod busy_pods;
+mod canaries;
 mod direct_sleep;
+mod frameworks;
 mod growth;
 mod scale_down;
 mod spans;
@@ -31,6 +33,7 @@ pub enum Rule {
     SlowWake,
     NeverProcessed,
     NeverAsleep,
+    EvidenceLost,
     Panic,
     PasswordInLog,
     Growth,
@@ -61,6 +64,8 @@ pub fn check(history: &History) -> Verdict {
     direct_sleep::check(history, &mut verdict);
     busy_pods::check(history, &mut verdict);
     wake::check(history, &mut verdict);
+    frameworks::check(history, &mut verdict);
+    canaries::check(history, &mut verdict);
     growth::check(history, &mut verdict);
     verdict.violations.extend(leftovers(history));
     for life in &history.lives {
@@ -91,7 +96,7 @@ pub fn leftovers(history: &History) -> Vec<(Rule, String)> {
     let awake = last_counts.filter(|count| count.replicas > 0).map(|Count { queue, replicas, by, .. }| {
         (Rule::NeverAsleep, format!("{} has had {replicas} replicas since {by:.1}s", queue.name()))
     });
-    undone.chain(awake).collect()
+    undone.chain(awake).chain(frameworks::leftovers(history)).collect()
 }
 
 fn counts(history: &History, queue: Queue) -> Vec<Count> {

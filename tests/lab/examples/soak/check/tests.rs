@@ -1,7 +1,7 @@
 //! Each rule passes a history just inside its bound, and fails one just outside.
 
 use super::*;
-use crate::history::{Life, Measure, Message, Outage, Sample, Stop};
+use crate::history::{CanaryState, Job, Life, Measure, Message, Outage, Sample, Stop};
 use crate::plan::{Action, Fault, Target};
 use crate::queues::Broker;
 
@@ -241,4 +241,30 @@ fn a_pod_may_be_stopped_only_in_a_job_too_young_to_be_known() {
     assert_eq!([92.0, 90.0].map(|started| stopped(Queue::Stream, started)), [false, true]);
     assert_eq!([72.0, 70.0].map(|started| stopped(Queue::Quorum, started)), [false, true]);
     assert!(!stopped(Queue::List, 20.0));
+}
+
+#[test]
+fn a_frameworks_job_runs_once_and_its_worker_sleeps() {
+    let broken = |starts, ends, replicas| {
+        let jobs = vec![Job { framework: "rq", record: "job".into(), sent: 1.0, starts, ends }];
+        History { jobs, framework_replicas: [("rq".into(), vec![1, 0, 1, replicas])].into(), ..sound() }.broken()
+    };
+    assert_eq!(broken(1, 1, 0), []);
+    assert_eq!([broken(2, 1, 0), broken(1, 0, 0)], [[Rule::JobCutShort]; 2]);
+    assert_eq!([broken(0, 0, 0), broken(1, 1, 1)], [[Rule::NeverProcessed], [Rule::NeverAsleep]]);
+}
+
+#[test]
+fn a_canary_keeps_its_run_its_wakes_and_its_verdict() {
+    let state = |start: &str, verdict: Option<&str>, wakes| CanaryState {
+        started_at: Some(start.into()),
+        verdict: verdict.map(Into::into),
+        wakes,
+    };
+    let broken =
+        |states: [CanaryState; 2]| History { canaries: [("a".into(), states.into())].into(), ..sound() }.broken();
+    assert_eq!(broken([state("noon", None, 1), state("noon", Some("Passed"), 2)]), []);
+    for after in [state("later", Some("Failed"), 2), state("noon", None, 2), state("noon", Some("Failed"), 1)] {
+        assert_eq!(broken([state("noon", Some("Failed"), 2), after]), [Rule::EvidenceLost]);
+    }
 }
