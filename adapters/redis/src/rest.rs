@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use crate::batch::Batch;
 use crate::reply;
-use crate::watches::SourceState;
+use crate::watches::{Rest, SourceState};
 
 /// A job that has just passed through may show in a framework's records this much later.
 const QUIET_FOR: Duration = Duration::from_secs(15);
@@ -32,22 +32,6 @@ const KEYS_IN_A_CHECK: usize = 2048;
 
 /// Whether the keys of some resting sources are as they were.
 pub type Check = Shared<BoxFuture<'static, Result<bool, ReadError>>>;
-
-pub struct Rest {
-    /// The source's count of pushes when it was read.
-    changes: u64,
-    read_at: Instant,
-    until: Instant,
-    /// How many of its keys exist. `None` if the server does not say, and then every read is a full one.
-    existing: Option<u64>,
-    sample: Sample,
-}
-
-impl Rest {
-    fn holds(&self, changes: u64) -> bool {
-        self.changes == changes && Instant::now() < self.until
-    }
-}
 
 /// For each source, the check that can replace its read. Pass `None` for a source that is not asleep.
 pub fn checks<'a>(

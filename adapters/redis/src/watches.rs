@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use queuewake_core::{Hint, SourceId};
+use queuewake_core::{Hint, Sample, SourceId};
 use redis::{PushInfo, PushKind};
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -14,7 +14,6 @@ use crate::connection::Listener;
 use crate::heartbeats::HeartbeatStore;
 use crate::payloads::{BytesFetched, ReplySize};
 use crate::reply;
-use crate::rest::Rest;
 use crate::scan::{Scan, ScanId};
 
 /// A key whose change is a reason to read its source.
@@ -27,6 +26,23 @@ pub struct WatchedKey {
 impl WatchedKey {
     pub fn new(name: &str, ready_work: bool) -> Self {
         Self { name: name.as_bytes().into(), ready_work }
+    }
+}
+
+/// The last sample of a sleeping source, while that is repeated.
+pub struct Rest {
+    /// The source's count of pushes when it was read.
+    pub changes: u64,
+    pub read_at: Instant,
+    pub until: Instant,
+    /// How many of its keys exist. `None` if the server does not say, and then every read is a full one.
+    pub existing: Option<u64>,
+    pub sample: Sample,
+}
+
+impl Rest {
+    pub fn holds(&self, changes: u64) -> bool {
+        self.changes == changes && Instant::now() < self.until
     }
 }
 
