@@ -24,6 +24,7 @@ pub mod frameworks;
 mod head;
 mod heartbeats;
 mod json;
+mod kept;
 mod layout;
 mod payloads;
 mod reader;

@@ -158,7 +158,7 @@ impl Reader {
             node.payloads.follow(&node.counts);
             async move { node.payloads.fetch(command, asking, reply_size, account, deadline).await }
         };
-        self.batch.routing.fetch(command, send).await
+        Box::pin(self.batch.routing.fetch(command, send)).await
     }
 
     /// The server's time in seconds since 1970. Before the first round it is a forecast.
@@ -219,7 +219,7 @@ impl Reader {
             let page = self.fetch_at(Arc::new(ReplySize::about(size)), command).await;
             if has_moved() { Err(FetchError::Unavailable) } else { page }
         };
-        let mut found = scan.run(format, key, request, fetch).await?;
+        let mut found = Box::pin(scan.run(format, key, request, fetch)).await?;
         if has_moved() {
             return Err(errors::unavailable("moved a key to another server during a scan; the next read starts again"));
         }
@@ -232,13 +232,14 @@ impl Reader {
     }
 
     /// Runs `find` once for all the sources of this read that ask by the same name.
-    pub async fn shared<T: Send + Sync + 'static>(
+    pub async fn shared<T: Send + Sync + 'static, F: Future<Output = T>>(
         &self,
         name: String,
-        find: impl Future<Output = T>,
+        find: impl FnOnce() -> F,
     ) -> Option<Arc<T>> {
         let cell = self.batch.shared.lock().entry((name, self.second_read_began.get().is_some())).or_default().clone();
-        cell.get_or_init(|| async { Arc::new(find.await) as _ }).await.clone().downcast().ok()
+        // Boxed, or each source would hold room for a future that only one of them runs.
+        cell.get_or_init(|| Box::pin(async { Arc::new(find().await) as _ })).await.clone().downcast().ok()
     }
 
     /// What all sources of this broker share between reads.

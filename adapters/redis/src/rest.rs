@@ -12,7 +12,6 @@ use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use queuewake_core::{QueueSample, ReadError, Sample};
 use redis::Cmd;
-use tokio::time::Instant;
 
 use crate::batch::Batch;
 use crate::reply;

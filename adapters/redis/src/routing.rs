@@ -57,6 +57,14 @@ impl Routing {
         if !self.servers.is_cluster() {
             return send(self.route(&[])?.node, commands).await;
         }
+        Box::pin(self.request_in_cluster(commands, send)).await
+    }
+
+    async fn request_in_cluster<F: Future<Output = Replies>>(
+        &self,
+        commands: Vec<Cmd>,
+        send: impl Fn(Arc<Node>, Vec<Cmd>) -> F,
+    ) -> Replies {
         let mut values = vec![Value::Nil; commands.len()];
         let mut features: Option<ServerFeatures> = None;
         let mut unanswered: Vec<_> = (0..commands.len()).collect();

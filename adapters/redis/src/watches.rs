@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use crate::connection::Listener;
 use crate::heartbeats::HeartbeatStore;
+use crate::kept::Kept;
 use crate::payloads::{BytesFetched, ReplySize};
 use crate::reply;
 use crate::scan::{Scan, ScanId};
@@ -89,8 +90,6 @@ struct WatchIndex {
     last_hinted: Option<SourceId>,
     /// A change has been pushed since a connection was last lost.
     has_pushed: bool,
-    /// Answers that are too costly to find in each read, and until when they serve.
-    kept: HashMap<String, (Instant, Arc<dyn Any + Send + Sync>)>,
 }
 
 #[derive(Default)]
@@ -98,6 +97,7 @@ pub struct Watches {
     index: Mutex<WatchIndex>,
     has_hints: Notify,
     pub heartbeats: HeartbeatStore,
+    pub kept: Kept,
 }
 
 impl Watches {
@@ -121,18 +121,6 @@ impl Watches {
     /// A proxy may agree to `CLIENT TRACKING` and then pass nothing on.
     pub fn has_pushed(&self) -> bool {
         self.index.lock().has_pushed
-    }
-
-    /// Keeps an answer for the reads of all sources, for a while.
-    pub fn keep<T: Send + Sync + 'static>(&self, name: &str, answer: Arc<T>, until: Instant) {
-        let kept = &mut self.index.lock().kept;
-        kept.retain(|_, (until, _)| Instant::now() < *until);
-        kept.insert(name.to_owned(), (until, answer));
-    }
-
-    pub fn kept<T: Send + Sync + 'static>(&self, name: &str) -> Option<Arc<T>> {
-        let (until, answer) = self.index.lock().kept.get(name)?.clone();
-        if Instant::now() < until { answer.downcast().ok() } else { None }
     }
 
     pub fn forget(&self, id: SourceId) {
@@ -198,7 +186,7 @@ impl Listener for Watches {
     fn lost(&self) {
         let index = &mut *self.index.lock();
         index.has_pushed = false;
-        index.kept.clear();
+        self.kept.clear();
         for (&id, state) in &index.sources {
             let mut state = state.lock();
             state.change();

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use parking_lot::Mutex;
 use queuewake_core::Backoff;
@@ -258,6 +259,8 @@ impl PolicyTask {
     async fn write(&self, findings: &Mutex<Findings>, saved: &mut Saved) -> Option<Result<(), crate::k8s::Error>> {
         let role = self.store.lock().role();
         let until = role.writes_until(Instant::now()).filter(|_| role.term() == Some(self.term))?;
+        // This write also meets any request that came while it waited for its turn.
+        self.save_due.notified().now_or_never();
         let status = findings.lock().render(&saved.conditions);
         let new = Saved::of(&status);
         let is_news = new.phase_and_start != saved.phase_and_start;

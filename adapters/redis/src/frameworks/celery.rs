@@ -178,7 +178,7 @@ impl Celery {
     /// Adds the workers' heartbeats to the sample.
     async fn add_heartbeats(&self, queue: &QueueReader<'_>) -> Result<(), ReadError> {
         let channel = format!("{}/{}.celeryev/worker.heartbeat", self.prefix, queue.reader.database());
-        let workers = queue.shared(&channel, queue.reader.heartbeats(&channel)).await?;
+        let workers = queue.shared(&channel, || queue.reader.heartbeats(&channel)).await?;
         match workers.as_ref().clone() {
             Some(workers) => {
                 let heartbeats = Heartbeats { workers, jobs_are_counted: self.acks_late };

@@ -157,7 +157,7 @@ impl Rq {
     }
 
     async fn add_stranded(&self, sample: &mut QueueSample, queue: &QueueReader<'_>, limits: &str) {
-        let stranded = queue.reader.shared(limits.to_owned(), self.stranded(queue, limits)).await;
+        let stranded = queue.reader.shared(limits.to_owned(), || self.stranded(queue, limits)).await;
         let Some(Some(stranded)) = stranded.as_deref() else {
             sample.lower_bound = true;
             return;

@@ -43,7 +43,8 @@ const SCHEDULERS: [&str; 3] = ["cron_jobs", "cron_jobs:default", "sidekiq-schedu
 /// Each process record costs two commands to read, even if the process is dead.
 const MAX_PROCESSES: u64 = 2000;
 
-/// The records are read again no sooner than this rate allows, however often a push asks for a read.
+/// More records than a few are read again no sooner than this rate allows, however often a push asks for a read.
+const FEW_PROCESSES: u64 = 20;
 const PROCESSES_PER_SECOND: f64 = 400.0;
 
 /// A process adds to `stat:processed` with its heartbeat, which comes every 10 s at most.
@@ -106,15 +107,11 @@ impl Sidekiq {
 
     async fn recent_running(&self, queue: &QueueReader<'_>, processes: u64) -> Result<Arc<RunningJobs>, ReadError> {
         let key = self.key("processes");
-        if let Some(running) = queue.reader.watches().kept(&key) {
-            return Ok(running);
+        if processes <= FEW_PROCESSES {
+            return self.running(queue, processes).await.map(Arc::new);
         }
-        let running = Arc::new(self.running(queue, processes).await?);
-        if running.is_complete {
-            let until = running.read_at + Duration::from_secs_f64(processes as f64 / PROCESSES_PER_SECOND);
-            queue.reader.watches().keep(&key, running.clone(), until);
-        }
-        Ok(running)
+        let lifetime = Duration::from_secs_f64(processes.min(MAX_PROCESSES) as f64 / PROCESSES_PER_SECOND);
+        queue.reader.watches().kept.get_or_find(key, lifetime, self.running(queue, processes)).await
     }
 
     async fn running(&self, queue: &QueueReader<'_>, processes: u64) -> Result<RunningJobs, ReadError> {
@@ -157,7 +154,7 @@ impl Sidekiq {
             queue.reader.add_holders(Some(Vec::new()));
             return Ok(Count::ZERO);
         }
-        let running = queue.shared(&self.key("processes"), self.recent_running(queue, processes)).await?;
+        let running = queue.shared(&self.key("processes"), || self.recent_running(queue, processes)).await?;
         if !running.is_complete {
             let message = format!(
                 "not all running jobs could be read, so the depth is a lower bound and replicas are held; the limits \
@@ -196,7 +193,7 @@ impl Framework for Sidekiq {
         let schedule = self.key(DELAYED[0]);
         let is_in = async |set| queue.request("SISMEMBER", &self.key(set), queue.name, reply::count).await;
         let (shared_counts, ready, known, paused) = try_join!(
-            queue.shared(&schedule, self.shared_counts(queue)),
+            queue.shared(&schedule, || self.shared_counts(queue)),
             queue.count("LLEN", &list),
             is_in("queues"),
             is_in("paused"),

@@ -46,7 +46,7 @@ impl Exchanges<'_> {
     pub async fn check_separator(&self, queue: &QueueReader<'_>) -> Result<bool, ReadError> {
         let [own, default] = [queue.name, DEFAULT_EXCHANGE].map(|exchange| self.bindings(exchange));
         // An ACL may leave out the default exchange.
-        let of_default = async { Ok(queue.count("SCARD", &default).await.unwrap_or(0)) };
+        let of_default = || async { Ok(queue.count("SCARD", &default).await.unwrap_or(0)) };
         let (of_own, of_default) = try_join!(queue.count("SCARD", &own), queue.shared(&default, of_default))?;
         let (key, size) = if of_own > 0 { (&own, of_own) } else { (&default, *of_default) };
         let checked = || queue.reader.load_state::<SeparatorChecks>().unwrap_or_default();
@@ -97,7 +97,7 @@ impl Exchanges<'_> {
     /// The bindings of this queue to an exchange, if they can be read.
     async fn routes(&self, queue: &QueueReader<'_>, exchange: &str) -> Option<Vec<Binding>> {
         let key = self.bindings(exchange);
-        let table = queue.reader.shared(format!("celery {key}"), async {
+        let table = queue.reader.shared(format!("celery {key}"), || async {
             if !matches!(queue.count("SCARD", &key).await, Ok(1..=MAX_BINDINGS)) {
                 return None;
             }

@@ -159,13 +159,13 @@ impl<'a> QueueReader<'a> {
     }
 
     /// Runs `find` once a poll for all queues and signals that want this type of answer about `key`.
-    pub async fn shared<T: Send + Sync + 'static>(
+    pub async fn shared<T: Send + Sync + 'static, F: Future<Output = Result<T, ReadError>>>(
         &self,
         key: &str,
-        find: impl Future<Output = Result<T, ReadError>>,
+        find: impl FnOnce() -> F,
     ) -> Result<Arc<T>, ReadError> {
         let name = format!("{:?} {key}", TypeId::of::<T>());
-        let found = self.reader.shared(name, async { find.await.map(Arc::new) }).await;
+        let found = self.reader.shared(name, || async { find().await.map(Arc::new) }).await;
         found.expect("the name holds the type").as_ref().clone()
     }
 

@@ -11,6 +11,11 @@ use crate::usage::mebibytes;
 
 const WINDOW: Duration = Duration::from_secs(60);
 
+/// A busy fleet writes up to eight statuses a second for good.
+const CALM_FOR: Duration = Duration::from_secs(15);
+const CALM_WRITES: usize = 150;
+const LONGEST_CATCH_UP: Duration = Duration::from_secs(300);
+
 /// The commands of the simulated producers and workers, and of this meter.
 const NOT_OURS: [&str; 12] = [
     "lpush",
@@ -50,6 +55,19 @@ impl<'a> Meter<'a> {
         let mut redis = redis.connect().await;
         redis::cmd("AUTH").arg(password).exec_async(&mut redis).await?;
         Ok(Self { cluster, adapter, redis })
+    }
+
+    /// Waits until the statuses that follow a change of state have been written. Writes that outlast the wait count.
+    pub async fn await_calm(&self) {
+        let writes = || self.cluster.audited_requests("/status?").len();
+        let (began, mut before) = (Instant::now(), writes());
+        while began.elapsed() < LONGEST_CATCH_UP {
+            tokio::time::sleep(CALM_FOR).await;
+            let now = writes();
+            if now - std::mem::replace(&mut before, now) < CALM_WRITES {
+                return;
+            }
+        }
     }
 
     pub async fn measure(&self) -> Result<Use> {

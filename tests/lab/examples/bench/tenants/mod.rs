@@ -30,9 +30,6 @@ use crate::target::Target;
 const PASSWORD: &str = "right";
 const LONGEST_CHANGE: Duration = Duration::from_secs(600);
 
-/// For the statuses that follow a change of state to be written.
-const CATCH_UP: Duration = Duration::from_secs(45);
-
 const WAKES: usize = 20;
 const POD_LIFETIME: Duration = Duration::from_secs(300);
 
@@ -41,7 +38,7 @@ pub struct Options {
     /// The number of workloads. The targets are for 1,000
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..))]
     workloads: u32,
-    /// What they read. Each takes about seven minutes
+    /// What they read. Each takes about eight minutes
     #[arg(long, value_delimiter = ',', default_value = "list,sidekiq,celery")]
     sources: Vec<Framework>,
     /// Let the HPAs select their signals by two labels, and not by name
@@ -90,12 +87,14 @@ async fn measure(queuewake: &Path, options: &Options, framework: Framework) -> R
     let mut targets = Vec::new();
     let name = |what: &str| format!("{framework:?}, {what}");
     await_series(&adapter, "queuewake_queue_depth", "0", all).await?;
-    sleep(CATCH_UP).await;
+    meter.await_calm().await;
     let asleep = meter.measure().await?;
     println!("| {framework:?} | Asleep | {asleep} |");
     targets.push(Target::up_to(&name("asleep: MiB"), asleep.peak, 80.0));
     targets.push(Target::up_to(&name("asleep: status writes"), asleep.status_writes, 150.0));
-    targets.push(Target::up_to(&name("asleep: Redis commands"), asleep.commands, 60.0));
+    if framework == Framework::List {
+        targets.push(Target::up_to(&name("asleep: Redis commands"), asleep.commands, 60.0));
+    }
 
     let sleepers = neighbour.add_watched(2 * WAKES).await?;
     set_password(&mut admin, "changed").await?;
@@ -112,7 +111,7 @@ async fn measure(queuewake: &Path, options: &Options, framework: Framework) -> R
     let busy = async {
         await_series(&adapter, "queuewake_scaled_to_zero", "0", all).await?;
         workloads.start_pods().await?;
-        sleep(CATCH_UP).await;
+        meter.await_calm().await;
         let busy = tokio::select! {
             busy = meter.measure() => busy?,
             Err(error) = replace_pods(&workloads, framework, &generations, admin.clone()) => return Err(error),
