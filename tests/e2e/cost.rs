@@ -45,7 +45,10 @@ async fn a_wake_reads_one_page_of_events_and_a_stuck_one_lists_no_pods() {
     stage.sleeper("blocked", Worker::idle("blocked"), true).await;
     stage.apply(quota).await;
     eventually("the quota is in force", async || {
-        ensure!(stage.object("resourcequota/none").await["status"]["hard"].is_object());
+        ensure!(
+            cluster.get(&format!("/api/v1/namespaces/{}/resourcequotas/none", stage.name())).await?["status"]["hard"]
+                .is_object()
+        );
         Ok(())
     })
     .await;

@@ -85,6 +85,7 @@ struct NewestItem {
     /// Nor can an item that is over the limit.
     is_too_large: bool,
     end: ListEnd,
+    length: u64,
     /// The marker before this one had gone.
     had_lost_marker: bool,
     version: Option<KeysVersion>,
@@ -112,6 +113,7 @@ pub async fn count(reader: &Reader, list: CountedList<'_>, is_waking: bool, samp
         has_duplicates: false,
         is_too_large: false,
         end: list.newest_end,
+        length: list.length,
         had_lost_marker: false,
         version,
     };
@@ -193,7 +195,14 @@ async fn search(
     if marker.is_none() {
         return Some((without_marker, current));
     }
+    let has_grown = last.is_some_and(|last| list.length > last.length);
     let arrivals = match (&new[..], &old[..]) {
+        // This end was only tried, and the list has grown at the other, as when its workers stop taking.
+        ([new], [old]) if new == old && has_grown && current.end != list.newest_end => {
+            current.end = list.newest_end;
+            current.had_lost_marker = true;
+            Arrivals::Unknown
+        }
         ([new], [old]) => Arrivals::Exactly(new.abs_diff(*old)),
         (_, []) if list.length > MAX_ARRIVALS => Arrivals::Unknown,
         // If workers take from this end, the marker goes at once however long the rest waits. So try the other end.

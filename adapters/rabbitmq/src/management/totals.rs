@@ -75,7 +75,8 @@ impl<'a> TotalsReader<'a> {
             requester,
             uses_list,
             extra_time,
-            list_due: slow_at + extra_time,
+            // For the largest reads this is past the deadline, so they never fall back on single requests.
+            list_due: slow_at + extra_time.mul_f64(1.2),
             slow_at,
         }
     }

@@ -83,3 +83,19 @@ async fn with_any_type_a_key_counts_its_members_and_its_changes_are_pushed() {
     redis.run("SET jobs:a x").await;
     assert!(read(&redis.client, &any).await.unwrap_err().message.contains("is a string"));
 }
+
+#[tokio::test]
+async fn arrivals_are_counted_when_workers_that_kept_up_stop_taking() {
+    let redis = Fixture::start().await;
+    let query = list(1, "jobs:a");
+    let arrived_after = async |commands| {
+        redis.run(commands).await;
+        redis.queue(&query).await.flow.arrived.map(|counter| counter.value)
+    };
+    arrived_after("LPUSH jobs:a a").await;
+    // The newest item has gone, which could also mean that workers take from that end.
+    arrived_after("LPUSH jobs:a b; RPOP jobs:a").await;
+    arrived_after("LPUSH jobs:a c d e").await;
+    let before = arrived_after("LPUSH jobs:a f").await.unwrap();
+    assert_eq!(arrived_after("LPUSH jobs:a g h").await, Some(before + 2));
+}

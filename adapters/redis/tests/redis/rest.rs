@@ -59,8 +59,19 @@ async fn a_sleeping_sidekiq_queue_rests_until_it_has_a_worker_and_notices_a_fail
 }
 
 #[tokio::test]
+async fn a_stream_rests_once_a_push_has_come_and_the_next_ends_that() {
+    let redis = Fixture::for_source("redisStream").await;
+    let queries = asleep([stream(1, "jobs:s")]);
+    redis.sample(&queries[0]).await;
+    redis.run("XGROUP CREATE jobs:s g $ MKSTREAM; XADD jobs:s MAXLEN 0 * k v").await;
+    await_cost(&redis, &redis.client, &queries, AT_REST).await;
+    redis.run("XADD jobs:s * k v").await;
+    assert_eq!(redis.queue(&queries[0]).await.ready, 1);
+}
+
+#[tokio::test]
 async fn a_due_time_ends_a_rest() {
-    let redis = Fixture::start().await;
+    let redis = Fixture::for_source("redisSortedSet").await;
     let timers = Query { look_ahead: Duration::ZERO, ..sorted_set(1, "jobs:z", Score::UnixSeconds) };
     let queries = asleep([timers]);
     redis.sample(&queries[0]).await;
