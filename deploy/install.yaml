@@ -3201,8 +3201,8 @@ spec:
             limits:
               memory: 256Mi
             requests:
-              cpu: 50m
-              memory: 64Mi
+              cpu: 150m
+              memory: 128Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:

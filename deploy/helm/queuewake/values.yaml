@@ -74,10 +74,11 @@ certificates:
   issuerRef: {}
   secretName: ""
 
+# For 1,000 busy workloads. docs/reference/performance.md has the rule for other fleets.
 resources:
   requests:
-    cpu: 50m
-    memory: 64Mi
+    cpu: 150m
+    memory: 128Mi
   # No CPU limit: throttling would delay wakes.
   limits:
     memory: 256Mi

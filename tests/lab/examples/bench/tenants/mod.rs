@@ -64,11 +64,10 @@ async fn measure(queuewake: &Path, options: &Options, framework: Framework) -> R
         ..Default::default()
     })
     .await;
-    let adapter = Adapter::start(&cluster, queuewake).await;
+    let mut adapter = Adapter::start(&cluster, queuewake).await;
     let redis = Redis::start_with(&["--requirepass", PASSWORD]).await;
     let mut admin = redis.connect().await;
     redis::cmd("AUTH").arg(PASSWORD).exec_async(&mut admin).await?;
-    let meter = Meter::new(&cluster, &adapter, &redis, PASSWORD).await?;
 
     let namespace = cluster.namespace("shop").await;
     let workloads = Workloads::new(&cluster, namespace.name(), options.workloads as usize);
@@ -86,6 +85,12 @@ async fn measure(queuewake: &Path, options: &Options, framework: Framework) -> R
 
     let mut targets = Vec::new();
     let name = |what: &str| format!("{framework:?}, {what}");
+    // The process that is measured finds the fleet in place, as after an upgrade.
+    await_series(&adapter, "queuewake_scaled_to_zero", "1", all).await?;
+    adapter.terminate().await;
+    adapter.restart().await;
+    adapter.await_lease().await;
+    let meter = Meter::new(&cluster, &adapter, &redis, PASSWORD).await?;
     await_series(&adapter, "queuewake_queue_depth", "0", all).await?;
     meter.await_calm().await;
     let asleep = meter.measure().await?;
