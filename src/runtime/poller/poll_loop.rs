@@ -113,6 +113,7 @@ async fn poll_at_pace<B: Broker>(
                         let cost = Cost { own: std::mem::take(&mut *own_time.lock()), broker: wait };
                         let next = pace.next_interval(cost, interval, longest_interval);
                         stretched = if next > interval { next } else { Duration::ZERO };
+                        schedule.slow_hints(next.div_duration_f64(interval));
                         next_poll = (next_poll + next).max(now);
                         polled = schedule.start_all(now);
                     }

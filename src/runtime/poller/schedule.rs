@@ -13,6 +13,7 @@ const RETRY_AFTER: Duration = Duration::from_millis(50);
 
 /// A read re-arms the broker's push, so without this gap a busy key would cost a read for each write.
 const HINT_GAP: Duration = Duration::from_millis(50);
+const MOST_HINT_SLOWING: f64 = 20.0;
 
 /// With this many reads under way, a poll is overrunning.
 const MANY_READS: usize = 1000;
@@ -23,6 +24,8 @@ pub struct Schedule<S> {
     polled_at: Option<Instant>,
     /// The sum of the times that the answers since the last poll took, and their number.
     waits: (Duration, u32),
+    /// Between two reads of one source for hints.
+    hint_gap: Duration,
 }
 
 struct Polled<S> {
@@ -46,7 +49,13 @@ enum ReadHealth {
 
 impl<S> Default for Schedule<S> {
     fn default() -> Self {
-        Self { sources: BTreeMap::new(), extras: BTreeSet::new(), polled_at: None, waits: Default::default() }
+        Self {
+            sources: BTreeMap::new(),
+            extras: BTreeSet::new(),
+            polled_at: None,
+            waits: Default::default(),
+            hint_gap: HINT_GAP,
+        }
     }
 }
 
@@ -78,10 +87,15 @@ impl<S> Schedule<S> {
         let Some(polled) = self.sources.get_mut(&id) else { return };
         let at = match polled.hinted {
             Some((at, _)) if at > now => at,
-            hinted => hinted.map_or(now, |(last, _)| now.max(last + HINT_GAP)),
+            hinted => hinted.map_or(now, |(last, _)| now.max(last + self.hint_gap)),
         };
         polled.hinted = Some((at, true));
         self.read_by(id, at);
+    }
+
+    /// Polls are so many times as far apart as planned. Hints may be what costs the time, so they are slowed alike.
+    pub fn slow_hints(&mut self, factor: f64) {
+        self.hint_gap = HINT_GAP.mul_f64(factor.clamp(1.0, MOST_HINT_SLOWING));
     }
 
     pub fn next_extra(&self) -> Option<Instant> {
@@ -129,7 +143,7 @@ impl<S> Schedule<S> {
         match (&outcome.result, polled.health) {
             (Ok(sample), _) => {
                 polled.health = ReadHealth::Good;
-                if let Some(at) = polled.follow_up(sample).and_then(|wait| now.checked_add(wait)) {
+                if let Some(at) = polled.follow_up(sample, self.hint_gap).and_then(|wait| now.checked_add(wait)) {
                     self.read_by(id, at);
                 }
             }
@@ -168,12 +182,12 @@ impl<S> Polled<S> {
     }
 
     /// When to read again without waiting for a poll or a hint.
-    fn follow_up(&mut self, sample: &Sample) -> Option<Duration> {
+    fn follow_up(&mut self, sample: &Sample, hint_gap: Duration) -> Option<Duration> {
         // A read for a hint is kept short, and may leave out the age and the next due time.
         let was_hinted = self.hinted.as_mut().is_some_and(|(_, open)| std::mem::take(open));
         // Work that comes due is no write, so nothing pushes it.
         let next_due = sample.queues.iter().filter_map(|queue| queue.next_due_in).min();
-        let wait = if was_hinted { Some(HINT_GAP) } else { next_due.map(|due| due.max(HINT_GAP)) };
+        let wait = if was_hinted { Some(hint_gap) } else { next_due.map(|due| due.max(HINT_GAP)) };
         if self.query.urgency.is_on() { wait } else { None }
     }
 }

@@ -67,3 +67,22 @@ pub fn is_same_time(a: &Option<Time>, b: &Option<Time>) -> bool {
         _ => a == b,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outage_is_paced_but_what_a_sleep_or_a_wake_rests_on_is_not() {
+        let with = |state| QueueSignalStatus { state: Some(state), ..QueueSignalStatus::default() };
+        assert_eq!(difference(&with(State::Fresh), &with(State::Stale)), Difference::Health);
+        assert_eq!(difference(&with(State::Recovering), &with(State::Fresh)), Difference::Health);
+        let sleepers = vec!["deployment/orders".to_owned()];
+        for new in [
+            QueueSignalStatus { sleepers, ..with(State::Fresh) },
+            QueueSignalStatus { depth: Some(1), ..with(State::Fresh) },
+        ] {
+            assert_eq!(difference(&with(State::Stale), &new), Difference::State);
+        }
+    }
+}

@@ -279,6 +279,29 @@ async fn a_few_queues_of_a_large_vhost_are_still_read_when_its_list_gets_stuck()
 }
 
 #[tokio::test]
+async fn a_few_dozen_queues_of_thousands_are_not_listed_once_the_size_is_known() {
+    let lists = Arc::new(AtomicUsize::new(0));
+    let counter = Arc::clone(&lists);
+    let broker = stand_in(move |path| {
+        if path == "queues/v?totals" {
+            counter.fetch_add(1, Ordering::SeqCst);
+            return ok((0..5000).map(|index| row(&format!("q{index}"), "classic", 1)).collect());
+        }
+        let name = path.strip_prefix("queues/v/").and_then(|path| path.strip_suffix("?totals"));
+        name.map_or(status(404, NOT_FOUND), |name| ok(row(name, "classic", 1)))
+    });
+    let (broker, queries): (_, Vec<_>) = (broker.await, (0..45).map(|it| query(&[&format!("q{it}")])).collect());
+    eventually("a poll lists nothing", async || {
+        lists.store(0, Ordering::SeqCst);
+        let answers = read_all(&broker, &queries).await;
+        ensure!(answers.iter().all(|answer| answer.as_ref().is_ok_and(|sample| sample.queues[0].ready == 1)));
+        ensure!(lists.load(Ordering::SeqCst) == 0);
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_slow_list_of_ten_thousand_costs_no_request_and_no_wait_for_each() {
     let singles = Arc::new(AtomicUsize::new(0));
     let counter = Arc::clone(&singles);

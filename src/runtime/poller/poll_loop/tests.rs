@@ -132,3 +132,25 @@ async fn hints_and_due_times_bring_reads_forward_at_a_bounded_rate() {
     assert!((40..=51).contains(&timer.1), "{timer:?}");
     assert!((190..=215).contains(&hinted.1), "{hinted:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn slowed_hints_wait_only_after_a_first_that_is_read_at_once() {
+    let query =
+        Query { id: SourceId(1), source: Arc::new(()), look_ahead: Duration::ZERO, urgency: Urgency::default() };
+    let (mut schedule, now) = (Schedule::default(), Instant::now());
+    schedule.replace(&[query], now);
+    schedule.slow_hints(4.0);
+    let waits = [(); 2].map(|()| {
+        schedule.start_extras(now);
+        let outcome = ReadOutcome {
+            id: SourceId(1),
+            asked: now.into_std(),
+            interval: Duration::ZERO,
+            result: Ok(Sample::default()),
+        };
+        schedule.finish(outcome, now);
+        schedule.hint(SourceId(1), now);
+        schedule.next_extra().unwrap() - now
+    });
+    assert_eq!(waits, [Duration::ZERO, Duration::from_millis(200)]);
+}
