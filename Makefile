@@ -42,7 +42,7 @@ endif
 # The allocator can sit on a freed block for half a minute or more, which the soak would take for a leak.
 soak soak-proof: export MIMALLOC_PURGE_DELAY = 0
 
-soak: servers build ## Run the real stack under faults and check it; SOAK='--seed N --minutes M'
+soak: servers libraries build ## Run the real stack under faults and check it; SOAK='--seed N --minutes M'
 	@"$(BUILT)/examples/soak" $(SOAK)
 
 # Each patch is named for the rule that it breaks. It goes into a copy with a target folder of its own, so that no other

@@ -68,7 +68,8 @@ async fn a_wake_reads_one_page_of_events_and_a_stuck_one_lists_no_pods() {
 async fn a_scrape_is_compressed_only_where_gzip_is_offered() {
     let url = format!("http://{}/metrics", crate::stage::adapter().await.metrics_address());
     let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-    for (offer, is_compressed) in [("br, gzip", true), ("identity", false), ("gzip;q=0", false)] {
+    for (offer, is_compressed) in [("br, gzip", true), ("gzip; q=0.5", true), ("identity", false), ("gzip;q=0", false)]
+    {
         let response = http.get(&url).header("Accept-Encoding", offer).send().await.unwrap();
         assert_eq!(response.headers().contains_key("Content-Encoding"), is_compressed, "{offer}");
         let (body, mut text) = (response.bytes().await.unwrap(), String::new());

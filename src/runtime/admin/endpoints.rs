@@ -98,10 +98,14 @@ async fn metrics(State(sources): State<Sources>, headers: HeaderMap) -> Response
     }
 }
 
-/// Plain text is always right, so `gzip` with a weight is passed over.
+/// A weight of 0 refuses an encoding.
 fn accepts_gzip(headers: &HeaderMap) -> bool {
     let lists = headers.get_all(header::ACCEPT_ENCODING).iter().filter_map(|list| list.to_str().ok());
-    lists.flat_map(|list| list.split(',')).any(|encoding| encoding.trim().eq_ignore_ascii_case("gzip"))
+    lists.flat_map(|list| list.split(',')).any(|offer| {
+        let (name, weight) = offer.split_once(';').unwrap_or((offer, "q=1"));
+        let weight = weight.trim().strip_prefix("q=").and_then(|number| number.parse::<f32>().ok());
+        name.trim().eq_ignore_ascii_case("gzip") && weight > Some(0.0)
+    })
 }
 
 fn gzip(parts: Vec<String>) -> std::io::Result<Vec<u8>> {

@@ -95,7 +95,6 @@ fn signals(store: &SharedStore) -> Vec<Gauges> {
             kept_awake.add(labels.into_iter().chain([("reason", warning.reason)]), 1.0);
         }
         held.add(labels, signal.rule.is_held(now.mono).into());
-        stranded.add(labels, store.stranded_work(key, signal, now.mono).is_some().into());
         if let Some(pin) = signal.rule.policy().pin {
             pinned.add(labels.into_iter().chain([("pin", if pin == Pin::Asleep { "Asleep" } else { "Awake" })]), 1.0);
         }
@@ -105,7 +104,11 @@ fn signals(store: &SharedStore) -> Vec<Gauges> {
         if signal.evidence.is_seen() || signal.has_been_read() {
             never_seen.add(labels, signal.never_seen().is_some().into());
         }
-        for (hpa, workload) in store.workloads_of(key) {
+        let workloads = store.workloads_of(key);
+        if !workloads.is_empty() {
+            stranded.add(labels, store.stranded_work(key, signal, now.mono).is_some().into());
+        }
+        for (hpa, workload) in workloads {
             let target = [("hpa", hpa.name.as_str()), ("workload", &workload.hpa.target.name)];
             hpa_info.add(labels.into_iter().chain(target), 1.0);
         }
