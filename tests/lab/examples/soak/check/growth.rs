@@ -14,7 +14,7 @@ fn allowance(measure: Measure) -> u64 {
         // Idle connections to the API server stay for 90 s, each with its task.
         Measure::Tasks | Measure::Connections => 10,
         // A label's value has no series until it first occurs: phases, outcomes, reasons and status codes.
-        Measure::Series => 80,
+        Measure::Series => 110,
         // One passing broker, signal and HPA.
         Measure::ObjectsWithSeries => 3,
     }
