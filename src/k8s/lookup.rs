@@ -14,6 +14,7 @@ use crate::k8s::{self, ScaleClient, within_deadline};
 /// No answer needs more objects than this.
 const MOST_ITEMS: u32 = 64;
 
+/// More pods than this are listed by label, in one request.
 const MOST_BY_NAME: usize = 4;
 
 /// The workload that a lookup is about.

@@ -63,7 +63,7 @@ impl Store {
     }
 
     pub fn hpa_keys(&self) -> impl Iterator<Item = &Key> {
-        self.workloads.iter().map(|(key, _)| key).chain(self.other_hpas.keys())
+        self.workloads.by_hpa().keys().chain(self.other_hpas.keys())
     }
 
     pub fn wake_log(&self, hpa: &Key) -> Option<&WakeLog> {

@@ -36,7 +36,7 @@ pub struct Rest {
     pub changes: u64,
     pub read_at: Instant,
     pub until: Instant,
-    /// How many of its keys exist. `None` if the server does not say, and then every read is a full one.
+    /// How many of its keys exist. `None` where that count cannot confirm the sample, so every read is a full one.
     pub existing: Option<u64>,
     pub sample: Sample,
 }

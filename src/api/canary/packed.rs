@@ -1,4 +1,4 @@
-//! JSON that is held as text. As a tree, one policy's evidence takes some twenty times the memory.
+//! JSON that is held as text. As a tree, one policy's evidence takes far more memory.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;

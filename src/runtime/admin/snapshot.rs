@@ -13,6 +13,7 @@ use crate::instruments::{Gauges, gather_process_metrics};
 use crate::scaling::workload::Route;
 use crate::store::{SharedStore, Store};
 
+/// The objects that are visited in one hold of the lock.
 const AT_A_TIME: usize = 16;
 
 /// All metrics in the text format, in parts that are not worth copying into one.

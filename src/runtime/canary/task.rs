@@ -50,13 +50,12 @@ struct CurrentSpec {
 /// What a status is made from.
 struct Findings {
     evidence: Result<Evidence, Box<(Unreadable, CanaryPolicyStatus)>>,
-    /// The spec under which it was last added to.
-    under: CurrentSpec,
+    /// The spec at the last observation.
+    judged_by: CurrentSpec,
     not_observable: Option<NotObservable>,
 }
 
 /// What a status takes over from the one before.
-#[derive(Default)]
 struct Saved {
     conditions: Vec<Condition>,
     phase_and_start: (Option<Phase>, Option<Time>),
@@ -98,12 +97,12 @@ impl PolicyTask {
     async fn resume(&self) -> Option<(Findings, Saved)> {
         let has_evidence = self.store.lock().canaries().get(&self.key)?.has_evidence;
         let stored = if has_evidence { self.storage.read(&self.key, &self.uid).await? } else { Default::default() };
-        let (under, saved) = (self.spec()?, Saved::of(&stored));
+        let (judged_by, saved) = (self.spec()?, Saved::of(&stored));
         let evidence = match &stored.evidence {
             Some(evidence) => Evidence::open(&evidence.unpack()).map_err(|why| Box::new((why, stored))),
-            None => Ok(Evidence::new(&under.spec.hpa)),
+            None => Ok(Evidence::new(&judged_by.spec.hpa)),
         };
-        Some((Findings { evidence, under, not_observable: None }, saved))
+        Some((Findings { evidence, judged_by, not_observable: None }, saved))
     }
 
     /// `None` once the policy is deleted.
@@ -149,7 +148,7 @@ impl PolicyTask {
 
             let (progress, is_changing) = {
                 let findings = &mut *findings.lock();
-                findings.under = current;
+                findings.judged_by = current;
                 findings.not_observable = not_observable.clone();
                 // If the stored evidence cannot be read, the status says so and the policy stops.
                 let Ok(evidence) = &mut findings.evidence else { return self.save_due.notify_one() };
@@ -277,9 +276,9 @@ impl CurrentSpec {
 
 impl Findings {
     fn render(&self, before: &[Condition]) -> CanaryPolicyStatus {
-        let builder = ConditionBuilder { before, generation: self.under.generation, now: Now::read() };
+        let builder = ConditionBuilder { before, generation: self.judged_by.generation, now: Now::read() };
         match &self.evidence {
-            Ok(evidence) => status::render(&self.under.spec, evidence, self.not_observable.as_ref(), &builder),
+            Ok(evidence) => status::render(&self.judged_by.spec, evidence, self.not_observable.as_ref(), &builder),
             Err(unreadable) => status::unreadable(&unreadable.1, &unreadable.0, &builder),
         }
     }

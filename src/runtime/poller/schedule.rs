@@ -13,6 +13,8 @@ const RETRY_AFTER: Duration = Duration::from_millis(50);
 
 /// A read re-arms the broker's push, so without this gap a busy key would cost a read for each write.
 const HINT_GAP: Duration = Duration::from_millis(50);
+
+/// Under load that gap grows by this factor at most, to a second.
 const MOST_HINT_SLOWING: f64 = 20.0;
 
 /// With this many reads under way, a poll is overrunning.

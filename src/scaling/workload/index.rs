@@ -28,10 +28,6 @@ impl Workloads {
         &self.by_hpa
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Key, &Workload)> {
-        self.by_hpa.iter()
-    }
-
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&Key, &mut Workload)> {
         self.by_hpa.iter_mut()
     }

@@ -63,7 +63,7 @@ impl Store {
 
     /// A floor can begin with time alone, as `keepWarm` does, and an HPA that ignores its zero will not notice.
     pub(super) fn wake_for_floors(&self, now: Instant) {
-        for (hpa, workload) in self.workloads.iter().filter(|(_, workload)| workload.is_asleep()) {
+        for (hpa, workload) in self.workloads.by_hpa().iter().filter(|(_, workload)| workload.is_asleep()) {
             let is_ignored = workload.hpa.ignores_zero(true, !self.hpa_wakes_any_zero).is_some();
             if is_ignored && self.should_wake_for_any_signal(hpa, workload, now) {
                 self.work.wakes.add(hpa);

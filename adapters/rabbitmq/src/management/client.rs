@@ -18,7 +18,7 @@ use crate::circuit_breaker::{Attempt, CircuitBreaker};
 use crate::errors::{self, Endpoint};
 use crate::settings::ManagementSettings;
 
-/// Up to this many queues are never read from a list. The broker takes 2 ms a request, and 80 ms to list a thousand.
+/// Up to this many queues are asked for one by one. The broker takes 2 ms a request, and 80 ms to list a thousand.
 pub(super) const MAX_SINGLE_READS: usize = 40;
 
 const MAX_REPLY_MIB: usize = 64;

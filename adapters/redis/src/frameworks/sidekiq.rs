@@ -106,12 +106,11 @@ impl Sidekiq {
     }
 
     async fn recent_running(&self, queue: &QueueReader<'_>, processes: u64) -> Result<Arc<RunningJobs>, ReadError> {
-        let key = self.key("processes");
         if processes <= FEW_PROCESSES {
             return self.running(queue, processes).await.map(Arc::new);
         }
         let lifetime = Duration::from_secs_f64(processes.min(MAX_PROCESSES) as f64 / PROCESSES_PER_SECOND);
-        queue.reader.watches().kept.get_or_find(key, lifetime, self.running(queue, processes)).await
+        queue.reader.watches().kept.get_or_find(self.key("processes"), lifetime, self.running(queue, processes)).await
     }
 
     async fn running(&self, queue: &QueueReader<'_>, processes: u64) -> Result<RunningJobs, ReadError> {

@@ -21,6 +21,7 @@ pub struct FrameworkCheck {
     checked_at: Option<Instant>,
     /// The ACL allows none of those keys, and each try would add to its log.
     refused: bool,
+    /// One `EXISTS` of all the keys has failed, so each is asked for alone.
     is_one_by_one: bool,
     pub warning: Option<Warning>,
 }
