@@ -173,3 +173,28 @@ impl NamespacePods {
 fn index_key(name: &str) -> Key {
     Key::new("", name)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_worker_is_a_stranger_unless_it_is_a_pod_or_has_just_been_one() {
+        let (mut pods, now) = (NamespacePods::default(), Now::at(Duration::ZERO));
+        for name in ["a", "b", "gone"] {
+            pods.insert(name, &serde_json::from_value(json!({"metadata": {"name": name}})).unwrap(), now);
+        }
+        pods.remove("gone", now.mono);
+        let workers = |hosts: &[&str]| -> Arc<[Heartbeat]> {
+            let idle =
+                |host: &&str| Heartbeat { host: host.to_string(), running: 0, started: 0, busy_for: Duration::ZERO };
+            hosts.iter().map(idle).collect()
+        };
+        assert!(!pods.has_stranger(&workers(&["a", "b.mail.shop.svc", "gone"])));
+        assert!(pods.has_stranger(&workers(&["a", "laptop"])));
+        pods.forget_long_gone(now.mono + REMEMBERED_FOR);
+        assert!(pods.has_stranger(&workers(&["gone"])));
+    }
+}
